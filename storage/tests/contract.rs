@@ -1,0 +1,244 @@
+//! What every backend must do. A backend joins by implementing `Backend` and adding a `contract!` line.
+#![cfg(test)]
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use outfitter_storage::{
+    Compacted, Content, Event, HistoryLimits, Revision, SledStore, Snapshot, Store, Watch, Write, WriteError,
+};
+
+/// A place for data. Opening it again finds what was stored before.
+trait Backend {
+    fn new() -> Self;
+    fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store>;
+    fn open(&self) -> Arc<dyn Store> {
+        self.open_with(HistoryLimits::default())
+    }
+}
+
+struct Sled(tempfile::TempDir);
+
+impl Backend for Sled {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store> {
+        Arc::new(SledStore::open(self.0.path(), limits).unwrap())
+    }
+}
+
+macro_rules! contract {
+    ($module:ident, $backend:ty) => {
+        contract!($module, $backend:
+            writes_need_their_precondition snapshots_do_not_change ranges_are_ordered_and_confined
+            past_revisions_can_be_read watches_replay_then_follow history_is_bounded_and_never_skips
+            history_is_bounded_in_bytes racing_writers_lose_no_update everything_survives_reopening
+            a_new_store_starts_above_an_old_one a_future_revision_is_waited_for);
+    };
+    ($module:ident, $backend:ty: $($test:ident)*) => {
+        mod $module {
+            use super::*;
+            $(#[tokio::test(flavor = "multi_thread")]
+            async fn $test() {
+                super::$test(<$backend>::new()).await;
+            })*
+        }
+    };
+}
+
+contract!(sled, Sled);
+
+fn content(value: &str) -> Content {
+    Content { labels: [("length", &*value.len().to_string())].into_iter().collect(), value: value.to_owned().into() }
+}
+
+async fn create(store: &Arc<dyn Store>, key: &str, value: &str) -> Result<Revision, WriteError> {
+    store.write(Write::Create { key: key.into(), content: content(value) }).await
+}
+
+async fn update(store: &Arc<dyn Store>, key: &str, expected: Revision, value: &str) -> Result<Revision, WriteError> {
+    store.write(Write::Update { key: key.into(), expected, content: content(value) }).await
+}
+
+async fn delete(store: &Arc<dyn Store>, key: &str, expected: Revision) -> Result<Revision, WriteError> {
+    store.write(Write::Delete { key: key.into(), expected }).await
+}
+
+fn dump(snapshot: &Snapshot) -> Vec<String> {
+    let records = snapshot.range("", None);
+    records.map(|record| format!("{}={}", record.key, String::from_utf8_lossy(&record.content.value))).collect()
+}
+
+async fn take(watch: &mut Watch, count: usize) -> Vec<Event> {
+    let mut events = Vec::new();
+    while events.len() < count {
+        events.extend(watch.next().await.unwrap());
+    }
+    events
+}
+
+async fn writes_need_their_precondition(backend: impl Backend) {
+    let store = backend.open();
+    let first = create(&store, "a", "1").await.unwrap();
+    let second = update(&store, "a", first, "2").await.unwrap();
+    assert!(second > first);
+    for refused in [
+        create(&store, "a", "x").await,
+        update(&store, "a", first, "x").await,
+        delete(&store, "a", first).await,
+        update(&store, "missing", second, "x").await,
+        delete(&store, "missing", second).await,
+    ] {
+        assert!(matches!(refused, Err(WriteError::Conflict)), "{refused:?}");
+    }
+    let snapshot = store.snapshot().await.unwrap();
+    assert_eq!((snapshot.revision(), dump(&snapshot)), (second, vec!["a=2".to_owned()]));
+    assert!(delete(&store, "a", second).await.unwrap() > second);
+    assert!(store.snapshot().await.unwrap().get("a").is_none());
+}
+
+async fn snapshots_do_not_change(backend: impl Backend) {
+    let store = backend.open();
+    let revision = create(&store, "a", "1").await.unwrap();
+    let snapshot = store.snapshot().await.unwrap();
+    update(&store, "a", revision, "2").await.unwrap();
+    create(&store, "b", "1").await.unwrap();
+    assert_eq!(dump(&snapshot), ["a=1"]);
+}
+
+async fn ranges_are_ordered_and_confined(backend: impl Backend) {
+    let store = backend.open();
+    for key in ["b/2", "c/1", "b/1", "a/1", "b/3", "b"] {
+        create(&store, key, "").await.unwrap();
+    }
+    let snapshot = store.snapshot().await.unwrap();
+    let keys = |after| snapshot.range("b/", after).map(|record| record.key.to_string()).collect::<Vec<_>>();
+    assert_eq!(keys(None), ["b/1", "b/2", "b/3"]);
+    assert_eq!(keys(Some("b/1")), ["b/2", "b/3"]);
+    assert_eq!(keys(Some("a")), ["b/1", "b/2", "b/3"]);
+    assert!(keys(Some("c")).is_empty());
+}
+
+async fn past_revisions_can_be_read(backend: impl Backend) {
+    let store = backend.open();
+    let empty = store.snapshot().await.unwrap().revision();
+    let a = create(&store, "a", "1").await.unwrap();
+    let b = create(&store, "b", "1").await.unwrap();
+    let updated = update(&store, "a", a, "2").await.unwrap();
+    let deleted = delete(&store, "b", b).await.unwrap();
+    let expected: [(_, &[&str]); 5] =
+        [(empty, &[]), (a, &["a=1"]), (b, &["a=1", "b=1"]), (updated, &["a=2", "b=1"]), (deleted, &["a=2"])];
+    for (revision, state) in expected {
+        let snapshot = store.view().at(revision).await.unwrap();
+        assert_eq!(snapshot.revision(), revision);
+        assert_eq!(dump(&snapshot), state);
+    }
+}
+
+async fn watches_replay_then_follow(backend: impl Backend) {
+    let store = backend.open();
+    let start = create(&store, "in/before", "").await.unwrap();
+    let created = create(&store, "in/a", "1").await.unwrap();
+    let mut watch = store.view().watch("in/", start);
+    create(&store, "out/a", "").await.unwrap();
+    let updated = update(&store, "in/a", created, "2").await.unwrap();
+    let deleted = delete(&store, "in/a", updated).await.unwrap();
+
+    let value = |record: Option<&Arc<outfitter_storage::Record>>| record.map(|record| record.content.value.clone());
+    let events = take(&mut watch, 3).await;
+    let seen: Vec<_> = events.iter().map(|e| (e.revision(), value(e.previous()), value(e.current()))).collect();
+    let (one, two) = (Some(Bytes::from("1")), Some(Bytes::from("2")));
+    assert_eq!(seen, [(created, None, one.clone()), (updated, one, two.clone()), (deleted, two, None)]);
+    assert_eq!(watch.revision(), deleted);
+}
+
+async fn history_is_bounded_and_never_skips(backend: impl Backend) {
+    let store = backend.open_with(HistoryLimits { events: 3, ..HistoryLimits::default() });
+    let mut revisions = vec![create(&store, "k0", "").await.unwrap()];
+    let mut slow = store.view().watch("", revisions[0]);
+    for index in 1..6 {
+        revisions.push(create(&store, &format!("k{index}"), "").await.unwrap());
+    }
+    assert_eq!(slow.next().await.unwrap_err(), Compacted { requested: revisions[0], oldest: revisions[2] });
+    assert!(store.view().at(revisions[1]).await.is_err());
+    // The boundary itself is still served.
+    assert_eq!(dump(&store.view().at(revisions[2]).await.unwrap()).len(), 3);
+    let events = take(&mut store.view().watch("", revisions[2]), 3).await;
+    assert_eq!(events.iter().map(Event::revision).collect::<Vec<_>>(), revisions[3..]);
+}
+
+async fn history_is_bounded_in_bytes(backend: impl Backend) {
+    let store = backend.open_with(HistoryLimits { bytes: 250, ..HistoryLimits::default() });
+    let value = "x".repeat(100);
+    let mut revisions = vec![create(&store, "a", &value).await.unwrap()];
+    for index in 0..4 {
+        revisions.push(update(&store, "a", revisions[index], &value).await.unwrap());
+    }
+    assert_eq!(store.view().at(revisions[1]).await.unwrap_err().oldest, revisions[2]);
+}
+
+async fn racing_writers_lose_no_update(backend: impl Backend) {
+    let store = backend.open();
+    let start = create(&store, "counter", "").await.unwrap();
+    let writers = (0..16).map(|writer| {
+        let store = store.clone();
+        tokio::spawn(async move {
+            for round in 0..10 {
+                create(&store, &format!("own/{writer}/{round}"), "").await.unwrap();
+                loop {
+                    let seen = store.snapshot().await.unwrap().get("counter").unwrap().clone();
+                    let longer = "x".repeat(seen.content.value.len() + 1);
+                    if update(&store, "counter", seen.revision, &longer).await.is_ok() {
+                        break;
+                    }
+                }
+            }
+        })
+    });
+    futures::future::try_join_all(writers).await.unwrap();
+    assert_eq!(store.snapshot().await.unwrap().get("counter").unwrap().content.value.len(), 160);
+    let events = take(&mut store.view().watch("", start), 320).await;
+    assert_eq!(events.len(), 320);
+    assert!(events.is_sorted_by(|earlier, later| earlier.revision() < later.revision()));
+}
+
+async fn everything_survives_reopening(backend: impl Backend) {
+    let store = backend.open();
+    let first = create(&store, "small", "1").await.unwrap();
+    create(&store, "large", &"x".repeat(2 << 20)).await.unwrap();
+    let gone = create(&store, "gone", "").await.unwrap();
+    let last = delete(&store, "gone", gone).await.unwrap();
+    let before = store.snapshot().await.unwrap();
+    drop(store);
+
+    let store = backend.open();
+    let after = store.snapshot().await.unwrap();
+    assert_eq!(after.revision(), last);
+    assert!(after.range("", None).eq(before.range("", None)));
+    let mut watch = store.view().watch("", last);
+    let next = update(&store, "small", first, "2").await.unwrap();
+    assert!(next > last, "the revision of a deletion must not be used again");
+    assert_eq!(take(&mut watch, 1).await[0].revision(), next);
+}
+
+async fn a_new_store_starts_above_an_old_one<B: Backend>(backend: B) {
+    let old = create(&backend.open(), "a", "").await.unwrap();
+    let replacement = B::new();
+    let store = replacement.open();
+    assert!(store.snapshot().await.unwrap().revision() > old);
+    assert_eq!(store.view().watch("", old).next().await.unwrap_err().requested, old);
+}
+
+async fn a_future_revision_is_waited_for(backend: impl Backend) {
+    let store = backend.open();
+    let future = store.snapshot().await.unwrap().revision() + 1;
+    let mut read = std::pin::pin!(store.view().at(future));
+    let mut watch = store.view().watch("", future);
+    assert!(futures::poll!(&mut read).is_pending());
+    create(&store, "a", "1").await.unwrap();
+    create(&store, "b", "1").await.unwrap();
+    assert_eq!(dump(&read.await.unwrap()), ["a=1"]);
+    assert_eq!(&**take(&mut watch, 1).await[0].key(), "b");
+}
