@@ -1,0 +1,119 @@
+//! Whether a webhook or a policy concerns a write.
+
+use std::sync::Arc;
+
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{MatchResources, NamedRuleWithOperations, RuleWithOperations},
+        core::v1::Namespace,
+    },
+    apimachinery::pkg::apis::meta::v1 as meta,
+};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::{
+    registry::{Object, Operation, Review},
+    selector::LabelSelector,
+};
+
+pub(super) struct Request<'a> {
+    pub(super) review: &'a Review<'a>,
+    pub(super) namespace: Option<Arc<Namespace>>,
+}
+
+pub(super) fn operation_name(operation: Operation) -> &'static str {
+    match operation {
+        Operation::Create => "CREATE",
+        Operation::Update => "UPDATE",
+        Operation::Delete => "DELETE",
+    }
+}
+
+/// The two rule types of the API have these fields in common.
+macro_rules! covers {
+    ($request:expr, $rule:expr) => {{
+        let Review { resource, attempt, operation, .. } = $request.review;
+        $rule.scope.as_deref() != Some("Cluster")
+            && lists(&$rule.operations, operation_name(*operation))
+            && lists(&$rule.api_groups, &resource.api.group)
+            && lists(&$rule.api_versions, &resource.api.version)
+            && $rule
+                .resources
+                .iter()
+                .flatten()
+                .any(|pattern| names(pattern, resource.kind.plural, attempt.part.subresource()))
+    }};
+}
+
+fn lists(choices: &Option<Vec<String>>, value: &str) -> bool {
+    choices.iter().flatten().any(|choice| choice == "*" || choice == value)
+}
+
+/// `*` covers no subresource, and `*/*` covers everything.
+fn names(pattern: &str, resource: &str, subresource: &str) -> bool {
+    let (first, second) = pattern.split_once('/').unwrap_or((pattern, ""));
+    (first == "*" || first == resource) && (second == "*" || second == subresource)
+}
+
+impl Request<'_> {
+    pub(super) fn is_covered_by(&self, rules: &[RuleWithOperations]) -> bool {
+        rules.iter().any(|rule| covers!(self, rule))
+    }
+
+    /// The object selector may match either the new or the old object.
+    pub(super) fn is_selected_by(
+        &self,
+        namespaces: Option<&meta::LabelSelector>,
+        objects: Option<&meta::LabelSelector>,
+        object: Option<&Object>,
+    ) -> bool {
+        let [namespaces, objects] =
+            [namespaces, objects].map(|selector| selector.map(LabelSelector::from).unwrap_or_default());
+        namespaces.matches(|key| self.namespace.as_ref()?.labels().get(key).map(String::as_str))
+            && object.into_iter().chain(self.review.old).any(|object| objects.matches(|key| object.label(key)))
+    }
+
+    pub(super) fn is_matched_by(&self, criteria: &MatchResources, object: Option<&Object>) -> bool {
+        let name = object.or(self.review.old).map(Object::name).unwrap_or_default();
+        let covers = |rule: &NamedRuleWithOperations| {
+            let names = rule.resource_names.as_deref().unwrap_or_default();
+            covers!(self, rule) && (names.is_empty() || names.iter().any(|listed| listed == name))
+        };
+        let included = criteria.resource_rules.as_deref().unwrap_or_default();
+        (included.is_empty() || included.iter().any(covers))
+            && !criteria.exclude_resource_rules.iter().flatten().any(covers)
+            && self.is_selected_by(criteria.namespace_selector.as_ref(), criteria.object_selector.as_ref(), object)
+    }
+
+    /// The variables that CEL expressions see.
+    pub(super) fn variables(&self, object: Option<&Object>) -> Value {
+        json!({
+            "object": object.map(Object::value),
+            "oldObject": self.review.old.map(Object::value),
+            "request": super::attributes(self.review, object),
+            "namespaceObject": self.namespace.as_deref(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn patterns_tell_resources_from_subresources() {
+        for (pattern, main, status) in [
+            ("*", true, false),
+            ("*/*", true, true),
+            ("things", true, false),
+            ("things/*", true, true),
+            ("*/status", false, true),
+            ("others/*", false, false),
+        ] {
+            assert_eq!(
+                [super::names(pattern, "things", ""), super::names(pattern, "things", "status")],
+                [main, status],
+                "{pattern}"
+            );
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client,
+    runtime::{
+        reflector::{ObjectRef, Store},
+        watcher,
+    },
+};
+
+use super::matching::Request;
+use crate::{
+    error::{Subject, cause},
+    mirror::mirror,
+    registry::{ApiError, Object, Operation},
+};
+
+pub(super) struct Namespaces {
+    api: Api<Namespace>,
+    mirror: Store<Namespace>,
+}
+
+fn is_terminating(namespace: &Namespace) -> bool {
+    namespace.metadata.deletion_timestamp.is_some()
+}
+
+impl Namespaces {
+    pub(super) async fn new(hub: &Client) -> Self {
+        let api = Api::all(hub.clone());
+        Self { mirror: mirror(api.clone(), watcher::Config::default()).await, api }
+    }
+
+    /// The mirror may lag behind a creation, so an answer that would refuse a write is confirmed with the hub.
+    pub(super) async fn get(&self, name: &str) -> Result<Option<Arc<Namespace>>, ApiError> {
+        match self.mirror.get(&ObjectRef::new(name)) {
+            Some(namespace) if !is_terminating(&namespace) => Ok(Some(namespace)),
+            _ if crate::names::subdomain(name).is_err() => Ok(None),
+            _ => match Box::pin(self.api.get_opt(name)).await {
+                Ok(namespace) => Ok(namespace.map(Arc::new)),
+                Err(error) => {
+                    Err(ApiError::internal(format!("cannot read the namespace: {}", crate::describe(&error))))
+                }
+            },
+        }
+    }
+}
+
+/// Nothing is written into a missing namespace, or created in a terminating one. Deletions always pass.
+pub(super) fn check_lifecycle(request: &Request<'_>, object: Option<&Object>) -> Result<(), ApiError> {
+    let name = &request.review.attempt.namespace;
+    match (request.review.operation, &request.namespace) {
+        (Operation::Delete, _) => Ok(()),
+        (_, None) => Err(ApiError::not_found(Subject { group: "", kind: "namespaces", name })),
+        (Operation::Create, Some(namespace)) if is_terminating(namespace) => {
+            let subject = request.review.resource.subject(object.map(Object::name).unwrap_or_default());
+            let why = format!("unable to create new content in namespace {name} because it is being terminated");
+            let cause = cause(
+                "NamespaceTerminating",
+                &format!("namespace {name} is being terminated"),
+                Some("metadata.namespace"),
+            );
+            Err(ApiError::forbidden(subject, why).with_causes([cause]))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,125 @@
+use std::sync::Arc;
+
+use http::{HeaderMap, header::AUTHORIZATION};
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec},
+    core::v1::ConfigMap,
+};
+use kube::{
+    Api, Client,
+    api::PostParams,
+    runtime::{
+        reflector::{ObjectRef, Store},
+        watcher,
+    },
+};
+use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
+use tokio::time::Instant;
+
+use super::{
+    ANONYMOUS, User,
+    cache::{Cache, LIFETIME},
+    trust::{Standing, Trust},
+};
+use crate::{error::ApiError, mirror::mirror};
+
+const NAMESPACE: &str = "kube-system";
+const CONFIG_MAP: &str = "extension-apiserver-authentication";
+
+/// Finds out who sent a request: the front proxy's word, a client certificate, or a bearer token.
+pub struct Authenticator {
+    published: Store<ConfigMap>,
+    published_key: ObjectRef<ConfigMap>,
+    /// The last version of the ConfigMap, and what it says.
+    trust: Mutex<(Option<Arc<ConfigMap>>, Arc<Trust>)>,
+    reviews: Api<TokenReview>,
+    tokens: Cache<Option<Arc<User>>>,
+}
+
+/// The certificate chain of one connection. It is verified per request, so rotation reaches open connections.
+pub(crate) struct Peer {
+    chain: Vec<CertificateDer<'static>>,
+    verified: Mutex<Option<(Arc<Trust>, Instant, Standing)>>,
+}
+
+impl Peer {
+    pub(crate) fn new(chain: Vec<CertificateDer<'static>>) -> Self {
+        Self { chain, verified: Mutex::default() }
+    }
+
+    fn standing(&self, trust: &Arc<Trust>) -> Standing {
+        match &mut *self.verified.lock() {
+            Some((under, at, standing)) if Arc::ptr_eq(under, trust) && at.elapsed() < LIFETIME => standing.clone(),
+            stale => stale.insert((trust.clone(), Instant::now(), trust.standing(&self.chain))).2.clone(),
+        }
+    }
+}
+
+impl Authenticator {
+    /// Waits until the hub has said whom it trusts, and follows that from then on.
+    pub async fn new(hub: Client) -> Self {
+        let only_ours = watcher::Config::default().fields(&format!("metadata.name={CONFIG_MAP}"));
+        let authenticator = Self {
+            published: mirror(Api::namespaced(hub.clone(), NAMESPACE), only_ours).await,
+            published_key: ObjectRef::new(CONFIG_MAP).within(NAMESPACE),
+            trust: Mutex::default(),
+            reviews: Api::all(hub),
+            tokens: Cache::default(),
+        };
+        if !authenticator.trust().knows_front_proxy() {
+            tracing::warn!(
+                "{NAMESPACE}/{CONFIG_MAP} names no front-proxy CA, so requests through the hub will be refused"
+            );
+        }
+        authenticator
+    }
+
+    fn trust(&self) -> Arc<Trust> {
+        let mut current = self.trust.lock();
+        if let Some(published) = self.published.get(&self.published_key)
+            && !current.0.as_ref().is_some_and(|known| Arc::ptr_eq(known, &published))
+        {
+            let trust = published.data.as_ref().map(Trust::new).unwrap_or_default();
+            *current = (Some(published), trust.into());
+        }
+        current.1.clone()
+    }
+
+    /// A request without credentials is anonymous. One whose credentials all fail gets 401.
+    pub(crate) async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, ApiError> {
+        let trust = self.trust();
+        let standing = peer.standing(&trust);
+        let proxied = standing.front_proxy.then(|| trust.proxied_user(headers)).flatten();
+        if let Some(user) = proxied.map(Arc::new).or(standing.user) {
+            return Ok(user);
+        }
+        match bearer_token(headers) {
+            Some(token) => {
+                self.tokens.get(token, Box::pin(self.review(token))).await?.ok_or_else(ApiError::unauthorized)
+            }
+            None if peer.chain.is_empty() => Ok(User::named(ANONYMOUS).into()),
+            None => Err(ApiError::unauthorized()),
+        }
+    }
+
+    async fn review(&self, token: &str) -> Result<Option<Arc<User>>, ApiError> {
+        let question =
+            TokenReview { spec: TokenReviewSpec { token: Some(token.into()), audiences: None }, ..Default::default() };
+        let params = PostParams::default();
+        let answer = super::review(|| self.reviews.create(&params, &question)).await.map_err(|error| {
+            tracing::warn!(?error, "cannot review a token");
+            ApiError::unauthorized()
+        })?;
+        let info = answer.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        Ok(info.and_then(|info| {
+            let (groups, extra) = (info.groups.unwrap_or_default(), info.extra.unwrap_or_default());
+            Some(User { name: info.username?, uid: info.uid, groups, extra }.with_standing().into())
+        }))
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let mut words = headers.get(AUTHORIZATION)?.to_str().ok()?.split_whitespace();
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case("bearer")).and(words.next())
+}

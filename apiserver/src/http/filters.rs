@@ -1,0 +1,106 @@
+//! What every request passes before its verb: identity, permission, limits, and the audit log.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue, Request, StatusCode};
+use hyper::body::Incoming;
+
+use super::{
+    Server,
+    request::Target,
+    response::{self, Response},
+};
+use crate::{
+    auth::{Peer, User, impersonate},
+    registry::ApiError,
+};
+
+const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+
+/// Who sent a request, as far as that is known yet.
+#[derive(Default)]
+struct Identity {
+    user: Option<Arc<User>>,
+    impersonator: Option<Arc<User>>,
+}
+
+impl Server {
+    pub(super) async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
+        // The server listens only once its store is open and the hub's configuration is known.
+        if ["/healthz", "/livez", "/readyz"].contains(&request.uri().path()) {
+            return response::whole(StatusCode::OK, "text/plain", "ok");
+        }
+        let target = match Target::parse(request.method(), request.uri()) {
+            Ok(target) => target,
+            Err(error) => return response::failure(&error),
+        };
+        if !target.is_write() {
+            return self.in_time(&peer, &target, request, &mut Identity::default()).await;
+        }
+        // A task of its own, so that a client that hangs up cannot part a write from its audit line.
+        let write = tokio::spawn(async move { self.audited(&peer, &target, request).await });
+        write.await.unwrap_or_else(|error| response::failure(&ApiError::internal(error)))
+    }
+
+    async fn audited(&self, peer: &Peer, target: &Target, request: Request<Incoming>) -> Response {
+        let sent = request.headers().get(AUDIT_ID).and_then(|id| id.to_str().ok()).filter(|id| id.len() <= 64);
+        let audit_id = sent.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
+        let mut identity = Identity::default();
+        let mut response = self.in_time(peer, target, request, &mut identity).await;
+
+        let access = &target.access;
+        let outcome = response.extensions().get::<super::verbs::Outcome>();
+        tracing::info!(
+            target: "audit",
+            audit_id,
+            user = identity.user.as_ref().map(|user| user.name.as_str()),
+            impersonator = identity.impersonator.as_ref().map(|user| user.name.as_str()),
+            verb = access.verb,
+            resource = access.resource,
+            subresource = Some(access.subresource.as_str()).filter(|name| !name.is_empty()),
+            namespace = access.namespace,
+            name = outcome.and_then(|outcome| outcome.created.as_deref()).unwrap_or(&access.name),
+            dry_run = outcome.is_some_and(|outcome| outcome.dry_run),
+            code = response.status().as_u16(),
+        );
+        if let Ok(id) = HeaderValue::try_from(audit_id) {
+            response.headers_mut().insert(AUDIT_ID, id);
+        }
+        response
+    }
+
+    async fn in_time(
+        &self,
+        peer: &Peer,
+        target: &Target,
+        request: Request<Incoming>,
+        identity: &mut Identity,
+    ) -> Response {
+        let outcome = tokio::time::timeout(self.request_timeout, self.admit(peer, target, request, identity)).await;
+        let late = || ApiError::timeout(format!("the request did not complete within {:?}", self.request_timeout));
+        outcome.unwrap_or_else(|_| Err(late())).unwrap_or_else(|error| response::failure(&error))
+    }
+
+    async fn admit(
+        &self,
+        peer: &Peer,
+        target: &Target,
+        request: Request<Incoming>,
+        identity: &mut Identity,
+    ) -> Result<Response, ApiError> {
+        let mut user = identity.user.insert(self.authenticator.authenticate(peer, request.headers()).await?).clone();
+        if let Some(other) = impersonate(&self.authorizer, &user, request.headers()).await? {
+            user = Arc::new(other);
+            identity.impersonator = identity.user.replace(user.clone());
+        }
+        self.authorizer.require(&user, &target.access).await?;
+        // The hub's availability probe is a discovery request, so it is never turned away.
+        if !target.access.is_resource() {
+            return self.documents.serve(target, request.headers());
+        }
+        let limit =
+            if target.is_write() { Some(&self.writes) } else { (target.access.verb != "watch").then_some(&self.reads) };
+        let _permit = limit.map(|limit| limit.try_acquire()).transpose().map_err(|_| ApiError::too_many_requests())?;
+        self.dispatch(user, target, request).await
+    }
+}

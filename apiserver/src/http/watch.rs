@@ -1,0 +1,113 @@
+//! A watch as a stream of JSON lines.
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use futures::stream;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    media::Form,
+    options::WatchOptions,
+    response::{self, CHUNK_BYTES, Response},
+};
+use crate::registry::{ApiError, Encoded, Notice, Resource, Watcher};
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
+/// A last bookmark comes this long before the timeout, so that the client resumes from a recent version.
+const LAST_BOOKMARK_LEAD: Duration = Duration::from_secs(2);
+
+pub(super) async fn serve(
+    resource: Arc<Resource>,
+    form: Form,
+    options: WatchOptions,
+    stopping: CancellationToken,
+) -> Result<Response, ApiError> {
+    let watcher = resource.watch(options.selection, options.start).await?;
+    let end = Instant::now() + options.timeout;
+    let encoder = Encoder { resource, form, bookmarks: options.bookmarks, columns_sent: false };
+    let session = Session { watcher, encoder, end, bookmark_due: bookmark_due(end), stopping };
+    Ok(response::streamed(stream::unfold(Some(session), |session| async { session?.next_chunk().await })))
+}
+
+/// A time after `end` means that there will be no more bookmarks.
+fn bookmark_due(end: Instant) -> Instant {
+    let (now, last) = (Instant::now(), end.checked_sub(LAST_BOOKMARK_LEAD).unwrap_or(end));
+    if now < last { last.min(now + BOOKMARK_INTERVAL) } else { end + BOOKMARK_INTERVAL }
+}
+
+struct Session {
+    watcher: Watcher,
+    encoder: Encoder,
+    end: Instant,
+    bookmark_due: Instant,
+    stopping: CancellationToken,
+}
+
+impl Session {
+    /// The next events, and the session unless they are its last.
+    async fn next_chunk(mut self) -> Option<(Vec<u8>, Option<Self>)> {
+        let mut out = Vec::new();
+        while out.is_empty() {
+            tokio::select! {
+                biased;
+                () = self.stopping.cancelled() => return None,
+                () = sleep_until(self.end.min(self.bookmark_due)) => {
+                    if self.end <= Instant::now() {
+                        return None;
+                    }
+                    self.bookmark_due = bookmark_due(self.end);
+                    self.watcher.progress().inspect(|revision| self.encoder.bookmark(*revision, false, &mut out));
+                }
+                notice = self.watcher.next() => match notice {
+                    Ok(notice) => self.encoder.notice(notice, &mut out),
+                    Err(error) => return Some((format!("{}\n", json!({"type": "ERROR", "object": error.status()})).into(), None)),
+                },
+            }
+        }
+        while out.len() < CHUNK_BYTES
+            && let Some(notice) = self.watcher.ready()
+        {
+            self.encoder.notice(notice, &mut out);
+        }
+        Some((out, Some(self)))
+    }
+}
+
+struct Encoder {
+    resource: Arc<Resource>,
+    form: Form,
+    bookmarks: bool,
+    columns_sent: bool,
+}
+
+impl Encoder {
+    fn notice(&mut self, notice: Notice, out: &mut Vec<u8>) {
+        match notice {
+            Notice::Added(object) => self.event("ADDED", &object, out),
+            Notice::Modified(object) => self.event("MODIFIED", &object, out),
+            Notice::Deleted(object) => self.event("DELETED", &object, out),
+            Notice::CaughtUp(revision) => self.bookmark(revision, true, out),
+        }
+    }
+
+    fn bookmark(&mut self, revision: u64, ends_initial_events: bool, out: &mut Vec<u8>) {
+        if !self.bookmarks {
+            return;
+        }
+        let mut metadata = json!({"resourceVersion": revision.to_string()});
+        if ends_initial_events {
+            metadata["annotations"] = json!({"k8s.io/initial-events-end": "true"});
+        }
+        let object =
+            json!({"apiVersion": self.resource.api.api_version, "kind": self.resource.kind.name, "metadata": metadata});
+        self.event("BOOKMARK", &Encoded::verbatim(&object), out);
+    }
+
+    fn event(&mut self, kind: &str, object: &Encoded, out: &mut Vec<u8>) {
+        let _ = write!(out, r#"{{"type":"{kind}","object":"#);
+        self.form.write_object(&self.resource, object, !std::mem::replace(&mut self.columns_sent, true), out);
+        out.extend_from_slice(b"}\n");
+    }
+}

@@ -1,0 +1,34 @@
+//! A generic aggregated Kubernetes API server. It knows no add-on.
+//!
+//! [`registry`] has each verb once, for any kind that brings a schema and a strategy. [`Server`] puts TLS, the hub's
+//! authentication and authorization, discovery and OpenAPI around it.
+
+mod admission;
+mod auth;
+mod discovery;
+mod document;
+mod error;
+mod fields;
+mod http;
+mod mirror;
+mod names;
+mod openapi;
+mod path;
+pub mod registry;
+mod schema;
+mod selector;
+
+pub use admission::HubAdmission;
+pub use auth::{Authenticator, Authorizer};
+pub use error::describe;
+pub use http::{Limits, Server, TlsError, tls_config};
+
+/// The most unknown or duplicate fields that one answer names.
+const STRICT_FAULT_LIMIT: usize = 100;
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 1000, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,117 @@
+//! From a document to an object of the kind: pruned, defaulted, and with well-formed metadata.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::{ApiError, Attempt, FieldReason, FieldValidation, Object, Resource, object::is_blank};
+use crate::{document::Document, path::Path};
+
+/// Why a document is not an object of the kind. The verb decides which Status that is.
+pub(crate) type Undecodable = String;
+
+impl Resource {
+    pub(super) fn decode(&self, attempt: &Attempt, document: Document) -> Result<Object, Undecodable> {
+        let Document { mut value, duplicates } = document;
+        let unknown = self.prune(&mut value);
+        let duplicates = duplicates.iter().map(|path| format!("duplicate field {path:?}"));
+        let faults = duplicates.chain(unknown.iter().map(|path| format!("unknown field {path:?}")));
+        let object = self.normalize(value)?;
+        report_strictly(attempt, faults.collect())?;
+        Ok(object)
+    }
+
+    /// For the body of a create or an update.
+    pub(super) fn decode_body(&self, attempt: &Attempt, document: Document) -> Result<Object, ApiError> {
+        self.decode(attempt, document).map_err(|why| self.undecodable(&why))
+    }
+
+    pub(crate) fn undecodable(&self, why: &str) -> ApiError {
+        let (kind, version) = (self.kind.name, &self.api.version);
+        ApiError::bad_request(format!("{kind} in version {version:?} cannot be handled as a {kind}: {why}"))
+    }
+
+    /// For an object that a webhook has changed.
+    pub(crate) fn redecode(&self, mut value: Value) -> Result<Object, Undecodable> {
+        self.prune(&mut value);
+        self.normalize(value)
+    }
+
+    /// Returns the paths of the unknown fields.
+    fn prune(&self, value: &mut Value) -> Vec<String> {
+        // A null label is an empty one, and not an absent one.
+        for pointer in ["/metadata/labels", "/metadata/annotations"] {
+            let values = value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
+            values.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
+        }
+        let mut unknown = Vec::new();
+        self.schema.prune(value, Path::Root, &mut unknown);
+        unknown
+    }
+
+    pub(super) fn normalize(&self, mut value: Value) -> Result<Object, Undecodable> {
+        self.check_type(&value)?;
+        if let (Some(metadata), Some(schema)) = (value.get_mut("metadata"), self.schema.field("metadata")) {
+            let path = Path::Field(&Path::Root, "metadata");
+            schema.prune(metadata, path, &mut Vec::new());
+            let mut faults = Vec::new();
+            schema.check(metadata, path, &mut faults);
+            if let Some(fault) =
+                faults.iter().find(|fault| fault.reason == FieldReason::TypeInvalid && !metadata.is_null())
+            {
+                return Err(format!("{}: {}", fault.path, fault.detail));
+            }
+            tidy_metadata(metadata);
+        }
+        self.schema.apply_defaults(&mut value);
+        Ok(Object::new(value)?)
+    }
+
+    pub(super) fn check_type(&self, value: &Value) -> Result<(), Undecodable> {
+        if value["kind"].as_str().is_none_or(str::is_empty) {
+            Err("the object has no kind".into())
+        } else if value["apiVersion"] != self.api.api_version {
+            let found = crate::error::echo(&value["apiVersion"]);
+            Err(format!(
+                "the API version in the data ({found}) does not match the expected API version ({})",
+                self.api.api_version
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Fills in the namespace of the URL, and refuses another.
+    pub(super) fn place(attempt: &Attempt, object: &mut Object) -> Result<(), ApiError> {
+        if object.namespace().is_empty() {
+            object.set_meta("namespace", attempt.namespace.as_str());
+        } else if object.namespace() != attempt.namespace {
+            let message = "the namespace of the provided object does not match the namespace sent on the request";
+            return Err(ApiError::bad_request(message));
+        }
+        Ok(())
+    }
+}
+
+fn tidy_metadata(metadata: &mut Value) {
+    let Some(fields) = metadata.as_object_mut() else { return };
+    // An empty managedFields asks for a reset, so it stays.
+    fields.retain(|name, value| name == "managedFields" || (name != "selfLink" && !is_blank(value)));
+    let entries = fields.get_mut("managedFields").and_then(Value::as_array_mut).into_iter().flatten();
+    for time in entries.filter_map(|entry| entry.get_mut("time")) {
+        if let Some(parsed) = time.as_str().and_then(|text| text.parse::<Timestamp>().ok()) {
+            *time = format!("{parsed:.0}").into();
+        }
+    }
+}
+
+/// Does with unknown and duplicate fields what the request's `fieldValidation` asks.
+pub(super) fn report_strictly(attempt: &Attempt, faults: Vec<String>) -> Result<(), Undecodable> {
+    match attempt.field_validation {
+        FieldValidation::Strict if !faults.is_empty() => {
+            return Err(format!("strict decoding error: {}", faults.join(", ")));
+        }
+        FieldValidation::Warn => faults.into_iter().for_each(|fault| attempt.warn(fault)),
+        FieldValidation::Strict | FieldValidation::Ignore => {}
+    }
+    Ok(())
+}

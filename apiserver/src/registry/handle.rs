@@ -1,0 +1,179 @@
+//! Typed access from inside the process. It takes the same path as HTTP, and sees its own writes.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use outfitter_storage::{Record, Watch};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    ApiError, Attempt, Caller, Deletion, Encoded, FieldValidation, Object, Part, Registry, Resource, Written,
+    object::field_label,
+};
+use crate::document::Document;
+
+/// The field manager of every write from inside the process.
+const MANAGER: &str = "outfitter";
+
+pub struct Handle<K> {
+    resource: Arc<Resource>,
+    kind: PhantomData<fn() -> K>,
+}
+
+/// Which of a namespace's objects to list.
+#[derive(Debug, Clone, Copy)]
+pub enum Filter<'a> {
+    All,
+    Label {
+        key: &'a str,
+        value: &'a str,
+    },
+    /// One of the kind's selectable fields.
+    Field {
+        path: &'a str,
+        value: &'a str,
+    },
+}
+
+impl Registry {
+    pub fn handle<K>(&self, plural: &str) -> Option<Handle<K>> {
+        Some(Handle { resource: self.resource(plural)?.clone(), kind: PhantomData })
+    }
+}
+
+fn decode<K: DeserializeOwned>(record: &Arc<Record>) -> Result<K, ApiError> {
+    Encoded::from(&**record).decode_as()
+}
+
+/// Every write but `create` succeeds only if the object still has the resourceVersion that is passed in.
+impl<K: Serialize + DeserializeOwned> Handle<K> {
+    pub async fn get(&self, namespace: &str, name: &str) -> Result<Option<K>, ApiError> {
+        self.resource.latest(namespace, name).await?.as_ref().map(decode).transpose()
+    }
+
+    /// The matching objects at one revision, in order of name.
+    pub async fn list(&self, namespace: &str, filter: Filter<'_>) -> Result<Vec<K>, ApiError> {
+        let wanted = match filter {
+            Filter::All => None,
+            Filter::Label { key, value } => Some((key.to_owned(), value)),
+            Filter::Field { path, value } => Some((field_label(path), value)),
+        };
+        let matches = |record: &&Arc<Record>| {
+            wanted.as_ref().is_none_or(|(key, value)| record.content.labels.get(key) == Some(value))
+        };
+        let snapshot = self.resource.api.store.snapshot().await?;
+        snapshot.range(&self.resource.prefix(Some(namespace)), None).filter(matches).map(decode).collect()
+    }
+
+    pub async fn create(&self, object: &K) -> Result<K, ApiError> {
+        let object = self.untyped(object)?;
+        let attempt = attempt(Caller::Server, object.namespace(), Part::Main);
+        self.resource.create(&attempt, document(object.into_value())).await?.decode_as()
+    }
+
+    /// Writes the metadata and the spec.
+    pub async fn update(&self, object: &K) -> Result<K, ApiError> {
+        self.replace(Caller::Server, Part::Main, object).await
+    }
+
+    pub async fn update_status(&self, object: &K) -> Result<K, ApiError> {
+        self.replace(Caller::Bookkeeping, Part::Status, object).await
+    }
+
+    /// Writes `metadata.finalizers` alone. Removing the last one from a deleted object removes the object.
+    pub async fn update_finalizers(&self, object: &K) -> Result<K, ApiError> {
+        let wanted = self.untyped(object)?;
+        let attempt = attempt(Caller::Bookkeeping, wanted.namespace(), Part::Main);
+        let proposal = |live: &Object| {
+            let mut object = live.clone();
+            for field in ["finalizers", "resourceVersion"] {
+                object.set_meta(field, wanted.meta(field).clone());
+            }
+            attempt.tracker(&self.resource).record_update(Some(live), &mut object);
+            Ok(object)
+        };
+        typed(self.resource.write(&attempt, wanted.name(), &proposal).await?)
+    }
+
+    pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
+        let object = self.untyped(object)?;
+        let attempt = attempt(Caller::Server, object.namespace(), Part::Main);
+        let deletion =
+            Deletion { resource_version: Some(object.meta_text("resourceVersion").into()), ..Deletion::default() };
+        self.resource.delete(&attempt, object.name(), &deletion).await.map(drop)
+    }
+
+    /// Follows the kind in every namespace, starting with the objects that exist.
+    pub fn changes(&self) -> Changes<K> {
+        Changes { resource: self.resource.clone(), watch: None, kind: PhantomData }
+    }
+
+    async fn replace(&self, caller: Caller, part: Part, object: &K) -> Result<K, ApiError> {
+        let object = self.untyped(object)?;
+        let (attempt, name) = (attempt(caller, object.namespace(), part), object.name().to_owned());
+        typed(self.resource.update(&attempt, &name, document(object.into_value())).await?)
+    }
+
+    fn untyped(&self, object: &K) -> Result<Object, ApiError> {
+        let value = serde_json::to_value(object).map_err(ApiError::internal)?;
+        let mut value = Object::new(value).map_err(ApiError::internal)?.into_value();
+        value["apiVersion"] = self.resource.api.api_version.as_str().into();
+        value["kind"] = self.resource.kind.name.into();
+        Object::new(value).map_err(ApiError::internal)
+    }
+}
+
+fn attempt(caller: Caller, namespace: &str, part: Part) -> Attempt {
+    Attempt {
+        caller,
+        namespace: namespace.into(),
+        part,
+        manager: MANAGER.into(),
+        dry_run: false,
+        field_validation: FieldValidation::Strict,
+        warnings: Default::default(),
+    }
+}
+
+fn document(value: Value) -> Document {
+    Document { value, duplicates: Vec::new() }
+}
+
+fn typed<K: DeserializeOwned>(written: Written) -> Result<K, ApiError> {
+    let (Written::Created(stored) | Written::Updated(stored)) = written;
+    stored.decode_as()
+}
+
+/// An object before and after a write. At least one side is there.
+pub struct Change<K> {
+    pub previous: Option<K>,
+    pub current: Option<K>,
+}
+
+pub struct Changes<K> {
+    resource: Arc<Resource>,
+    watch: Option<Watch>,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: DeserializeOwned> Changes<K> {
+    /// Waits for changes. At first, and after falling behind the history, every object is reported as new.
+    pub async fn next(&mut self) -> impl Iterator<Item = Result<Change<K>, ApiError>> + use<K> {
+        let events = match &mut self.watch {
+            Some(watch) => watch.next().await.ok(),
+            None => None,
+        };
+        let events = events.unwrap_or_else(|| {
+            let (view, prefix) = (self.resource.api.store.view(), self.resource.prefix(None));
+            let snapshot = view.latest();
+            self.watch = Some(view.watch(&prefix, snapshot.revision()));
+            snapshot.range(&prefix, None).cloned().map(outfitter_storage::Event::Created).collect()
+        });
+        events.into_iter().map(|event| {
+            Ok(Change {
+                previous: event.previous().map(decode).transpose()?,
+                current: event.current().map(decode).transpose()?,
+            })
+        })
+    }
+}

@@ -1,0 +1,48 @@
+use serde_json::Value;
+
+use super::FieldError;
+
+/// What the registry must know to serve a kind.
+pub struct Kind {
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub short_names: &'static [&'static str],
+    pub categories: &'static [&'static str],
+    /// A structural OpenAPI schema with the properties `spec` and `status`.
+    pub schema: Value,
+    /// Table columns, which follow Name.
+    pub columns: Vec<Column>,
+    /// Paths of string fields that field selectors may name. They are stored beside each object, so adding one changes
+    /// the storage format.
+    pub selectable_fields: &'static [&'static str],
+    pub strategy: Box<dyn Strategy>,
+}
+
+pub struct Column {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub numeric: bool,
+    /// Shown only by `-o wide`.
+    pub wide: bool,
+}
+
+/// A kind's own rules. Every object passed in has the types that the schema gives.
+pub trait Strategy: Send + Sync {
+    /// The faults that the schema cannot express. Called on creation, and when the spec changes.
+    fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError>;
+
+    /// What the spec makes the server use. Whoever changes the spec must be allowed the same.
+    fn references(&self, object: &Value) -> Vec<Reference>;
+
+    /// One cell for each column.
+    fn cells(&self, object: &Value) -> Vec<Value>;
+}
+
+/// A use of a core resource in the object's namespace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reference {
+    pub verb: &'static str,
+    pub resource: &'static str,
+    /// `None` stands for all of them.
+    pub name: Option<String>,
+}

@@ -1,0 +1,207 @@
+//! An object in its two forms: decoded for writes, and encoded for reads.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use k8s_openapi::jiff::Timestamp;
+use outfitter_storage::{Content, Record, Revision};
+use serde_json::{Map, Value, json};
+
+use super::ApiError;
+
+/// The time as Kubernetes writes it: UTC, in whole seconds.
+pub(crate) fn now() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+/// A JSON object whose `metadata` is an object too.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Object(Value);
+
+impl Default for Object {
+    fn default() -> Self {
+        Self(json!({"metadata": {}}))
+    }
+}
+
+impl Object {
+    pub(crate) fn new(mut value: Value) -> Result<Self, &'static str> {
+        let fields = value.as_object_mut().ok_or("the document is not an object")?;
+        match fields.get("metadata") {
+            Some(Value::Object(_)) => {}
+            None | Some(Value::Null) => drop(fields.insert("metadata".into(), Map::new().into())),
+            Some(_) => return Err("metadata is not an object"),
+        }
+        Ok(Self(value))
+    }
+
+    pub(crate) fn value(&self) -> &Value {
+        &self.0
+    }
+
+    pub(crate) fn into_value(self) -> Value {
+        self.0
+    }
+
+    pub(crate) fn meta(&self, field: &str) -> &Value {
+        &self.0["metadata"][field]
+    }
+
+    /// A string in the metadata, empty if there is none.
+    pub(crate) fn meta_text(&self, field: &str) -> &str {
+        self.meta(field).as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.meta_text("name")
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        self.meta_text("namespace")
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.meta("labels")[key].as_str()
+    }
+
+    pub(super) fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self.meta("finalizers").as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub(super) fn is_deleting(&self) -> bool {
+        !self.meta("deletionTimestamp").is_null()
+    }
+
+    pub(super) fn raise_generation(&mut self) {
+        self.set_meta("generation", self.meta("generation").as_i64().unwrap_or(0) + 1);
+    }
+
+    pub(crate) fn take_meta(&mut self, field: &str) -> Value {
+        self.0["metadata"].as_object_mut().and_then(|metadata| metadata.remove(field)).unwrap_or_default()
+    }
+
+    /// Null and empty values remove the field, as they do in Kubernetes' metadata.
+    pub(crate) fn set_meta(&mut self, field: &str, value: impl Into<Value>) {
+        match value.into() {
+            value if is_blank(&value) => drop(self.take_meta(field)),
+            value => self.0["metadata"][field] = value,
+        }
+    }
+
+    /// Replaces the status; `None` removes it.
+    pub(super) fn set_status(&mut self, status: Option<Value>) {
+        if let Some(fields) = self.0.as_object_mut() {
+            match status {
+                Some(status) => fields.insert("status".into(), status),
+                None => fields.remove("status"),
+            };
+        }
+    }
+
+    /// The stored form: the labels, each selectable field as a label named `.<path>`, and JSON without a resourceVersion.
+    pub(super) fn content(&mut self, selectable_fields: &[&str]) -> Content {
+        let version = self.take_meta("resourceVersion");
+        let mut json = serde_json::to_vec(&self.0).unwrap_or_default();
+        json.shrink_to_fit();
+        self.set_meta("resourceVersion", version);
+
+        let labels = self.meta("labels").as_object().into_iter().flatten();
+        let labels = labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
+        let names: Vec<_> = selectable_fields.iter().map(|path| field_label(path)).collect();
+        let fields = names.iter().zip(selectable_fields).filter_map(|(name, path)| {
+            Some((name.as_str(), path.split('.').fold(&self.0, |value, step| &value[step]).as_str()?))
+        });
+        Content { labels: labels.chain(fields).collect(), value: json.into() }
+    }
+}
+
+/// No real label key starts with a dot.
+pub(super) fn field_label(path: &str) -> String {
+    format!(".{path}")
+}
+
+pub(super) fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    }
+}
+
+/// Stored JSON, and the revision to show in it. Sending it copies bytes and parses nothing.
+#[derive(Debug, Clone)]
+pub(crate) struct Encoded {
+    pub(super) json: Bytes,
+    /// `None` for the result of a dry-run creation.
+    pub(super) revision: Option<Revision>,
+}
+
+impl From<&Record> for Encoded {
+    fn from(record: &Record) -> Self {
+        Self { json: record.content.value.clone(), revision: Some(record.revision) }
+    }
+}
+
+impl Encoded {
+    /// For an object that is not from the store, and brings its own resourceVersion.
+    pub(crate) fn verbatim(object: &Value) -> Self {
+        Self { json: object.to_string().into(), revision: None }
+    }
+
+    pub(crate) fn write_to(&self, out: &mut Vec<u8>) {
+        // Keys are sorted, so only apiVersion and kind come before the metadata, which always has a name.
+        const OPENING: &[u8] = b"\"metadata\":{";
+        let opening = self.json.windows(OPENING.len()).position(|window| window == OPENING);
+        let (head, tail) = self.json.split_at(opening.map_or(0, |start| start + OPENING.len()));
+        out.extend_from_slice(head);
+        if let Some(revision) = self.revision {
+            let _ = write!(out, "\"resourceVersion\":\"{revision}\",");
+        }
+        out.extend_from_slice(tail);
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.json.len() + 48);
+        self.write_to(&mut out);
+        out
+    }
+
+    pub(crate) fn name(&self) -> Option<String> {
+        #[derive(serde::Deserialize)]
+        struct Named<T> {
+            metadata: T,
+        }
+        #[derive(serde::Deserialize)]
+        struct Name {
+            name: String,
+        }
+        serde_json::from_slice::<Named<Name>>(&self.json).ok().map(|object| object.metadata.name)
+    }
+
+    pub(crate) fn decode_as<T: serde::de::DeserializeOwned>(&self) -> Result<T, ApiError> {
+        let unreadable = |error| ApiError::internal(format!("a stored object cannot be read: {error}"));
+        serde_json::from_slice(&self.to_vec()).map_err(unreadable)
+    }
+
+    pub(crate) fn decode(&self) -> Result<Object, ApiError> {
+        Object::new(self.decode_as()?).map_err(ApiError::internal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_revision_is_put_into_the_objects_own_metadata() {
+        let value = |version: &str| {
+            let metadata = json!({"name": "a", "labels": {"env": "prod"}, "resourceVersion": version});
+            json!({"spec": {"metadata": {"x": 1}, "target": {"name": "t"}}, "metadata": metadata, "kind": "K"})
+        };
+        let content = Object::new(value("1")).unwrap().content(&["spec.target.name", "spec.unset"]);
+        assert_eq!(content.labels.iter().collect::<Vec<_>>(), [("env", "prod"), (".spec.target.name", "t")]);
+        assert_eq!(Encoded { json: content.value, revision: Some(42) }.decode().unwrap().into_value(), value("42"));
+    }
+}

@@ -1,0 +1,118 @@
+//! Everything that an object must pass between its last change and the store.
+
+use outfitter_storage::Content;
+
+use super::{ApiError, Attempt, Caller, FieldError, FieldReason, Object, Resource, Review, metadata};
+use crate::{auth::Access, document, path::Path};
+
+/// What etcd takes by default, so that any object fits any backend.
+const OBJECT_LIMIT: usize = 3 << 19;
+const DEPTH_LIMIT: usize = 64;
+const MANAGER_NAME_LIMIT: usize = 128;
+
+impl Resource {
+    /// Validation, the caller's right to what the spec names, and the hub's validating admission.
+    pub(super) async fn approve(&self, review: &Review<'_>, object: &Object) -> Result<(), ApiError> {
+        let faults = self.faults(object, review.old);
+        if !faults.is_empty() {
+            return Err(self.invalid(object.name(), &faults));
+        }
+        if changed(object, review.old, "spec") {
+            for reference in self.kind.strategy.references(object.value()) {
+                let access = Access::core(reference.verb, reference.resource, object.namespace(), reference.name);
+                self.require(review.attempt, &access).await.map_err(|error| match error.code().as_u16() {
+                    403 => ApiError::forbidden(
+                        self.subject(object.name()),
+                        format!("its spec needs a right that you lack: {error}"),
+                    ),
+                    _ => error,
+                })?;
+            }
+        }
+        self.api.admission.validate(review, Some(object)).await
+    }
+
+    pub(super) async fn require(&self, attempt: &Attempt, access: &Access) -> Result<(), ApiError> {
+        match &attempt.caller {
+            Caller::User(user) => self.api.admission.authorizer().require(user, access).await,
+            Caller::Server | Caller::Bookkeeping => Ok(()),
+        }
+    }
+
+    /// A part that is unchanged is not examined, so a finalizer can be removed even if the rules have become stricter.
+    fn faults(&self, object: &Object, old: Option<&Object>) -> Vec<FieldError> {
+        let mut faults = Vec::new();
+        if object.value()["kind"] != self.kind.name {
+            faults.push(FieldError::invalid(
+                "kind",
+                object.value()["kind"].clone(),
+                format!("must be {}", self.kind.name),
+            ));
+        }
+        metadata::validate(object, &mut faults);
+        old.inspect(|old| metadata::validate_change(object, old, &mut faults));
+
+        let before_schema = faults.len();
+        for part in ["spec", "status"].into_iter().filter(|part| changed(object, old, part)) {
+            match (object.value().get(part), self.schema.field(part)) {
+                (Some(value), _) if document::depth(value) > DEPTH_LIMIT => {
+                    faults.push(FieldError::new(
+                        FieldReason::Invalid,
+                        part,
+                        format!("nested more than {DEPTH_LIMIT} levels deep"),
+                    ));
+                }
+                (Some(value), Some(schema)) => schema.check(value, Path::Field(&Path::Root, part), &mut faults),
+                (None, _) if part == "spec" => faults.push(FieldError::new(FieldReason::Required, part, "")),
+                _ => {}
+            }
+        }
+        if changed(object, old, "spec") {
+            let repaired = (faults.len() > before_schema).then(|| {
+                let mut value = object.value().clone();
+                self.schema.repair(&mut value);
+                self.schema.apply_defaults(&mut value);
+                value
+            });
+            let mut own =
+                self.kind.strategy.validate(repaired.as_ref().unwrap_or(object.value()), old.map(Object::value));
+            own.retain(|fault| {
+                !faults.iter().take(crate::STRICT_FAULT_LIMIT).any(|known| is_within(&fault.path, &known.path))
+            });
+            faults.append(&mut own);
+        }
+        faults
+    }
+
+    /// The stored form. An object that fits only without its managedFields loses them, if `may_untrack`.
+    pub(super) fn encode(&self, object: &mut Object, may_untrack: bool) -> Result<Content, ApiError> {
+        let content = object.content(self.kind.selectable_fields);
+        if content.value.len() <= OBJECT_LIMIT {
+            Ok(content)
+        } else if may_untrack {
+            object.take_meta("managedFields");
+            self.encode(object, false)
+        } else {
+            Err(ApiError::too_large(format!(
+                "the object has {} bytes, and the limit is {OBJECT_LIMIT}",
+                content.value.len()
+            )))
+        }
+    }
+}
+
+fn changed(object: &Object, old: Option<&Object>, part: &str) -> bool {
+    old.is_none_or(|old| old.value().get(part) != object.value().get(part))
+}
+
+fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
+pub(crate) fn manager_name(path: &str, name: &str) -> Option<FieldError> {
+    if name.len() > MANAGER_NAME_LIMIT {
+        Some(FieldError::new(FieldReason::TooLong, path, format!("may not be more than {MANAGER_NAME_LIMIT} bytes")))
+    } else {
+        name.contains(char::is_control).then(|| FieldError::invalid(path, name, "must have printable characters only"))
+    }
+}

@@ -1,0 +1,107 @@
+//! Structural schemas, as CRDs have them: they drive pruning, defaults, validation and server-side apply.
+
+mod check;
+mod parse;
+mod tidy;
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use serde_json::Value;
+
+#[derive(Debug)]
+pub(crate) struct Schema {
+    pub(crate) shape: Shape,
+    pub(crate) default: Option<Value>,
+    /// Server-side apply treats the value as a whole.
+    pub(crate) atomic: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Shape {
+    Struct {
+        fields: BTreeMap<String, Schema>,
+        required: Vec<String>,
+    },
+    Map(Box<Schema>),
+    List {
+        items: Box<Schema>,
+        identity: Identity,
+        max_items: Option<usize>,
+    },
+    String {
+        choices: Vec<String>,
+        pattern: Option<Regex>,
+        min_length: usize,
+        max_length: Option<usize>,
+        time: bool,
+    },
+    Integer {
+        minimum: i64,
+        maximum: i64,
+    },
+    Boolean,
+    /// An object with any content.
+    FreeObject,
+    /// A value inside such an object.
+    Any,
+}
+
+/// What tells the items of a list apart.
+#[derive(Debug)]
+pub(crate) enum Identity {
+    Position,
+    Value,
+    Keys(Vec<String>),
+}
+
+pub(crate) static ANY: Schema = Schema { shape: Shape::Any, default: None, atomic: false };
+
+impl Schema {
+    /// The schema of the entry `name` of an object, unless it is unknown.
+    pub(crate) fn field(&self, name: &str) -> Option<&Self> {
+        match &self.shape {
+            Shape::Struct { fields, .. } => fields.get(name),
+            Shape::Map(values) => Some(values),
+            Shape::FreeObject | Shape::Any => Some(&ANY),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn type_name(&self) -> &'static str {
+        match self.shape {
+            Shape::Struct { .. } | Shape::Map(_) | Shape::FreeObject | Shape::Any => "object",
+            Shape::List { .. } => "array",
+            Shape::String { .. } => "string",
+            Shape::Integer { .. } => "integer",
+            Shape::Boolean => "boolean",
+        }
+    }
+
+    pub(crate) fn has_type_of(&self, value: &Value) -> bool {
+        matches!(self.shape, Shape::Any) || self.type_name() == type_name(value)
+    }
+}
+
+pub(crate) fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_i64() => "integer",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+impl Identity {
+    /// What identifies `item`: itself in a set, its key fields in a map-list.
+    pub(crate) fn of(&self, item: &Value) -> Option<Value> {
+        match self {
+            Self::Position => None,
+            Self::Value => Some(item.clone()),
+            Self::Keys(keys) => keys.iter().map(|key| Some((key.clone(), item.get(key)?.clone()))).collect(),
+        }
+    }
+}

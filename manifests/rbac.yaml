@@ -1,0 +1,44 @@
+# The server's identity on the hub, and all that it may do there.
+apiVersion: v1
+kind: Namespace
+metadata: {name: outfitter-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: outfitter, namespace: outfitter-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "outfitter:server"}
+rules:
+# Admission, which the hub leaves to an aggregated server.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs: [list, watch]
+# Kubeconfigs, credentials, values, and the parameters of admission policies.
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "outfitter:server"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "outfitter:server"}
+subjects: [{kind: ServiceAccount, name: outfitter, namespace: outfitter-system}]
+---
+# TokenReview and SubjectAccessReview.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "outfitter:auth-delegator"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects: [{kind: ServiceAccount, name: outfitter, namespace: outfitter-system}]

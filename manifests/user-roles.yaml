@@ -1,0 +1,21 @@
+# Gives the hub's view, edit and admin roles the Outfitter kinds. No role writes /status: it is the server's record of
+# what it has installed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "outfitter:view"
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+- apiGroups: [outfitter.dev]
+  resources: ["*"]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "outfitter:edit"
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+- apiGroups: [outfitter.dev]
+  resources: [clusteraddons, managedclusters, managedservices]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
