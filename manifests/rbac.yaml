@@ -29,6 +29,10 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+# Whatever is installed on the hub is installed as a ServiceAccount that the spec names.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

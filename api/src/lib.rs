@@ -1,1 +1,55 @@
+//! The kinds of `outfitter.dev/v1alpha1`: types, defaults, validation, schemas and table columns. No IO.
+//!
+//! A field's doc comment is its description in `kubectl explain`.
 
+mod addon;
+mod cluster;
+mod component;
+mod condition;
+mod duration;
+mod fault;
+mod helm;
+mod inventory;
+pub mod names;
+mod object;
+mod schema;
+mod selector;
+mod service;
+mod template;
+
+pub use addon::*;
+pub use cluster::*;
+pub use component::*;
+pub use condition::*;
+pub use duration::*;
+pub use fault::*;
+pub use helm::*;
+pub use inventory::*;
+pub use object::*;
+pub use schema::schema;
+pub use selector::*;
+pub use service::*;
+pub use template::*;
+
+pub const GROUP: &str = "outfitter.dev";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
+pub const CATEGORY: &str = "outfitter";
+
+pub const FINALIZER: &str = "outfitter.dev/teardown";
+/// The labels of a ClusterAddon that a ManagedService made.
+pub const SERVICE_LABEL: &str = "outfitter.dev/service";
+pub const CLUSTER_LABEL: &str = "outfitter.dev/cluster";
+/// Changing this annotation clears backoff and acts now.
+pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
+
+/// Free-form content.
+pub type Values = serde_json::Map<String, serde_json::Value>;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn yes() -> bool {
+    true
+}

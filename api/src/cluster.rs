@@ -1,0 +1,134 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Column, Conditions, DeletionPolicy, Faults, Object, Spec, Use, Values, is_default, names, schema::free_form,
+};
+
+pub type ManagedCluster = Object<ManagedClusterSpec>;
+
+/// The condition on which add-ons start. It needs no node, because nodes need the CNI.
+pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
+
+/// How to reach the cluster.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedClusterSpec {
+    /// Anything that templates should know about this cluster, as `.Cluster.spec.vars`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "free_form")]
+    pub vars: Values,
+    /// What deleting this object does to the add-ons on the cluster: Delete uninstalls them, and Orphan leaves them.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// Stops all work on this cluster but deletion.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    /// A cluster that a kubeconfig leads to. Give this or `hub`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kubeconfig: Option<KubeconfigAccess>,
+    /// The hub itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hub: Option<HubAccess>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeconfigAccess {
+    /// The Secret with the kubeconfig. Its server, CA, and token or client certificate must be inline.
+    pub secret_ref: SecretKeyRef,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKeyRef {
+    /// The name of the Secret, in this object's namespace.
+    pub name: String,
+    /// The key. By default `value`, or else `kubeconfig`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HubAccess {
+    /// The ServiceAccount of this namespace to act as.
+    pub service_account_name: String,
+}
+
+/// What Outfitter has seen of the cluster. Only Outfitter writes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedClusterStatus {
+    /// The generation that this status speaks of.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// Ready, Reconciling, Stalled and ControlPlaneReady.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Conditions,
+    /// The version that the API server last reported, without the leading `v`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubernetes_version: String,
+    /// Where the API server is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_server: Option<Endpoint>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoint {
+    /// The whole URL.
+    pub url: String,
+    /// Its host.
+    pub host: String,
+    /// Its port.
+    pub port: i32,
+}
+
+impl Spec for ManagedClusterSpec {
+    type Status = ManagedClusterStatus;
+
+    const KIND: &str = "ManagedCluster";
+    const PLURAL: &str = "managedclusters";
+    const SHORT_NAMES: &[&str] = &["mcl"];
+    const DESCRIPTION: &str = "A cluster that add-ons can be installed on. ManagedServices select it by its labels.";
+
+    fn columns() -> Vec<Column<Self>> {
+        let server = |cluster: &ManagedCluster| {
+            cluster.status.api_server.as_ref().map(|server| server.url.clone()).unwrap_or_default()
+        };
+        let own = [
+            Column::text("Version", "Its Kubernetes version.", |cluster: &ManagedCluster| {
+                cluster.status.kubernetes_version.clone()
+            }),
+            Column::text("Server", "Its API server.", server).wide(),
+        ];
+        Column::around_ready(|cluster| &cluster.status.conditions, own)
+    }
+
+    fn validate(cluster: &ManagedCluster, old: Option<&ManagedCluster>, faults: &mut Faults) {
+        let Self { kubeconfig, hub, .. } = &cluster.spec;
+        faults.check("metadata.name", &cluster.metadata.name, names::dns_label);
+        faults.exactly_one("spec", &[("kubeconfig", kubeconfig.is_some()), ("hub", hub.is_some())]);
+        let was_hub = old.map(|old| old.spec.hub.is_some());
+        faults.immutable(
+            "spec.hub",
+            &hub.is_some(),
+            was_hub.as_ref(),
+            "a cluster cannot become the hub, or stop being it",
+        );
+        if let Some(access) = kubeconfig {
+            faults.check("spec.kubeconfig.secretRef.name", &access.secret_ref.name, names::dns_subdomain);
+        }
+        if let Some(access) = hub {
+            faults.check("spec.hub.serviceAccountName", &access.service_account_name, names::dns_subdomain);
+        }
+    }
+
+    /// A cluster receives whatever Secrets the namespace's add-ons send it.
+    fn uses(&self) -> Vec<Use> {
+        self.hub
+            .iter()
+            .map(|hub| Use::ServiceAccount(hub.service_account_name.clone()))
+            .chain([Use::EverySecret])
+            .collect()
+    }
+}

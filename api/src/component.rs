@@ -1,0 +1,183 @@
+//! One thing to keep installed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, Faults, Helm, is_default, names, parse_duration, yes};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Component {
+    /// A DNS label that is unique among the components.
+    pub name: String,
+    /// False uninstalls the component and keeps its entry.
+    #[serde(default = "yes")]
+    pub install: bool,
+    /// What must be Ready first, and is removed last: a component here, or `<service>/<component>` on the same cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "set"))]
+    pub depends_on: Vec<String>,
+    /// Where it goes: on the Cluster, or on the Hub once for each cluster.
+    #[serde(default)]
+    pub placement: Placement,
+    /// Whether to take over what exists and is not Outfitter's: Never, IfIdentical (only if nothing would change), or Always.
+    #[serde(default)]
+    pub adopt: AdoptPolicy,
+    /// Whether a change is Ready only once its workloads are healthy.
+    #[serde(default = "yes")]
+    pub wait: bool,
+    /// How long hooks, health and removal may each take before they count as failed.
+    #[serde(default = "Duration::five_minutes")]
+    pub timeout: Duration,
+    /// What to do when someone else changes or deletes the installed objects. By default they are corrected.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drift: Option<Drift>,
+    /// Takes the place of the spec's `deletionPolicy` for this component.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// A Helm release. Give exactly one of `helm`, `manifests` and `secretCopy`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub helm: Option<Helm>,
+    /// Plain objects, which are server-side applied and pruned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub manifests: Option<Manifests>,
+    /// A copy of one of this namespace's Secrets.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_copy: Option<SecretCopy>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Placement {
+    #[default]
+    Cluster,
+    Hub,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AdoptPolicy {
+    #[default]
+    Never,
+    IfIdentical,
+    Always,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Orphan,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drift {
+    /// Correct puts objects back, Report only says what differs, and Ignore does not look.
+    #[serde(default)]
+    pub policy: DriftPolicy,
+    /// Fields that are left to others, such as the replicas that an autoscaler sets. Upgrades keep them too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64))]
+    pub ignore: Vec<IgnoreRule>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DriftPolicy {
+    #[default]
+    Correct,
+    Report,
+    Ignore,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct IgnoreRule {
+    /// Only objects of this kind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: String,
+    /// Only objects of this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    /// JSON pointers, such as `/spec/replicas`.
+    pub paths: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifests {
+    /// YAML documents, taken literally. Give this or `template`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub raw: Option<String>,
+    /// A Go template that yields YAML documents.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretCopy {
+    /// The Secret to copy, in this object's namespace.
+    pub source: String,
+    /// The namespace of the copy, which is created if it is missing; a template.
+    pub namespace: String,
+    /// The name of the copy; a template. By default that of the source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+}
+
+/// What a component installs.
+pub enum Payload<'a> {
+    Helm(&'a Helm),
+    Manifests(&'a Manifests),
+    SecretCopy(&'a SecretCopy),
+}
+
+/// An entry of `dependsOn`, as the service (if it is another) and the component.
+pub fn split_dependency(dependency: &str) -> (Option<&str>, &str) {
+    dependency.split_once('/').map_or((None, dependency), |(service, component)| (Some(service), component))
+}
+
+impl Component {
+    /// `None` only if the component is invalid.
+    pub fn payload(&self) -> Option<Payload<'_>> {
+        let helm = self.helm.as_ref().map(Payload::Helm);
+        helm.or(self.manifests.as_ref().map(Payload::Manifests)).or(self.secret_copy.as_ref().map(Payload::SecretCopy))
+    }
+
+    pub fn validate(&self, path: &str, faults: &mut Faults) {
+        faults.check(format_args!("{path}.name"), &self.name, names::dns_label);
+        faults.check(format_args!("{path}.timeout"), &self.timeout.0, parse_duration);
+        for (index, dependency) in self.depends_on.iter().enumerate() {
+            faults.check(format_args!("{path}.dependsOn[{index}]"), dependency, |dependency| {
+                let (service, component) = split_dependency(dependency);
+                service
+                    .into_iter()
+                    .chain([component])
+                    .try_for_each(names::dns_label)
+                    .map_err(|_| "must be <component> or <service>/<component>")
+            });
+        }
+        for (index, rule) in self.drift.iter().flat_map(|drift| &drift.ignore).enumerate() {
+            for pointer in &rule.paths {
+                let check = |pointer: &str| {
+                    pointer.strip_prefix('/').map(drop).ok_or("must be a JSON pointer, such as /spec/replicas")
+                };
+                faults.check(format_args!("{path}.drift.ignore[{index}].paths"), pointer, check);
+            }
+        }
+        let given = [
+            ("helm", self.helm.is_some()),
+            ("manifests", self.manifests.is_some()),
+            ("secretCopy", self.secret_copy.is_some()),
+        ];
+        faults.exactly_one(path, &given);
+        match self.payload() {
+            Some(Payload::Helm(helm)) => helm.validate(&format!("{path}.helm"), faults),
+            Some(Payload::Manifests(Manifests { raw, template })) => {
+                faults.exactly_one(
+                    format_args!("{path}.manifests"),
+                    &[("raw", raw.is_some()), ("template", template.is_some())],
+                );
+            }
+            Some(Payload::SecretCopy(copy)) => {
+                faults.check(format_args!("{path}.secretCopy.source"), &copy.source, names::dns_subdomain)
+            }
+            None => {}
+        }
+    }
+}

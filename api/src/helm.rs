@@ -1,0 +1,161 @@
+//! A component that is a Helm release.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{FaultKind, Faults, NameRef, Use, Values, is_default, names, schema::free_form};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Helm {
+    /// The chart. Give this or `serviceTemplate`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub chart: Option<Chart>,
+    /// The name of a ServiceTemplate that gives the chart and the first layer of values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub service_template: Option<String>,
+    /// The release's name; a template. By default the component's name, and on the hub `<component>-<cluster>`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release_name: String,
+    /// The release's namespace, which is created if it is missing; a template. By default the component's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+    /// The namespace of Helm's release records, if that is not the release's own. Flux often keeps them so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage_namespace: String,
+    /// Values for the chart, taken literally. They go over those of the ServiceTemplate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "free_form")]
+    pub values: Values,
+    /// A Go template that yields values as YAML. They go over `values`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_template: String,
+    /// Secrets and ConfigMaps that hold values as YAML. They go over all others, and a later one over an earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 32))]
+    pub values_from: Vec<ValuesSource>,
+    /// What to do with the chart's `crds/` folder: Apply creates and updates, Create only creates, Skip does neither.
+    #[serde(default)]
+    pub crds: CrdPolicy,
+    /// What follows a failed upgrade: Retry, or Rollback to the last good revision. Neither ever uninstalls.
+    #[serde(default)]
+    pub on_failure: FailurePolicy,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Chart {
+    /// The repository's URL: https://, http:// or oci://.
+    pub repository: String,
+    /// The chart's name in the repository.
+    pub name: String,
+    /// An exact version, or (not in a ServiceTemplate) a Helm range such as `4.11.x` or `>=1.2 <2`.
+    pub version: String,
+    /// A Secret with `username` and `password`, or `.dockerconfigjson`; and with `ca.crt` for a private CA.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_ref: Option<NameRef>,
+    /// Talk to an oci:// registry without TLS.
+    #[serde(default, rename = "plainHTTP", skip_serializing_if = "is_default")]
+    pub plain_http: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ValuesSource {
+    /// The kind of the object.
+    pub kind: SourceKind,
+    /// The name of the object, in this object's namespace.
+    pub name: String,
+    /// The key that holds the values.
+    #[serde(default = "values_key")]
+    pub key: String,
+    /// Go on without these values if the object or the key is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
+}
+
+fn values_key() -> String {
+    "values.yaml".into()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    Secret,
+    ConfigMap,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CrdPolicy {
+    #[default]
+    Apply,
+    Create,
+    Skip,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FailurePolicy {
+    #[default]
+    Retry,
+    Rollback,
+}
+
+impl Helm {
+    pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {
+        faults.exactly_one(
+            path,
+            &[("chart", self.chart.is_some()), ("serviceTemplate", self.service_template.is_some())],
+        );
+        if let Some(chart) = &self.chart {
+            chart.validate(&format!("{path}.chart"), faults);
+        }
+        if let Some(name) = &self.service_template {
+            faults.check(format_args!("{path}.serviceTemplate"), name, names::dns_subdomain);
+        }
+        if !self.storage_namespace.is_empty() {
+            faults.check(format_args!("{path}.storageNamespace"), &self.storage_namespace, names::dns_label);
+        }
+        for (index, source) in self.values_from.iter().enumerate() {
+            faults.check(format_args!("{path}.valuesFrom[{index}].name"), &source.name, names::dns_subdomain);
+        }
+    }
+}
+
+impl Chart {
+    /// The repository in one spelling, without a trailing slash.
+    pub fn repository_url(&self) -> Result<Url, &'static str> {
+        let url = Url::parse(self.repository.trim().trim_end_matches('/')).ok();
+        let url = url.filter(|url| ["https", "http", "oci"].contains(&url.scheme()) && url.has_host());
+        match url.ok_or("must be a URL that starts with https://, http:// or oci://")? {
+            url if !url.username().is_empty() || url.password().is_some() => {
+                Err("must not hold credentials; put them in a Secret and name it in secretRef")
+            }
+            url if url.path().ends_with("/index.yaml") => {
+                Err("must be the folder that holds index.yaml, and not that file")
+            }
+            url => Ok(url),
+        }
+    }
+
+    pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {
+        match self.repository_url() {
+            // The value is not repeated, because it may hold a password.
+            Err(why) => faults.add(FaultKind::Invalid, format_args!("{path}.repository"), why),
+            Ok(url) if self.plain_http && url.scheme() != "oci" => {
+                faults.add(
+                    FaultKind::Forbidden,
+                    format_args!("{path}.plainHTTP"),
+                    "it applies to oci:// only; use an http:// URL",
+                );
+            }
+            Ok(_) => {}
+        }
+        faults.check(format_args!("{path}.name"), &self.name, names::chart_name);
+        if let Some(secret) = &self.secret_ref {
+            faults.check(format_args!("{path}.secretRef.name"), &secret.name, names::dns_subdomain);
+        }
+    }
+
+    pub(crate) fn uses(&self) -> Option<Use> {
+        self.secret_ref.as_ref().map(|secret| Use::Secret(secret.name.clone()))
+    }
+}

@@ -1,0 +1,108 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bundle, Column, Conditions, Faults, LabelSelector, ManagedCluster, Object, Spec, Use, is_default, names};
+
+pub type ManagedService = Object<ManagedServiceSpec>;
+
+/// The components, and the clusters to keep them on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedServiceSpec {
+    /// The ManagedClusters of this namespace to install on. `{}` means all of them but the hub.
+    pub cluster_selector: LabelSelector,
+    /// Stops all work but deletion, here and in the service's ClusterAddons.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    #[serde(flatten)]
+    pub bundle: Bundle,
+}
+
+/// How the clusters stand. Each one's ClusterAddon has the details. Only Outfitter writes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedServiceStatus {
+    /// The generation that this status speaks of.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Conditions,
+    /// How many clusters are in each state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clusters: Option<ClusterCounts>,
+    /// The first 20 clusters that are failing or unreachable.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ClusterCounts {
+    /// Clusters that the selector matches.
+    pub matched: i32,
+    /// Matched clusters whose ClusterAddon has taken up the current spec.
+    pub updated: i32,
+    /// Matched clusters where every component is in place.
+    pub ready: i32,
+    /// Matched clusters where a component is failing.
+    pub failed: i32,
+    /// Matched clusters that are unreachable or suspended.
+    pub deferred: i32,
+    /// Clusters that no longer match, and still have components. They do not count towards Ready.
+    pub removing: i32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The ManagedCluster.
+    pub cluster: String,
+    /// The cause, as one word.
+    pub reason: String,
+    /// The cause, as a sentence.
+    pub message: String,
+}
+
+impl ManagedServiceSpec {
+    pub fn selects(&self, cluster: &ManagedCluster) -> bool {
+        self.cluster_selector.matches(&cluster.metadata.labels)
+            && !(self.cluster_selector.is_empty() && cluster.spec.hub.is_some())
+    }
+}
+
+impl Spec for ManagedServiceSpec {
+    type Status = ManagedServiceStatus;
+
+    const KIND: &str = "ManagedService";
+    const PLURAL: &str = "managedservices";
+    const SHORT_NAMES: &[&str] = &["msvc"];
+    const DESCRIPTION: &str = "Components to keep installed on every cluster that a selector matches.";
+
+    fn columns() -> Vec<Column<Self>> {
+        fn counts(service: &ManagedService) -> ClusterCounts {
+            service.status.clusters.unwrap_or_default()
+        }
+        let own = [
+            Column::text("Clusters", "How many are ready, of those that match.", |service| {
+                format!("{}/{}", counts(service).ready, counts(service).matched)
+            }),
+            Column::count("Failed", "Clusters where a component is failing.", |service| counts(service).failed),
+            Column::count("Deferred", "Clusters that are unreachable or suspended.", |service| {
+                counts(service).deferred
+            })
+            .wide(),
+            Column::count("Removing", "Clusters that no longer match.", |service| counts(service).removing).wide(),
+        ];
+        Column::around_ready(|service| &service.status.conditions, own)
+    }
+
+    fn validate(service: &ManagedService, _: Option<&ManagedService>, faults: &mut Faults) {
+        faults.check("metadata.name", &service.metadata.name, names::dns_label);
+        service.spec.cluster_selector.validate("spec.clusterSelector", faults);
+        service.spec.bundle.validate(faults);
+    }
+
+    fn uses(&self) -> Vec<Use> {
+        self.bundle.uses()
+    }
+}

@@ -1,0 +1,84 @@
+//! Hands the kinds to the registry, which knows nothing of them.
+
+use outfitter_api::{
+    CATEGORY, ClusterAddonSpec, Column, FaultKind, Faults, ManagedClusterSpec, ManagedServiceSpec, Object,
+    ServiceTemplateSpec, Spec, Use,
+};
+use outfitter_apiserver::registry::{self, FieldError, FieldReason, Kind, Reference, Strategy};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(crate) fn all() -> Vec<Kind> {
+    vec![
+        kind::<ClusterAddonSpec>(|_, _| {}),
+        kind::<ManagedClusterSpec>(|_, _| {}),
+        kind::<ManagedServiceSpec>(|_, _| {}),
+        kind::<ServiceTemplateSpec>(|_, _| {}),
+    ]
+}
+
+fn kind<S: Spec>(check_plan: fn(&S, &mut Faults)) -> Kind {
+    let columns = S::columns();
+    let describe = |&Column { name, description, numeric, wide, .. }: &Column<S>| registry::Column {
+        name,
+        description,
+        numeric,
+        wide,
+    };
+    Kind {
+        name: S::KIND,
+        plural: S::PLURAL,
+        short_names: S::SHORT_NAMES,
+        categories: &[CATEGORY],
+        schema: outfitter_api::schema::<S>(),
+        columns: columns.iter().map(describe).collect(),
+        selectable_fields: S::SELECTABLE_FIELDS,
+        strategy: Box::new(Typed { columns, check_plan }),
+    }
+}
+
+struct Typed<S: Spec> {
+    columns: Vec<Column<S>>,
+    /// The checks that need templates, version ranges or the dependency graph.
+    check_plan: fn(&S, &mut Faults),
+}
+
+impl<S: Spec> Strategy for Typed<S> {
+    fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
+        let mut faults = Faults::default();
+        match Object::<S>::deserialize(object) {
+            Ok(object) => {
+                S::validate(&object, old.and_then(|old| Object::deserialize(old).ok()).as_ref(), &mut faults);
+                (self.check_plan)(&object.spec, &mut faults);
+            }
+            Err(error) => faults.add(FaultKind::Invalid, "spec", error),
+        }
+        let convert = |fault: outfitter_api::Fault| {
+            let reason = match fault.kind {
+                FaultKind::Required => FieldReason::Required,
+                FaultKind::Invalid => FieldReason::Invalid,
+                FaultKind::Forbidden => FieldReason::Forbidden,
+            };
+            FieldError { path: fault.path, reason, detail: fault.detail }
+        };
+        faults.0.into_iter().map(convert).collect()
+    }
+
+    fn references(&self, object: &Value) -> Vec<Reference> {
+        let reference = |used| match used {
+            Use::Secret(name) => Reference { verb: "get", resource: "secrets", name: Some(name) },
+            Use::EverySecret => Reference { verb: "get", resource: "secrets", name: None },
+            Use::ConfigMap(name) => Reference { verb: "get", resource: "configmaps", name: Some(name) },
+            Use::ServiceAccount(name) => {
+                Reference { verb: "impersonate", resource: "serviceaccounts", name: Some(name) }
+            }
+        };
+        // Validation has passed, so the spec decodes.
+        S::deserialize(&object["spec"]).iter().flat_map(S::uses).map(reference).collect()
+    }
+
+    fn cells(&self, object: &Value) -> Vec<Value> {
+        let cells = |object| self.columns.iter().map(|column| (column.cell)(&object)).collect();
+        Object::<S>::deserialize(object).map(cells).unwrap_or_default()
+    }
+}
