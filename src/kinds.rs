@@ -10,10 +10,10 @@ use serde_json::Value;
 
 pub(crate) fn all() -> Vec<Kind> {
     vec![
-        kind::<ClusterAddonSpec>(|_, _| {}),
+        kind::<ClusterAddonSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
         kind::<ManagedClusterSpec>(|_, _| {}),
-        kind::<ManagedServiceSpec>(|_, _| {}),
-        kind::<ServiceTemplateSpec>(|_, _| {}),
+        kind::<ManagedServiceSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
+        kind::<ServiceTemplateSpec>(outfitter_plan::check_service_template),
     ]
 }
 

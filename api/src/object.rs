@@ -97,8 +97,10 @@ pub struct Column<S: Spec> {
     pub description: &'static str,
     pub numeric: bool,
     pub wide: bool,
-    pub cell: Box<dyn Fn(&Object<S>) -> Value + Send + Sync>,
+    pub cell: Box<Cell<S>>,
 }
+
+type Cell<S> = dyn Fn(&Object<S>) -> Value + Send + Sync;
 
 impl<S: Spec> Column<S> {
     pub(crate) fn text(

@@ -1,1 +1,23 @@
+//! What should be installed where: overrides, templates, values, version ranges and the dependency graph.
+//!
+//! There is no IO here, so admission and the loop share it.
 
+mod check;
+mod digest;
+mod graph;
+mod identity;
+mod overrides;
+mod redact;
+mod template;
+mod values;
+mod version;
+pub mod yaml;
+
+pub use check::{check_bundle, check_service_template};
+pub use digest::Installation;
+pub use identity::{Manifest, copy_identity, manifests, release_identity};
+pub use overrides::components_for;
+pub use redact::Redactor;
+pub use template::Scope;
+pub use values::{LayeredValues, layer_values};
+pub use version::{Range, Version};

@@ -1,0 +1,156 @@
+//! The checks of a spec that need templates, ranges or the graph. None depends on a cluster.
+
+use outfitter_api::{Bundle, Component, FaultKind, Faults, Payload, Placement, ServiceTemplateSpec, names};
+
+use crate::{Range, graph, identity, overrides::merge_in, template};
+
+pub fn check_service_template(spec: &ServiceTemplateSpec, faults: &mut Faults) {
+    let is_exact = |text: &str| text.parse::<Range>().is_ok_and(|range| range.exact().is_some());
+    faults.check("spec.chart.version", &spec.chart.version, |text| {
+        is_exact(text).then_some(()).ok_or("must be an exact version, such as 1.2.3")
+    });
+}
+
+pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
+    check_components(bundle, &bundle.components, |index| Some(format!("spec.components[{index}]")), faults);
+    // Merging into faulty components would report each fault again.
+    let mergeable = faults.0.is_empty();
+    let mut known = bundle.components.clone();
+    for (index, change) in bundle.overrides.iter().enumerate() {
+        let path = format!("spec.overrides[{index}]");
+        if let Some(range) = &change.kubernetes_version {
+            faults.check(format_args!("{path}.kubernetesVersion"), range, str::parse::<Range>);
+        }
+        let (mut components, mut touched) = (known.clone(), Vec::new());
+        for (position, fragment) in change.components.iter().enumerate().filter(|_| mergeable) {
+            let path = format!("{path}.components[{position}]");
+            match merge_in(&mut components, fragment) {
+                Ok(merged) if merged >= known.len() && components[merged].payload().is_none() => {
+                    faults.add(
+                        FaultKind::Invalid,
+                        format_args!("{path}.name"),
+                        format_args!("there is no component {}", fragment["name"]),
+                    );
+                }
+                Ok(merged) => {
+                    components[merged].validate(&path, faults);
+                    touched.push((merged, path));
+                }
+                Err(why) => faults.add(FaultKind::Invalid, path, why),
+            }
+        }
+        let path_of = |index| touched.iter().find(|(merged, _)| *merged == index).map(|(_, path)| path.clone());
+        check_components(bundle, &components, path_of, faults);
+        known.extend(components.drain(known.len()..));
+    }
+}
+
+/// Checks those of `components` for which `path_of` gives a path.
+pub(crate) fn check_components(
+    bundle: &Bundle,
+    components: &[Component],
+    path_of: impl Fn(usize) -> Option<String>,
+    faults: &mut Faults,
+) {
+    for (index, why) in graph::faults(components) {
+        path_of(index).inspect(|path| faults.add(FaultKind::Invalid, format_args!("{path}.dependsOn"), why));
+    }
+    for (index, component) in components.iter().enumerate() {
+        let Some(path) = path_of(index) else { continue };
+        if component.placement == Placement::Hub && bundle.hub_service_account_name.is_empty() {
+            faults.add(FaultKind::Required, "spec.hubServiceAccountName", format_args!("{path} has placement Hub"));
+        }
+        check_payload(component, &path, faults);
+    }
+}
+
+fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
+    let mut check = |field: &str, text: &str, literal: &dyn Fn(&str) -> Result<(), String>| {
+        let outcome = if template::is_literal(text) { literal(text) } else { template::check(text) };
+        outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.{field}"), why));
+    };
+    let name = |check: fn(&str) -> Result<(), &'static str>, required: bool| {
+        move |text: &str| {
+            if text.is_empty() && !required { Ok(()) } else { check(text).map_err(|why| format!("{text:?}: {why}")) }
+        }
+    };
+    let objects = |text: &str| identity::parse_manifests(text).map(drop);
+    match component.payload() {
+        Some(Payload::Helm(helm)) => {
+            check("helm.releaseName", &helm.release_name, &name(names::release_name, false));
+            check("helm.namespace", &helm.namespace, &name(names::dns_label, false));
+            check("helm.valuesTemplate", &helm.values_template, &|text| {
+                crate::values::parse(text.as_bytes(), false).map(drop)
+            });
+            if let Some(chart) = &helm.chart {
+                faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
+            }
+        }
+        Some(Payload::Manifests(manifests)) => {
+            check("manifests.template", manifests.template.as_deref().unwrap_or_default(), &objects);
+            if let Err(why) = objects(manifests.raw.as_deref().unwrap_or_default()) {
+                faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why);
+            }
+        }
+        Some(Payload::SecretCopy(copy)) => {
+            check("secretCopy.namespace", &copy.namespace, &name(names::dns_label, true));
+            check("secretCopy.name", &copy.name, &name(names::dns_subdomain, false));
+        }
+        None => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn faulty_paths(bundle: Value) -> Vec<String> {
+        let mut faults = Faults::default();
+        check_bundle(&serde_json::from_value(bundle).unwrap(), &mut faults);
+        faults.0.into_iter().map(|fault| fault.path).collect()
+    }
+
+    #[test]
+    fn every_fault_is_found_at_its_path() {
+        let chart = json!({"repository": "https://r", "name": "c", "version": "latest"});
+        let helm = json!({"chart": chart, "releaseName": "Upper", "namespace": "{{ .Cluster", "valuesTemplate": "a: {{ env \"HOME\" }}"});
+        let components = json!([
+            {"name": "a", "dependsOn": ["b", "other/x"], "helm": helm},
+            {"name": "b", "dependsOn": ["a"], "placement": "Hub", "manifests": {"raw": "kind: ConfigMap"}},
+            {"name": "c", "dependsOn": ["a", "typo"], "secretCopy": {"source": "s", "namespace": ""}},
+        ]);
+        let expected = [
+            "spec.components[0].dependsOn",
+            "spec.components[1].dependsOn",
+            "spec.components[2].dependsOn",
+            "spec.components[0].helm.releaseName",
+            "spec.components[0].helm.namespace",
+            "spec.components[0].helm.valuesTemplate",
+            "spec.components[0].helm.chart.version",
+            "spec.hubServiceAccountName",
+            "spec.components[1].manifests.raw",
+            "spec.components[2].secretCopy.namespace",
+        ];
+        assert_eq!(faulty_paths(json!({"components": components})), expected);
+    }
+
+    #[test]
+    fn an_override_is_judged_by_what_it_would_give() {
+        let overrides = json!([
+            {"components": [{"name": "typo", "install": false}, {"name": "a", "timeout": "soon"}, {"name": "new", "manifests": {"raw": ""}}]},
+            {"kubernetesVersion": "new", "components": [{"name": "new", "install": false}]},
+        ]);
+        let paths =
+            faulty_paths(json!({"components": [{"name": "a", "manifests": {"raw": ""}}], "overrides": overrides}));
+        assert_eq!(
+            paths,
+            [
+                "spec.overrides[0].components[0].name",
+                "spec.overrides[0].components[1].timeout",
+                "spec.overrides[1].kubernetesVersion"
+            ]
+        );
+    }
+}

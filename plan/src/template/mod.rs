@@ -1,0 +1,200 @@
+//! Go templates over a cluster. They read no file, environment, clock or network, and their cost is bounded.
+
+mod functions;
+mod guard;
+
+use std::fmt;
+
+use gotmpl::{Template, TemplateError, Value};
+use outfitter_api::{Cause, ManagedCluster};
+use serde_json::json;
+
+const BODY: &str = "<body>";
+const OUTPUT_LIMIT: usize = 2 << 20;
+const ITERATION_LIMIT: u64 = 100_000;
+
+/// What templates see.
+pub struct Scope {
+    cluster_name: String,
+    data: Value,
+}
+
+impl Scope {
+    /// Leaves out what changes without meaning anything, such as the resourceVersion and the conditions.
+    pub fn new(cluster: &ManagedCluster) -> Self {
+        let ManagedCluster { metadata, spec, status } = cluster;
+        let mut cluster = json!({
+            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "labels": metadata.labels, "annotations": metadata.annotations},
+            "spec": spec,
+            "status": status,
+        });
+        cluster["spec"]["vars"] = spec.vars.clone().into();
+        if let Some(status) = cluster["status"].as_object_mut() {
+            status.retain(|field, _| !["conditions", "observedGeneration"].contains(&field.as_str()));
+        }
+        Self { cluster_name: metadata.name.clone(), data: functions::from_json(&json!({"Cluster": cluster})) }
+    }
+
+    pub(crate) fn cluster_name(&self) -> &str {
+        &self.cluster_name
+    }
+
+    /// `field` names the template in an error.
+    pub(crate) fn render(&self, field: &str, source: &str) -> Result<String, Cause> {
+        if is_literal(source) {
+            return Ok(source.into());
+        }
+        let mut output = Bounded(String::new());
+        let outcome = compile(source)
+            .and_then(|template| template.execute_template_fmt(&mut output, BODY, &self.data).map_err(explain));
+        outcome.map(|()| output.0).map_err(|why| Cause::new("TemplateFailed", format!("{field}: {why}")))
+    }
+}
+
+pub(crate) fn is_literal(source: &str) -> bool {
+    !source.contains("{{")
+}
+
+/// Finds syntax errors and unknown functions.
+pub(crate) fn check(source: &str) -> Result<(), String> {
+    compile(source).map(drop)
+}
+
+fn compile(source: &str) -> Result<Template, String> {
+    let (body, definitions) =
+        gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse()).map_err(explain)?;
+    let mut template = guard::install(functions::install(Template::new("").max_range_iters(ITERATION_LIMIT)));
+    let named = definitions.into_iter().map(|definition| (definition.name.to_string(), definition.body));
+    for (name, mut tree) in named.chain([(BODY.to_owned(), body)]) {
+        guard::instrument(&mut tree)?;
+        template = template.add_parse_tree(&name, tree);
+    }
+    Ok(template)
+}
+
+fn explain(error: TemplateError) -> String {
+    match error {
+        TemplateError::Exec(why) => why,
+        TemplateError::Write => format!("its output is over {OUTPUT_LIMIT} bytes"),
+        other => other.to_string(),
+    }
+}
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > OUTPUT_LIMIT { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn render(source: &str) -> Result<String, String> {
+        let vars = json!({"region": "eu", "zones": ["a", "on"], "net": {"mtu": 1500}, "off": false});
+        let cluster = json!({"metadata": {"name": "prod-1", "labels": {"a/b": "c"}}, "spec": {"vars": vars}, "status": {"kubernetesVersion": "1.34.1"}});
+        let source = format!("{{{{ $v := .Cluster.spec.vars }}}}{source}");
+        Scope::new(&serde_json::from_value(cluster).unwrap()).render("field", &source).map_err(|cause| cause.message)
+    }
+
+    #[test]
+    fn functions_behave_as_in_sprig() {
+        for (source, expected) in [
+            (
+                r#"{{ .Cluster.metadata.name | upper | quote }} {{ index .Cluster.metadata.labels "a/b" | squote }}"#,
+                r#""PROD-1" 'c'"#,
+            ),
+            (
+                r#"{{ $v.none | default "d" }} {{ $v.none.deeper | default 1 }} {{ default "d" $v.region }} {{ $v.off | default "d" }}"#,
+                "d 1 eu d",
+            ),
+            (
+                r#"{{ dig "net" "mtu" 0 $v }} {{ dig "net" "none" "d" $v }} {{ hasKey $v "off" }} {{ get $v "none" }}."#,
+                "1500 d true .",
+            ),
+            (
+                r#"{{ coalesce $v.none "" "c" }} {{ empty $v.none }} {{ ternary "y" "n" $v.off }} {{ required "m" $v.off }}"#,
+                "c true n false",
+            ),
+            ("net:{{ $v.net | toYaml | nindent 2 }} {{ toJson $v.zones }}", "net:\n  mtu: 1500 [\"a\",\"on\"]"),
+            (
+                r#"{{ join "," (keys $v) }} {{ has "a" $v.zones }} {{ splitList "." "a.b" | len }} {{ dict "k" (list 1) | toJson }}"#,
+                r#"net,off,region,zones true 2 {"k":[1]}"#,
+            ),
+            (
+                r#"{{ " aXb " | trim | lower | replace "x" "-" | trimPrefix "a" | trimSuffix "b" }} {{ trunc 2 "abc" }} {{ trunc -2 "abc" }}"#,
+                "- ab bc",
+            ),
+            (
+                r#"{{ contains "b" "abc" }} {{ hasPrefix "a" "abc" }} {{ hasSuffix "a" "abc" }} {{ "é" | b64enc }} {{ b64dec "w6k=" }}"#,
+                "true true false w6k= é",
+            ),
+            (
+                r#"{{ sha256sum "" | trunc 8 }} {{ add 1 (int "2") | mul 2 }} {{ sub $v.net.mtu 50 | toString | quote }}"#,
+                r#"e3b0c442 6 "1450""#,
+            ),
+            (
+                r#"{{ if semverCompare ">=1.34" .Cluster.status.kubernetesVersion }}new{{ end }}{{ if $v.none }}x{{ end }}"#,
+                "new",
+            ),
+            (
+                r#"{{ define "z" }}<{{ . }}>{{ end }}{{ range $i, $z := $v.zones }}{{ template "z" $z }}{{ end }}{{ range $v.none }}x{{ end }}"#,
+                "<a><on>",
+            ),
+        ] {
+            assert_eq!(render(source).as_deref(), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn to_yaml_keeps_strings_strings() {
+        let text = render(r#"{{ list "on" "1.10" "0755" "null" "a: b" "" | toYaml }}"#).unwrap();
+        assert_eq!(
+            crate::yaml::documents(text.as_bytes()).unwrap(),
+            [json!(["on", "1.10", "0755", "null", "a: b", ""])]
+        );
+    }
+
+    #[test]
+    fn a_missing_key_is_named_however_it_would_be_printed() {
+        for source in [
+            "{{ $v.typo }}",
+            "{{ $v.typo | quote }}",
+            r#"{{ printf "%s" $v.typo }}"#,
+            "{{ toYaml ($v.typo) }}",
+            "{{ list $v.typo }}",
+        ] {
+            let message = render(source).unwrap_err();
+            assert!(message.starts_with("field: line 1: ") && message.contains("$v.typo"), "{source}: {message}");
+        }
+        assert!(
+            render(r#"{{ index .Cluster.metadata.labels "typo" }}"#)
+                .unwrap_err()
+                .contains(r#"index .Cluster.metadata.labels "typo""#)
+        );
+        assert_eq!(render(r#"{{ required "set the region" $v.typo }}"#).unwrap_err(), "field: set the region");
+    }
+
+    #[test]
+    fn runaway_templates_are_stopped() {
+        for source in [
+            r#"{{ $s := "x" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#,
+            r#"{{ $l := 1 }}{{ range 99999 }}{{ $l = list $l }}{{ end }}"#,
+            r#"{{ define "f" }}{{ if lt . 20 }}{{ template "f" (add . 1) }}{{ template "f" (add . 1) }}{{ end }}{{ end }}{{ template "f" 0 }}"#,
+            r#"{{ define "f" }}{{ template "f" }}{{ end }}{{ template "f" }}"#,
+            "{{ range 99999 }}{{ range 99999 }}{{ end }}{{ end }}",
+            r#"{{ indent 9999999999 "x" }}"#,
+            r#"{{ $s := indent 999999 "" }}{{ replace " " $s $s }}"#,
+            "{{ range 99999 }}output that goes on and on and on{{ end }}",
+        ] {
+            let message = render(source).unwrap_err();
+            assert!(
+                ["too large", "recursion limit", "budget", "is over"].iter().any(|limit| message.contains(limit)),
+                "{source}: {message}"
+            );
+        }
+    }
+}

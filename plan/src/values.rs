@@ -1,0 +1,155 @@
+//! A release's values, from their layers.
+
+use outfitter_api::{Cause, Helm, SourceKind, Values, ValuesSource};
+use serde_json::Value;
+
+use crate::{Redactor, Scope, yaml};
+
+/// Helm reads every number in a values file as a float, and prints those from here on as `1e+06`.
+const FIRST_MANGLED_INTEGER: u64 = 1_000_000;
+const INTEGER_ARGUMENT_LIMIT: usize = 256;
+
+#[derive(Clone)]
+pub struct LayeredValues {
+    pub merged: Value,
+    /// `path=number` for Helm's `--set`, which keeps integers whole. It has nothing that came from a Secret.
+    pub large_integers: Vec<String>,
+    pub redactor: Redactor,
+}
+
+/// Later layers win: the ServiceTemplate's, `values`, `valuesTemplate`, then the content of each of `valuesFrom`.
+pub fn layer_values(
+    base: Option<&Values>,
+    helm: &Helm,
+    sources: &[(&ValuesSource, &[u8])],
+    scope: &Scope,
+) -> Result<LayeredValues, Cause> {
+    let invalid = |what: &str, why| Cause::new("InvalidValues", format!("{what}: {why}"));
+    let mut merged = Value::from(base.cloned().unwrap_or_default());
+    merge(&mut merged, helm.values.clone().into());
+    let rendered = scope.render("valuesTemplate", &helm.values_template)?;
+    merge(&mut merged, parse(rendered.as_bytes(), false).map_err(|why| invalid("the result of valuesTemplate", why))?);
+
+    let (mut public, mut redactor) = (merged.clone(), Redactor::default());
+    for (source, content) in sources {
+        let secret = source.kind == SourceKind::Secret;
+        let layer = parse(content, secret)
+            .map_err(|why| invalid(&format!("key {:?} of {:?} {:?}", source.key, source.kind, source.name), why))?;
+        if secret {
+            redactor.add_values(&layer);
+        }
+        merge(&mut public, if secret { blanked(&layer) } else { layer.clone() });
+        merge(&mut merged, layer);
+    }
+    let mut large_integers = Vec::new();
+    collect_large_integers(&public, "", &mut large_integers);
+    large_integers.truncate(INTEGER_ARGUMENT_LIMIT);
+    Ok(LayeredValues { merged, large_integers, redactor })
+}
+
+/// Several documents merge, as they do in Helm.
+pub(crate) fn parse(text: &[u8], secret: bool) -> Result<Value, String> {
+    let mut values = Value::from(Values::new());
+    for document in
+        yaml::documents(text).map_err(|error| if secret { error.discreetly() } else { error.to_string() })?
+    {
+        if !document.is_object() {
+            return Err("values must be a YAML map, such as `replicas: 2`".into());
+        }
+        merge(&mut values, document);
+    }
+    Ok(values)
+}
+
+/// Maps merge, and all else replaces. A null stays, because it tells Helm to drop one of the chart's defaults.
+pub(crate) fn merge(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (Value::Object(base), Value::Object(layer)) => {
+            layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, layer) => *base = layer,
+    }
+}
+
+fn blanked(value: &Value) -> Value {
+    value
+        .as_object()
+        .map_or(Value::Null, |fields| fields.iter().map(|(key, value)| (key.clone(), blanked(value))).collect())
+}
+
+fn collect_large_integers(value: &Value, path: &str, found: &mut Vec<String>) {
+    match value {
+        Value::Number(number)
+            if number.as_i64().is_some_and(|integer| integer.unsigned_abs() >= FIRST_MANGLED_INTEGER) =>
+        {
+            found.push(format!("{path}={number}"));
+        }
+        Value::Array(items) => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| collect_large_integers(item, &format!("{path}[{index}]"), found));
+        }
+        Value::Object(fields) => {
+            for (key, value) in fields.iter().filter(|(key, _)| !key.is_empty() && !key.contains(char::is_control)) {
+                let escaped: String = key
+                    .chars()
+                    .flat_map(|next| "\\.,=[]".contains(next).then_some('\\').into_iter().chain([next]))
+                    .collect();
+                collect_large_integers(
+                    value,
+                    &format!("{path}{}{escaped}", if path.is_empty() { "" } else { "." }),
+                    found,
+                );
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn layer(base: Value, helm: Value, contents: &[(&str, &str)]) -> Result<LayeredValues, Cause> {
+        let cluster =
+            serde_json::from_value(json!({"metadata": {"name": "c"}, "spec": {"vars": {"big": 21_600_000}}})).unwrap();
+        let sources: Vec<_> = contents
+            .iter()
+            .map(|(kind, _)| serde_json::from_value(json!({"kind": kind, "name": "n"})).unwrap())
+            .collect();
+        let sources: Vec<_> =
+            sources.iter().zip(contents).map(|(source, (_, text))| (source, text.as_bytes())).collect();
+        layer_values(base.as_object(), &serde_json::from_value(helm).unwrap(), &sources, &Scope::new(&cluster))
+    }
+
+    #[test]
+    fn later_layers_win_and_literal_values_are_not_templates() {
+        let base = json!({"a": "base", "b": "base", "map": {"kept": 1, "dropped": 1}});
+        let helm = json!({"values": {"b": "{{ x }}", "c": 0, "map": {"dropped": null}}, "valuesTemplate": "c: {{ .Cluster.metadata.name }}\nd: 0"});
+        let values = layer(base, helm, &[("ConfigMap", "d: first\ne: first"), ("Secret", "e: second")]).unwrap();
+        let expected = json!({"a": "base", "b": "{{ x }}", "c": "c", "d": "first", "e": "second", "map": {"kept": 1, "dropped": null}});
+        assert_eq!(values.merged, expected);
+        assert_eq!(values.redactor.redact("first second"), "first [redacted]");
+    }
+
+    #[test]
+    fn large_integers_go_to_the_command_line_unless_they_are_secret() {
+        let helm = json!({"values": {"a.b": [{"c": 1_000_000}], "small": 999_999, "pin": 2_000_000}, "valuesTemplate": "t: {{ .Cluster.spec.vars.big }}"});
+        let values = layer(Value::Null, helm, &[("Secret", "pin: 12345678")]).unwrap();
+        assert_eq!(values.large_integers, [r"a\.b[0].c=1000000", "t=21600000"]);
+    }
+
+    #[test]
+    fn a_faulty_secret_is_named_and_not_quoted() {
+        for text in ["hunter2", "a: *hunter2", "a: [hunter2"] {
+            let message = layer(Value::Null, json!({}), &[("Secret", text)]).err().unwrap().message;
+            assert!(
+                message.starts_with(r#"key "values.yaml" of Secret "n": "#) && !message.contains("hunter2"),
+                "{message}"
+            );
+        }
+    }
+}
