@@ -1,0 +1,3 @@
+replicas: 1
+image: sample:1
+message: hello

@@ -1,0 +1,77 @@
+//! A small fleet with the example applied.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::outfitter::shell_word;
+use crate::{Chart, ChartRepository, ControlPlane, Outfitter, Scratch, tools};
+
+const EXAMPLE: &str = include_str!("../../../manifests/examples/edge.yaml");
+
+pub struct Demo {
+    pub outfitter: Outfitter,
+    pub hub: ControlPlane,
+    pub prod: ControlPlane,
+    pub staging: ControlPlane,
+    pub charts: ChartRepository,
+}
+
+impl Demo {
+    /// Returns when the example's service, in the namespace `fleet`, is Ready.
+    pub fn start(binary: &Path) -> Self {
+        let charts = ChartRepository::start();
+        charts.publish(&Chart::sample("sample", "1.0.0"));
+        let demo = std::thread::scope(|scope| {
+            let workloads = [(); 2].map(|()| scope.spawn(ControlPlane::workload));
+            let hub = ControlPlane::hub();
+            let outfitter = Outfitter::start(&hub, binary, &[]);
+            let [prod, staging] = workloads.map(|thread| thread.join().expect("a workload cluster did not start"));
+            Self { outfitter, hub, prod, staging, charts }
+        });
+
+        demo.hub.create_namespace("fleet");
+        for (name, cluster) in demo.clusters() {
+            let secret = json!({
+                "metadata": {"name": format!("{name}-kubeconfig")},
+                "stringData": {"value": cluster.kubeconfig_text()},
+            });
+            demo.hub.api().post("/api/v1/namespaces/fleet/secrets", &secret).ok();
+        }
+        demo.hub.apply("fleet", &demo.example());
+        demo.hub.kubectl("wait -n fleet msvc/edge --for condition=Ready --timeout 120s").ok();
+        demo
+    }
+
+    /// What the hub and the clusters hold now.
+    pub fn report(&self) -> String {
+        let objects = self.hub.kubectl("get msvc,cad,mcl -n fleet").ok();
+        let releases = self
+            .clusters()
+            .map(|(name, cluster)| format!("\n$ helm list -A  # on {name}\n{}", cluster.helm("list -A").ok()));
+        format!("$ kubectl get msvc,cad,mcl -n fleet\n{objects}{}", releases.concat())
+    }
+
+    /// Commands to paste into a shell. They work while `directory`, which gets the files they need, lives.
+    pub fn suggestions(&self, directory: &Scratch) -> String {
+        directory.write("hub", self.hub.kubeconfig_text());
+        directory.write("edge.yaml", self.example());
+        for (name, cluster) in self.clusters() {
+            directory.write(name, cluster.kubeconfig_text());
+        }
+        let bin = directory.path().join("bin");
+        std::fs::create_dir(&bin).unwrap();
+        symlink(&tools().kubectl, bin.join("kubectl")).unwrap();
+        symlink(&tools().helm, bin.join("helm")).unwrap();
+        format!("export LAB={}\n{}", shell_word(directory.path()), include_str!("suggestions.sh"))
+    }
+
+    fn clusters(&self) -> [(&str, &ControlPlane); 2] {
+        [("prod-1", &self.prod), ("staging-1", &self.staging)]
+    }
+
+    fn example(&self) -> String {
+        EXAMPLE.replace("https://charts.example.com", &self.charts.url())
+    }
+}

@@ -1,0 +1,118 @@
+//! Small servers on loopback: one that answers with a function, and one that never answers.
+
+use std::error::Error;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use crate::Identity;
+use crate::wait::{Task, runtime};
+
+type Handler = Arc<dyn Fn(Request<Vec<u8>>) -> Response<Vec<u8>> + Send + Sync>;
+
+/// Serves HTTP/1.1 and HTTP/2 until it is dropped.
+pub struct HttpServer {
+    url: String,
+    _task: Task,
+}
+
+impl HttpServer {
+    /// Each call of `handler` has a thread to itself: it may block, and use the rest of the lab.
+    pub fn start(
+        tls: Option<&Identity>,
+        handler: impl Fn(Request<Vec<u8>>) -> Response<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        let (acceptor, handler): (_, Handler) = (tls.map(acceptor), Arc::new(handler));
+        let (address, task) = listen(move |stream| {
+            let (acceptor, handler) = (acceptor.clone(), handler.clone());
+            async move {
+                let Some(acceptor) = acceptor else { return serve(stream, handler).await };
+                if let Ok(stream) = acceptor.accept(stream).await {
+                    serve(stream, handler).await;
+                }
+            }
+        });
+        Self { url: format!("{}://{address}", if tls.is_some() { "https" } else { "http" }), _task: task }
+    }
+
+    /// `http://127.0.0.1:PORT`, or `https` with an identity.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+}
+
+/// Accepts connections and never sends a byte.
+pub struct BlackHole {
+    address: SocketAddr,
+    _task: Task,
+}
+
+impl BlackHole {
+    pub fn start() -> Self {
+        let (address, task) = listen(|mut stream| async move {
+            _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+        });
+        Self { address, _task: task }
+    }
+
+    /// `https://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+}
+
+/// The connections end with the task.
+fn listen<F>(on_connection: impl Fn(TcpStream) -> F + Send + 'static) -> (SocketAddr, Task)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let listener = runtime().block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
+    let address = listener.local_addr().unwrap();
+    let task = Task::spawn(async move {
+        let mut connections = JoinSet::new();
+        loop {
+            if let Ok((stream, _)) = listener.accept().await {
+                _ = stream.set_nodelay(true);
+                connections.spawn(on_connection(stream));
+            }
+            while connections.try_join_next().is_some() {}
+        }
+    });
+    (address, task)
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: Handler) {
+    let service = hyper::service::service_fn(move |request| answer(request, handler.clone()));
+    _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    handler: Handler,
+) -> Result<Response<Full<Bytes>>, Box<dyn Error + Send + Sync>> {
+    let (head, body) = request.into_parts();
+    let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
+    Ok(tokio::task::spawn_blocking(move || handler(request)).await?.map(Full::from))
+}
+
+fn acceptor(identity: &Identity) -> TlsAcceptor {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate_pem.as_bytes()).unwrap();
+    let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes()).unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let mut config = builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    TlsAcceptor::from(Arc::new(config))
+}

@@ -1,0 +1,45 @@
+//! The lab's command line.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use outfitter_lab::{Demo, Scratch};
+
+/// Real Kubernetes control planes on loopback.
+#[derive(Parser)]
+#[command(name = "lab")]
+enum Cli {
+    /// Run Outfitter with a hub, two workload clusters and an example, until Ctrl-C.
+    Demo,
+}
+
+fn main() -> Result<()> {
+    let Cli::Demo = Cli::parse();
+    let server = build_server()?;
+    println!("Starting a hub, two workload clusters and Outfitter...");
+    let (demo, directory) = (Demo::start(&server), Scratch::new("demo"));
+    println!("\n{}\nTry these in another terminal:\n\n{}", demo.report(), demo.suggestions(&directory));
+    println!("Ctrl-C stops and removes everything.");
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(tokio::signal::ctrl_c())?)
+}
+
+/// Builds `outfitter` in this program's profile, so that it lands beside it.
+fn build_server() -> Result<PathBuf> {
+    let server = env::current_exe()?.with_file_name("outfitter");
+    let directory = server.parent().and_then(Path::file_name).context("cannot tell the build profile")?;
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(["build", "--bin", "outfitter", "--profile"]);
+    cargo.arg(if directory == "debug" { "dev".as_ref() } else { directory });
+    cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    // `cargo run` sets these for us, and build scripts that watch them would run again.
+    for (variable, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| variable.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(variable);
+        }
+    }
+    ensure!(cargo.status().context("cannot run cargo")?.success(), "cannot build outfitter");
+    Ok(server)
+}

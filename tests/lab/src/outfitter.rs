@@ -1,0 +1,160 @@
+//! The server under test, aggregated into a hub.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+
+use crate::port::Port;
+use crate::{Api, Authority, Command, ControlPlane, Process, Scratch, registration, tools};
+
+const HELM_RUNS: &str = "helm-runs";
+const EXIT_DEADLINE: Duration = Duration::from_secs(120);
+
+pub struct Outfitter {
+    /// The latest is last. Earlier ones are kept for their logs, and for the children they may have left.
+    runs: Mutex<Vec<Arc<Process>>>,
+    binary: PathBuf,
+    extra_arguments: Vec<String>,
+    hub: Api,
+    port: Port,
+    ca_pem: String,
+    data_dir: PathBuf,
+    home: Scratch,
+}
+
+impl Outfitter {
+    /// Runs `binary serve` as its own service account, and returns when clients of the hub can use it.
+    pub fn start(hub: &ControlPlane, binary: &Path, extra_arguments: &[&str]) -> Self {
+        let (home, authority) = (Scratch::new("server"), Authority::new("outfitter-ca"));
+        let serving = authority.server(&[registration::SERVICE_HOST, "localhost", "127.0.0.1"]);
+        home.write("tls.crt", serving.certificate_pem);
+        home.write("tls.key", serving.key_pem);
+        write_recording_helm(&home);
+        home.write("kubeconfig", registration::authorize(hub));
+        let server = Self {
+            runs: Mutex::default(),
+            binary: std::path::absolute(binary).unwrap(),
+            extra_arguments: extra_arguments.iter().map(ToString::to_string).collect(),
+            hub: hub.api(),
+            port: Port::reserve(),
+            ca_pem: authority.pem(),
+            data_dir: home.path().join("data"),
+            home,
+        };
+        server.run();
+        server
+    }
+
+    /// A client that bypasses the hub and has no credentials.
+    pub fn direct(&self) -> Api {
+        Api::new(&self.port.url("https"), &self.ca_pem)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.number
+    }
+
+    pub fn ca_pem(&self) -> String {
+        self.ca_pem.clone()
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+
+    /// The output of all runs.
+    pub fn logs(&self) -> String {
+        self.runs.lock().iter().map(|run| run.output()).collect()
+    }
+
+    /// The arguments of every helm that the server has started, one line each.
+    pub fn helm_runs(&self) -> Vec<String> {
+        fs::read_to_string(self.home.path().join(HELM_RUNS)).unwrap().lines().map(str::to_owned).collect()
+    }
+
+    /// SIGKILL to the server's whole process group, as when its container dies.
+    pub fn kill(&self) {
+        self.latest().kill_group();
+    }
+
+    /// SIGKILL to the server only. Its children live on until this value is dropped.
+    pub fn kill_alone(&self) {
+        self.stop(Signal::KILL);
+    }
+
+    /// Sends SIGTERM and waits.
+    pub fn terminate(&self) -> ExitStatus {
+        self.stop(Signal::TERM)
+    }
+
+    /// Starts again on the same port and data, and returns when clients of the hub can use it.
+    /// A server that still runs is killed first.
+    pub fn restart(&self) {
+        self.kill_alone();
+        self.run();
+    }
+
+    fn stop(&self, signal: Signal) -> ExitStatus {
+        let process = self.latest();
+        process.signal(signal);
+        process.wait(EXIT_DEADLINE).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    fn latest(&self) -> Arc<Process> {
+        self.runs.lock().last().unwrap().clone()
+    }
+
+    fn run(&self) {
+        let (process, direct) = (Arc::new(self.command().spawn()), self.direct());
+        self.runs.lock().push(process.clone());
+        process.wait_until("Outfitter to be ready", || direct.probe("/readyz"));
+        registration::register(&self.hub, self.port(), &self.ca_pem);
+        process.wait_until("the hub to serve Outfitter's group", || registration::check_or_nudge(&self.hub));
+    }
+
+    fn command(&self) -> Command {
+        let home = self.home.path();
+        let mut path = OsString::from(home.join("bin"));
+        path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
+        let mut command = Command::isolated(&self.binary, home)
+            .env("PATH", path)
+            .inherit("RUST_LOG")
+            .inherit("RUST_BACKTRACE")
+            .args(&format!("serve --bind-address 127.0.0.1 --secure-port {}", self.port()));
+        for (flag, file) in [
+            ("--data-dir", self.data_dir.clone()),
+            ("--kubeconfig", home.join("kubeconfig")),
+            ("--tls-cert-file", home.join("tls.crt")),
+            ("--tls-private-key-file", home.join("tls.key")),
+        ] {
+            command = command.arg(flag).arg(file);
+        }
+        self.extra_arguments.iter().fold(command, Command::arg)
+    }
+}
+
+impl Drop for Outfitter {
+    fn drop(&mut self) {
+        if let (true, Some(run)) = (std::thread::panicking(), self.runs.get_mut().last()) {
+            eprintln!("--- the end of Outfitter's log\n{}", run.tail());
+        }
+    }
+}
+
+/// The script uses absolute paths and builtins only, because the server gives helm an empty environment.
+fn write_recording_helm(home: &Scratch) {
+    let (record, helm) = (shell_word(&home.write(HELM_RUNS, "")), shell_word(&tools().helm));
+    let script = home.write("bin/helm", format!("#!/bin/sh\nprintf '%s\\n' \"$*\" >>{record}\nexec {helm} \"$@\"\n"));
+    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+pub(crate) fn shell_word(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
+}
