@@ -9,6 +9,7 @@ use crate::{Api, ControlPlane};
 
 pub(crate) const SERVICE_HOST: &str = "outfitter.outfitter-system.svc";
 
+const SERVICE: &str = "/api/v1/namespaces/outfitter-system/services/outfitter";
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.outfitter.dev";
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const MANIFESTS: [&str; 2] =
@@ -26,6 +27,7 @@ pub(crate) fn authorize(hub: &ControlPlane) -> String {
 pub(crate) fn register(hub: &Api, port: u16, ca_pem: &str) {
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": "outfitter"},
         "spec": {"type": "ExternalName", "externalName": "localhost"},
     });
     let api_service = json!({
@@ -37,9 +39,7 @@ pub(crate) fn register(hub: &Api, port: u16, ca_pem: &str) {
             "caBundle": BASE64_STANDARD.encode(ca_pem),
         },
     });
-    for (path, object) in
-        [("/api/v1/namespaces/outfitter-system/services/outfitter", service), (API_SERVICE, api_service)]
-    {
+    for (path, object) in [(SERVICE, service), (API_SERVICE, api_service)] {
         let apply = hub.request("PATCH", &format!("{path}?fieldManager=lab&force=true"));
         apply.body("application/apply-patch+yaml", object.to_string()).send().ok();
     }

@@ -78,7 +78,12 @@ fn created(workload: &Value) -> &Value {
 
 fn deployment_conditions(deployment: &Value, healthy: bool) -> Value {
     let time = created(deployment);
-    let condition = |kind: &str, status: &str, reason: &str| json!({"type": kind, "status": status, "reason": reason, "lastUpdateTime": time, "lastTransitionTime": time});
+    let condition = |kind: &str, status: &str, reason: &str| {
+        json!({
+            "type": kind, "status": status, "reason": reason,
+            "lastUpdateTime": time, "lastTransitionTime": time,
+        })
+    };
     let (available, availability, progress) = match healthy {
         true => ("True", "MinimumReplicasAvailable", "NewReplicaSetAvailable"),
         false => ("False", "MinimumReplicasUnavailable", "ReplicaSetUpdated"),
