@@ -3,9 +3,11 @@
 mod kinds;
 mod serve;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+
+const POST_RENDER: &str = "post-render";
 
 /// Keeps add-ons installed on a fleet of Kubernetes clusters.
 #[derive(Parser)]
@@ -19,11 +21,15 @@ struct Cli {
 enum Command {
     /// Run the API server, and the loop that converges clusters.
     Serve(serve::Flags),
+    /// Run by helm during an upgrade, to keep the fields that `drift.ignore` names.
+    #[command(name = POST_RENDER, hide = true)]
+    PostRender { instructions: PathBuf },
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(flags) => serve::run(flags),
+        Command::PostRender { instructions } => outfitter_converge::post_render(&instructions).map_err(Into::into),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -12,11 +12,13 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use outfitter_api::{GROUP, VERSION, parse_duration};
 use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
+use outfitter_converge::{Loop, Settings};
 use outfitter_storage::{HistoryLimits, SledStore};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 #[derive(clap::Args)]
@@ -74,13 +76,13 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
     let store = Arc::new(SledStore::open(&flags.data_dir, HistoryLimits::default())?);
 
-    let mut stop = std::pin::pin!(stop_signal()?);
+    let stop = stop_signal()?;
     let authorizer = Authorizer::new(hub.clone());
     let configured =
         async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone(), authorizer.clone())) };
     let (authenticator, admission) = tokio::select! {
         both = configured => both,
-        () = &mut stop => return Ok(()),
+        () = stop.cancelled() => return Ok(()),
     };
     let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission)?;
 
@@ -91,8 +93,23 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         writes_in_flight: flags.max_mutating_requests_inflight as usize,
         request_timeout: flags.request_timeout,
     };
+    let settings = Settings {
+        data_dir: flags.data_dir,
+        resync_interval: flags.resync_interval,
+        installation_id: flags.installation_id,
+        post_render_command: vec![std::env::current_exe()?.to_string_lossy().into(), crate::POST_RENDER.into()],
+    };
+    let converge = if flags.api_only { None } else { Some(Loop::new(&registry, hub_config, settings).await?) };
+    let converging = converge.map(|converge| {
+        // A thread of its own, so that following changes never delays the accepting of connections.
+        let (runtime, stop) = (tokio::runtime::Handle::current(), stop.clone());
+        tokio::task::spawn_blocking(move || runtime.block_on(converge.run(stop.cancelled())))
+    });
     tracing::info!(%address, "serving");
-    Server::new(registry, authenticator, authorizer, limits).serve(listener, tls, stop).await;
+    Server::new(registry, authenticator, authorizer, limits).serve(listener, tls, stop.cancelled()).await;
+    if let Some(converging) = converging {
+        converging.await?;
+    }
     Ok(())
 }
 
@@ -115,13 +132,17 @@ async fn hub_config(path: Option<&Path>) -> Result<kube::Config> {
     Ok(config)
 }
 
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+fn stop_signal() -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
-    })
+        trigger.cancel();
+    });
+    Ok(stop)
 }

@@ -78,7 +78,7 @@ pub struct Condition {
 pub struct Conditions(pub Vec<Condition>);
 
 impl Conditions {
-    fn get(&self, kind: &str) -> Option<&Condition> {
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
@@ -89,7 +89,12 @@ impl Conditions {
 
     /// What `report` last recorded, if that was for `generation`.
     pub fn standing(&self, generation: i64) -> Option<(Standing, Cause)> {
-        let ready = self.ready(generation)?;
+        self.ready(generation).and(self.latest())
+    }
+
+    /// What `report` last recorded, for any generation.
+    pub fn latest(&self) -> Option<(Standing, Cause)> {
+        let ready = self.get("Ready")?;
         let standing = match ready.status {
             Truth::True => Standing::Ready,
             Truth::Unknown => Standing::Suspended,

@@ -1,1 +1,84 @@
+//! The loop that makes clusters match their add-ons.
+//!
+//! A reconciler observes, decides in a pure function, and acts. Whatever talks to a workload cluster or runs helm is a
+//! task of its own (`addons::tasks`), so no reconciler waits for either.
 
+mod addons;
+mod address;
+mod backoff;
+mod charts;
+mod cluster;
+mod connection;
+mod context;
+mod events;
+mod helm;
+mod hub;
+mod objects;
+mod queue;
+mod service;
+mod template;
+mod triggers;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use outfitter_apiserver::registry::Registry;
+
+pub use crate::helm::post_render;
+use crate::{context::Context, queue::Key};
+
+pub struct Settings {
+    /// Holds the chart cache and helm's scratch files.
+    pub data_dir: PathBuf,
+    /// How often to look for drift and for new chart versions.
+    pub resync_interval: Duration,
+    /// `None` takes the UID of the hub's `kube-system`.
+    pub installation_id: Option<String>,
+    /// The command that runs [`post_render`], given one more argument.
+    pub post_render_command: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("there is no `helm` on PATH; Outfitter needs Helm 4")]
+    NoHelm,
+    #[error("cannot prepare {}: {cause}", path.display())]
+    Directory { path: PathBuf, cause: std::io::Error },
+    #[error("cannot use the hub: {0}")]
+    Hub(String),
+    #[error("the registry does not serve {0}")]
+    UnknownKind(&'static str),
+}
+
+pub struct Loop {
+    context: Arc<Context>,
+    inbox: queue::Inbox,
+}
+
+impl Loop {
+    pub async fn new(registry: &Registry, hub: kube::Config, settings: Settings) -> Result<Self, StartError> {
+        let (queue, inbox) = queue::channel();
+        Ok(Self { context: Arc::new(Context::new(registry, hub, queue, settings).await?), inbox })
+    }
+
+    /// Converges until `shutdown`, then lets every helm process finish or fail cleanly.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        let Self { context, inbox } = self;
+        let reconcile = |key: Key| {
+            let context = context.clone();
+            async move {
+                match &key {
+                    Key::Cluster(name) => cluster::reconcile(&context, name).await,
+                    Key::Service(name) => service::reconcile(&context, name).await,
+                    Key::Template(name) => template::reconcile(&context, name).await,
+                }
+            }
+        };
+        tokio::select! {
+            () = shutdown => {}
+            () = inbox.serve(reconcile) => {}
+            () = triggers::follow(&context) => {}
+            () = context.hub.follow(context.resync_interval) => {}
+        }
+        context.drivers.helm.stop().await;
+    }
+}

@@ -19,5 +19,5 @@ pub use identity::{Manifest, copy_identity, manifests, release_identity};
 pub use overrides::components_for;
 pub use redact::Redactor;
 pub use template::Scope;
-pub use values::{LayeredValues, layer_values};
+pub use values::{LayeredValues, layer_values, merge};
 pub use version::{Range, Version};

@@ -62,7 +62,7 @@ pub(crate) fn parse(text: &[u8], secret: bool) -> Result<Value, String> {
 }
 
 /// Maps merge, and all else replaces. A null stays, because it tells Helm to drop one of the chart's defaults.
-pub(crate) fn merge(base: &mut Value, layer: Value) {
+pub fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
             layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, str::FromStr};
 use semver::Prerelease;
 
 /// A version as charts and clusters write it: a `v` may lead, and the minor and patch may be missing.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     numbers: [u64; 3],
     /// Orders after every other when it is empty.
@@ -17,6 +17,11 @@ impl Version {
     /// Without a suffix such as `-eks-1234`.
     pub fn without_suffix(self) -> Self {
         Self { prerelease: Prerelease::EMPTY, build: String::new(), ..self }
+    }
+
+    /// Whether this is `plain` with build metadata added, as `1.2.3+up4` is to `1.2.3`.
+    pub fn is_build_of(&self, plain: &Self) -> bool {
+        Self { build: String::new(), ..self.clone() } == *plain
     }
 
     /// A version, and how many of its numbers were given before any wildcard.

@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod api;
+mod converge;
+mod main_job;
 
 use std::{
     path::Path,

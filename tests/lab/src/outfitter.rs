@@ -79,6 +79,13 @@ impl Outfitter {
         fs::read_to_string(self.home.path().join(HELM_RUNS)).unwrap().lines().map(str::to_owned).collect()
     }
 
+    /// The most memory that the running server has had resident, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.latest().id())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        kibibytes.unwrap().parse::<u64>().unwrap() << 10
+    }
+
     /// SIGKILL to the server's whole process group, as when its container dies.
     pub fn kill(&self) {
         self.latest().kill_group();

@@ -34,6 +34,10 @@ impl Process {
         read_shared(&self.output)
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.lock().id()
+    }
+
     pub(crate) fn tail(&self) -> String {
         let output = self.output();
         let lines: Vec<_> = output.lines().collect();

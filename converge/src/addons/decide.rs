@@ -1,0 +1,228 @@
+//! From what was observed to statuses and jobs. It is pure: there is no IO here, in `install`, or in `retire`.
+
+use std::collections::HashMap;
+
+use outfitter_api::{
+    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Standing,
+    split_dependency,
+};
+
+use super::{
+    claims::Claims,
+    desire::{Desired, Want},
+    job::{Goal, Job, Report, Site, Target},
+    summary,
+    tasks::Reports,
+};
+
+#[derive(Debug, Clone)]
+pub(crate) enum Reach {
+    Up {
+        server: String,
+    },
+    /// Not known yet, as just after a start.
+    Probing,
+    Down(Cause),
+}
+
+pub(super) struct Addon {
+    pub(super) object: ClusterAddon,
+    /// The ownership mark of its things.
+    pub(super) mark: String,
+    pub(super) reconcile_at: String,
+    pub(super) intent: Intent,
+}
+
+pub(super) enum Intent {
+    Converge(Vec<Desired>),
+    /// Stop its jobs, touch nothing, and say why.
+    Hold(Standing, Cause),
+    /// Leave even its status and its jobs, because it is about to change.
+    Wait,
+    /// `hub_only` leaves what is on the cluster.
+    Uninstall {
+        policies: Box<Bundle>,
+        hub_only: bool,
+    },
+    /// Let the object go, and leave everything.
+    Abandon,
+}
+
+impl Addon {
+    pub(super) fn name(&self) -> &str {
+        &self.object.metadata.name
+    }
+
+    /// What `<service>/<component>` calls it.
+    fn service(&self) -> &str {
+        self.object.service_name().unwrap_or(self.name())
+    }
+
+    pub(super) fn inventory(&self) -> &[InventoryEntry] {
+        &self.object.status.inventory
+    }
+
+    pub(super) fn stored(&self, component: &str) -> Option<&ComponentStatus> {
+        self.object.status.components.iter().find(|status| status.name == component)
+    }
+
+    pub(super) fn desired(&self) -> &[Desired] {
+        if let Intent::Converge(desired) = &self.intent { desired } else { &[] }
+    }
+}
+
+pub(super) enum Verdict {
+    Wait,
+    Record(ClusterAddonStatus, (Standing, Cause)),
+    /// Nothing is left to wait for: the finalizer goes.
+    Release,
+}
+
+pub(super) struct Decision {
+    pub(super) verdict: Verdict,
+    pub(super) jobs: Vec<Job>,
+    pub(super) left_in_place: Vec<String>,
+}
+
+/// One addon's decision as it is being made.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub(super) components: Vec<ComponentStatus>,
+    pub(super) inventory: Vec<InventoryEntry>,
+    pub(super) jobs: Vec<Job>,
+    pub(super) left_in_place: Vec<String>,
+}
+
+pub(super) struct World<'a> {
+    pub(super) addons: &'a [Addon],
+    pub(super) reach: &'a Reach,
+    pub(super) claims: Claims<'a>,
+    reports: &'a Reports,
+    by_service: HashMap<&'a str, &'a Addon>,
+}
+
+impl<'a> World<'a> {
+    pub(super) fn new(addons: &'a [Addon], reach: &'a Reach, reports: &'a Reports) -> Self {
+        let by_service = addons.iter().map(|addon| (addon.service(), addon)).collect();
+        Self { addons, reach, claims: Claims::new(addons), reports, by_service }
+    }
+
+    /// One decision for each addon, in order.
+    pub(super) fn decide(&self) -> Vec<Decision> {
+        self.addons.iter().map(|addon| self.decide_for(addon)).collect()
+    }
+
+    fn decide_for(&self, addon: &'a Addon) -> Decision {
+        let stored = &addon.object.status;
+        let mut status = ClusterAddonStatus { observed_generation: addon.object.metadata.generation, ..stored.clone() };
+        let mut draft = Draft::default();
+        let verdict = match &addon.intent {
+            Intent::Wait => Verdict::Wait,
+            Intent::Hold(standing, cause) => {
+                status.inventory.iter_mut().for_each(|entry| self.inherit(addon, entry));
+                Verdict::Record(status, (*standing, cause.clone()))
+            }
+            Intent::Abandon => {
+                draft.left_in_place = stored.inventory.iter().map(summary::describe).collect();
+                Verdict::Release
+            }
+            Intent::Converge(_) | Intent::Uninstall { .. } => {
+                addon.desired().iter().for_each(|desired| self.install(addon, desired, &mut draft));
+                stored
+                    .inventory
+                    .iter()
+                    .filter(|entry| !self.is_current(addon, entry))
+                    .for_each(|entry| self.retire(addon, entry, &mut draft));
+                (status.components, status.inventory) =
+                    (std::mem::take(&mut draft.components), std::mem::take(&mut draft.inventory));
+                if addon.object.metadata.is_deleting() && status.inventory.is_empty() {
+                    Verdict::Release
+                } else {
+                    let verdict = summary::summarize(addon, &status, self.reach);
+                    Verdict::Record(status, verdict)
+                }
+            }
+        };
+        Decision { verdict, jobs: draft.jobs, left_in_place: draft.left_in_place }
+    }
+
+    /// Whether a stored entry is still its component's. One that is not has to be retired.
+    pub(super) fn is_current(&self, addon: &Addon, entry: &InventoryEntry) -> bool {
+        let Some(Desired { component, want }) =
+            addon.desired().iter().find(|desired| desired.component.name == entry.component)
+        else {
+            return false;
+        };
+        match want {
+            Want::Absent => false,
+            Want::Unidentified(_) => true,
+            Want::Present(things, _) => {
+                let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
+                target == target_of(addon, &entry.component, entry.placement, entry.release.as_ref())
+                    && self.claims.holder(&target).is_none_or(|holder| holder.is_of(addon, &component.name))
+            }
+        }
+    }
+
+    /// Gives the holder's entry the marks that its release may still carry.
+    pub(super) fn inherit(&self, addon: &Addon, entry: &mut InventoryEntry) {
+        let Some(target) = super::claims::release_of(entry) else { return };
+        let Some(holder) = self.claims.holder(&target).filter(|holder| holder.is_of(addon, &entry.component)) else {
+            return;
+        };
+        for (other, record) in self.claims.predecessors(&target, holder) {
+            for mark in record.inherited_marks.iter().chain([&other.mark]) {
+                if *mark != addon.mark && !entry.inherited_marks.contains(mark) {
+                    entry.inherited_marks.push(mark.clone());
+                }
+            }
+        }
+    }
+
+    /// The addon and the component that an entry of `dependsOn` names, if the addon exists.
+    pub(super) fn dependency<'d>(&self, addon: &'a Addon, dependency: &'d str) -> Option<(&'a Addon, &'d str)> {
+        let (service, component) = split_dependency(dependency);
+        Some((service.map_or(Some(addon), |service| self.by_service.get(service).copied())?, component))
+    }
+
+    /// What the task for exactly this goal has said.
+    pub(super) fn report(&self, target: &Target, goal: &Goal) -> Option<&'a Report> {
+        self.reports.get(target).filter(|(own, _)| own == goal).map(|(_, report)| report)
+    }
+
+    /// Where an entry's job runs and the server there, unless that cannot be reached now.
+    pub(super) fn site(&self, entry: &InventoryEntry) -> Option<(Site, String)> {
+        match (entry.placement, self.reach) {
+            (Placement::Hub, _) => Some((Site::Hub { service_account: entry.service_account.clone() }, String::new())),
+            (Placement::Cluster, Reach::Up { server }) => Some((Site::Cluster, server.clone())),
+            (Placement::Cluster, _) => None,
+        }
+    }
+}
+
+pub(super) fn target_of(
+    addon: &Addon,
+    component: &str,
+    placement: Placement,
+    release: Option<&outfitter_api::ReleaseRef>,
+) -> Target {
+    match release {
+        Some(release) => Target::of_release(placement, release),
+        None => Target::Objects { placement, addon: addon.name().into(), component: component.into() },
+    }
+}
+
+/// A status in a new phase. The version and revision that were last Ready stay.
+pub(super) fn with_phase(
+    addon: &Addon,
+    component: &str,
+    phase: Phase,
+    Cause { reason, message }: Cause,
+) -> ComponentStatus {
+    let stored = addon
+        .stored(component)
+        .filter(|_| ![Phase::Absent, Phase::Superseded].contains(&phase))
+        .cloned()
+        .unwrap_or_default();
+    ComponentStatus { name: component.into(), phase, reason, message, digest: String::new(), ..stored }
+}

@@ -1,0 +1,168 @@
+//! From a component to what it installs on one cluster. It reads the hub, and waits for no cluster or repository.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use outfitter_api::{Cause, Chart, ClusterAddon, Component, Helm, ObjectRef, Payload, ReleaseRef, SecretCopy, Values};
+use outfitter_plan::{self as plan, Manifest, Range, Redactor, Scope, Version};
+use serde_json::{Value, json};
+
+use super::job::Content;
+use crate::{
+    charts::ChartSource,
+    context::Context,
+    helm::ReleaseContent,
+    hub::not_found,
+    objects::ObjectsContent,
+    queue::{Key, Name},
+};
+
+pub(super) struct Desired {
+    pub(super) component: Component,
+    pub(super) want: Want,
+}
+
+pub(super) enum Want {
+    Absent,
+    /// Not even the names of its things are known, so nothing that it has may be touched.
+    Unidentified(Cause),
+    Present(Things, Resolution),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Things {
+    pub(super) release: Option<ReleaseRef>,
+    pub(super) objects: Vec<ObjectRef>,
+}
+
+pub(super) enum Resolution {
+    Done(Box<Resolved>),
+    /// The repository has not yet said which version a range means.
+    Waiting,
+    Failed(Cause),
+}
+
+pub(super) struct Resolved {
+    pub(super) content: Content,
+    pub(super) digest: String,
+    pub(super) circumstances: String,
+    pub(super) version: String,
+}
+
+pub(super) struct Resolver<'a> {
+    pub(super) context: &'a Context,
+    pub(super) addon: &'a ClusterAddon,
+    pub(super) scope: &'a Scope,
+    pub(super) reader: &'a Key,
+    pub(super) reconcile_at: &'a str,
+}
+
+impl Resolver<'_> {
+    pub(super) async fn resolve_all(&self, components: Vec<Component>) -> Vec<Desired> {
+        let mut desired = Vec::new();
+        for component in components {
+            let want = self.want(&component).await.unwrap_or_else(Want::Unidentified);
+            desired.push(Desired { component, want });
+        }
+        desired
+    }
+
+    async fn want(&self, component: &Component) -> Result<Want, Cause> {
+        let objects = |objects| Things { release: None, objects };
+        let (things, resolution) = match component.payload() {
+            _ if !component.install => return Ok(Want::Absent),
+            None => return Err(Cause::new("InvalidSpec", "it has nothing to install")),
+            Some(Payload::Helm(helm)) => {
+                let release = plan::release_identity(component, helm, self.scope)?;
+                (
+                    Things { release: Some(release.clone()), objects: Vec::new() },
+                    self.release(component, helm, &release).await,
+                )
+            }
+            Some(Payload::Manifests(source)) => {
+                let manifests = plan::manifests(source, self.scope)?;
+                (
+                    objects(manifests.iter().map(|manifest| manifest.id.clone()).collect()),
+                    Ok(self.objects(manifests, None, Redactor::default())),
+                )
+            }
+            Some(Payload::SecretCopy(copy)) => {
+                let id = plan::copy_identity(copy, self.scope)?;
+                (objects(vec![id.clone()]), self.secret_copy(copy, id).await)
+            }
+        };
+        Ok(Want::Present(things, resolution.unwrap_or_else(Resolution::Failed)))
+    }
+
+    fn name(&self, name: &str) -> Name {
+        Name::beside(&self.addon.metadata, name)
+    }
+
+    async fn release(&self, component: &Component, helm: &Helm, release: &ReleaseRef) -> Result<Resolution, Cause> {
+        let (chart, base) = self.chart(helm).await?;
+        let mut found = Vec::new();
+        for source in &helm.values_from {
+            match self.context.hub.source(source.kind, self.name(&source.name), self.reader).await? {
+                Some(content) if !source.optional || content.data.contains_key(&source.key) => {
+                    found.push((source, content))
+                }
+                None if !source.optional => return Err(not_found(source.kind, &self.name(&source.name))),
+                _ => {}
+            }
+        }
+        let layers =
+            found.iter().map(|(source, content)| Ok((*source, content.key(source.kind, &source.name, &source.key)?)));
+        let values = plan::layer_values(base.as_ref(), helm, &layers.collect::<Result<Vec<_>, Cause>>()?, self.scope)?;
+
+        let source = ChartSource::new(&chart, &self.addon.metadata, &self.context.hub, self.reader).await?;
+        let Some(version) = self.version(component, &source, &chart.version)? else { return Ok(Resolution::Waiting) };
+        let installation = &self.context.installation;
+        let content = ReleaseContent { source, version, values, crds: helm.crds, on_failure: helm.on_failure };
+        Ok(Resolution::Done(Box::new(Resolved {
+            digest: installation.digest(&content.inputs(release)),
+            circumstances: installation.digest(&json!([content.source, helm.crds, helm.on_failure])),
+            version: content.version.to_string(),
+            content: Content::Release(content.into()),
+        })))
+    }
+
+    async fn chart(&self, helm: &Helm) -> Result<(Chart, Option<Values>), Cause> {
+        let Some(name) = &helm.service_template else { return Ok((helm.chart.clone().unwrap_or_default(), None)) };
+        match self.context.templates.get(&self.addon.metadata.namespace, name).await {
+            Ok(Some(template)) => Ok((template.spec.chart, Some(template.spec.values))),
+            Ok(None) => Err(Cause::new("TemplateNotFound", format!("there is no ServiceTemplate {name:?}"))),
+            Err(error) => Err(Cause::new("InternalError", error)),
+        }
+    }
+
+    fn version(&self, component: &Component, source: &ChartSource, text: &str) -> Result<Option<Version>, Cause> {
+        let range: Range = text.parse().map_err(|why| Cause::new("InvalidVersion", format!("{text:?} {why}")))?;
+        if let Some(exact) = range.exact() {
+            return Ok(Some(exact.clone()));
+        }
+        // While the repository cannot say, what is installed is good enough if the range allows it.
+        let installed = self.addon.status.components.iter().find(|status| status.name == component.name);
+        let installed =
+            installed.and_then(|status| status.version.parse().ok()).filter(|version| range.contains(version));
+        let newest = self.context.drivers.charts.newest(source, text, self.reconcile_at, self.reader);
+        newest.map(|outcome| outcome.or_else(|cause| installed.ok_or(cause))).transpose()
+    }
+
+    async fn secret_copy(&self, copy: &SecretCopy, id: ObjectRef) -> Result<Resolution, Cause> {
+        let source = self.context.hub.secret(self.name(&copy.source), self.reader).await?;
+        let mut redactor = Redactor::default();
+        source.data.values().for_each(|value| redactor.add(value));
+        let data: Value =
+            source.data.iter().map(|(key, value)| (key.as_str(), BASE64_STANDARD.encode(value))).collect();
+        let metadata = json!({"namespace": id.namespace, "name": id.name});
+        let body = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata, "type": source.secret_type, "data": data});
+        Ok(self.objects(vec![Manifest { id: id.clone(), body }], Some(id.namespace), redactor))
+    }
+
+    fn objects(&self, manifests: Vec<Manifest>, implied_namespace: Option<String>, redactor: Redactor) -> Resolution {
+        let installation = &self.context.installation;
+        let objects: Vec<_> =
+            manifests.into_iter().map(|manifest| (installation.digest(&manifest.body), manifest)).collect();
+        let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
+        let content = Content::Objects(ObjectsContent { objects, implied_namespace, redactor });
+        Resolution::Done(Box::new(Resolved { content, digest, circumstances: String::new(), version: String::new() }))
+    }
+}

@@ -1,0 +1,318 @@
+//! The decision for one component of the spec.
+
+use outfitter_api::{
+    Cause, Component, ComponentStatus, DeletionPolicy, InventoryEntry, ObjectRef, Phase, Placement, ReleaseRef,
+};
+
+use super::{
+    decide::{Addon, Draft, Intent, Reach, World, target_of, with_phase},
+    desire::{Desired, Resolution, Resolved, Things, Want},
+    job::{DRIFT_CORRECTED, Goal, Job, Memory, ROLLED_BACK, Report},
+    summary::CLUSTER_UNREACHABLE,
+};
+
+impl<'a> World<'a> {
+    pub(super) fn install(&self, addon: &'a Addon, Desired { component, want }: &Desired, draft: &mut Draft) {
+        let name = &component.name;
+        let mut current =
+            addon.inventory().iter().filter(|entry| entry.component == *name && self.is_current(addon, entry)).cloned();
+        let status = match want {
+            Want::Absent => with_phase(addon, name, Phase::Absent, Cause::new("NotInstalled", "install is false")),
+            Want::Unidentified(cause) => {
+                draft.inventory.extend(current.map(|mut entry| {
+                    self.inherit(addon, &mut entry);
+                    InventoryEntry { deletion_policy: component.deletion_policy, ..entry }
+                }));
+                with_phase(addon, name, Phase::Failed, cause.clone())
+            }
+            Want::Present(things, resolution) => match self.rival(addon, component, things) {
+                Some((phase, cause)) => {
+                    draft.inventory.extend(current);
+                    with_phase(addon, name, phase, cause)
+                }
+                None => {
+                    let stored = current.next();
+                    // Taking over from another entry cannot wait, or that entry could not be let go.
+                    let must_record = stored.is_some() || self.is_inheriting(addon, component, things);
+                    let mut entry = self.entry(addon, component, things, stored);
+                    let jobs_before = draft.jobs.len();
+                    let status = self.pursue(addon, component, things, resolution, &mut entry, &mut draft.jobs);
+                    if must_record || draft.jobs.len() > jobs_before {
+                        draft.inventory.push(entry);
+                    }
+                    status
+                }
+            },
+        };
+        draft.components.push(status);
+    }
+
+    /// Why the component may not have its things, if another has a better claim.
+    fn rival(&self, addon: &Addon, component: &Component, things: &Things) -> Option<(Phase, Cause)> {
+        let Some(release) = &things.release else {
+            let earlier = addon.desired().iter().take_while(|other| other.component.name != component.name);
+            let (other, object) =
+                wanted_objects(earlier, component.placement).find(|(_, object)| contains(&things.objects, object))?;
+            return Some((
+                Phase::Conflict,
+                Cause::new("WantedTwice", format!("the component {other} has {object} too")),
+            ));
+        };
+        let holder = self.claims.holder(&target_of(addon, &component.name, component.placement, Some(release)));
+        let holder = holder.filter(|holder| !holder.is_of(addon, &component.name))?;
+        let (theirs, ours) = (holder.addon.object.spec.bundle.priority, addon.object.spec.bundle.priority);
+        let held = format!("{release} is held by the component {} of {}", holder.component, holder.addon.name());
+        Some(match theirs > ours {
+            true => (Phase::Superseded, Cause::new("Superseded", format!("{held}, at priority {theirs}"))),
+            false => (Phase::Conflict, Cause::new("WantedTwice", format!("{held}, at the same priority"))),
+        })
+    }
+
+    fn is_inheriting(&self, addon: &Addon, component: &Component, things: &Things) -> bool {
+        let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
+        let siblings = addon
+            .inventory()
+            .iter()
+            .filter(|entry| entry.placement == component.placement && entry.component != component.name);
+        self.claims.holder(&target).is_some_and(|holder| !self.claims.predecessors(&target, holder).is_empty())
+            || siblings.flat_map(|entry| &entry.objects).any(|object| contains(&things.objects, object))
+    }
+
+    /// The entry to store before acting: what is wanted now, and what was there before and is not pruned yet.
+    fn entry(
+        &self,
+        addon: &Addon,
+        component: &Component,
+        things: &Things,
+        stored: Option<InventoryEntry>,
+    ) -> InventoryEntry {
+        let (old_release, old_objects, inherited_marks) =
+            stored.map(|old| (old.release, old.objects, old.inherited_marks)).unwrap_or_default();
+        let stale = old_objects.into_iter().filter(|object| !contains(&things.objects, object));
+        let on_hub = component.placement == Placement::Hub;
+        let mut entry = InventoryEntry {
+            component: component.name.clone(),
+            placement: component.placement,
+            service_account: if on_hub {
+                addon.object.spec.bundle.hub_service_account_name.clone()
+            } else {
+                String::new()
+            },
+            release: things.release.clone(),
+            objects: things.objects.iter().cloned().chain(stale).collect(),
+            depends_on: component.depends_on.clone(),
+            deletion_policy: component.deletion_policy,
+            timeout: component.timeout.clone(),
+            inherited_marks,
+        };
+        self.inherit(addon, &mut entry);
+        // The entry must lead to the records, so it names their old place until they have moved.
+        let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
+        let predecessors =
+            self.claims.holder(&target).map(|holder| self.claims.predecessors(&target, holder)).unwrap_or_default();
+        let old_release = old_release.or_else(|| predecessors.first().and_then(|(_, record)| record.release.clone()));
+        entry.release = old_release.filter(|old| old.storage_namespace.is_some()).or(entry.release);
+        entry
+    }
+
+    /// Adds the component's job if it may run, and says where the component stands.
+    fn pursue(
+        &self,
+        addon: &'a Addon,
+        component: &Component,
+        things: &Things,
+        resolution: &Resolution,
+        entry: &mut InventoryEntry,
+        jobs: &mut Vec<Job>,
+    ) -> ComponentStatus {
+        let (name, stored) = (&component.name, addon.stored(&component.name));
+        let pending = |reason, message: String| with_phase(addon, name, Phase::Pending, Cause::new(reason, message));
+        let resolved = match resolution {
+            Resolution::Done(resolved) => resolved,
+            Resolution::Failed(cause) => return with_phase(addon, name, Phase::Failed, cause.clone()),
+            Resolution::Waiting => {
+                let unchanged =
+                    stored.filter(|_| addon.object.status.observed_generation == addon.object.metadata.generation);
+                return unchanged
+                    .cloned()
+                    .unwrap_or_else(|| pending("ResolvingVersion", "asking the repository for its versions".into()));
+            }
+        };
+        let same_inputs = stored.filter(|stored| stored.digest == resolved.digest);
+        let proven = same_inputs.filter(|stored| stored.phase == Phase::Ready);
+        let Some((site, server)) = self.site(entry) else {
+            return match self.reach {
+                Reach::Down(cause) => {
+                    proven.cloned().unwrap_or_else(|| pending(CLUSTER_UNREACHABLE, cause.message.clone()))
+                }
+                _ => self.while_probing(addon, component, same_inputs),
+            };
+        };
+        if let Some(cause) = self.unmet_dependency(addon, component).filter(|_| proven.is_none()) {
+            return with_phase(addon, name, Phase::Pending, cause);
+        }
+
+        let target = target_of(addon, name, component.placement, things.release.as_ref());
+        let goal = goal(addon, component, things, resolved, entry, server);
+        let phase = |phase, cause: &Cause| ComponentStatus {
+            digest: resolved.digest.clone(),
+            ..with_phase(addon, name, phase, cause.clone())
+        };
+        let keep = |reason: &str| {
+            same_inputs.filter(|stored| stored.reason == reason).map(|stored| Cause::new(reason, &stored.message))
+        };
+        let status = match self.report(&target, &goal) {
+            None | Some(Report::Removed) => {
+                same_inputs.cloned().unwrap_or_else(|| phase(Phase::Applying, &Cause::new("Applying", "starting")))
+            }
+            Some(Report::Working(cause)) => phase(Phase::Applying, cause),
+            // Only the first report of a rollback has its cause.
+            Some(Report::Failed(cause)) => phase(
+                Phase::Failed,
+                &keep(ROLLED_BACK).filter(|_| cause.reason == ROLLED_BACK).unwrap_or(cause.clone()),
+            ),
+            Some(Report::Conflict(cause)) => phase(Phase::Conflict, cause),
+            Some(Report::Installed { revision, note }) => {
+                (entry.release, entry.objects) = (things.release.clone(), things.objects.clone());
+                if self
+                    .claims
+                    .holder(&target)
+                    .is_some_and(|holder| self.claims.predecessors(&target, holder).is_empty())
+                {
+                    entry.inherited_marks.clear();
+                }
+                let cause = note
+                    .clone()
+                    .or(keep(DRIFT_CORRECTED))
+                    .unwrap_or_else(|| Cause::new("Installed", super::summary::describe(entry)));
+                ComponentStatus {
+                    version: resolved.version.clone(),
+                    revision: *revision,
+                    ..phase(Phase::Ready, &cause)
+                }
+            }
+        };
+        let memory = Memory {
+            proven: status.phase == Phase::Ready,
+            under_way: same_inputs.is_some_and(|stored| stored.phase == Phase::Applying),
+            good_revision: status.revision,
+        };
+        // From the entry as it will be stored, which a report may just have changed.
+        let goal = self::goal(addon, component, things, resolved, entry, goal.server);
+        jobs.push(Job {
+            addon: addon.name().into(),
+            target,
+            site,
+            goal,
+            content: Some(resolved.content.clone()),
+            memory,
+        });
+        status
+    }
+
+    /// What was said before a restart stands until the cluster has answered.
+    fn while_probing(
+        &self,
+        addon: &'a Addon,
+        component: &Component,
+        same_inputs: Option<&ComponentStatus>,
+    ) -> ComponentStatus {
+        same_inputs.cloned().unwrap_or_else(|| {
+            let cause = self
+                .unmet_dependency(addon, component)
+                .unwrap_or_else(|| Cause::new("Connecting", "the cluster has not answered yet"));
+            with_phase(addon, &component.name, Phase::Pending, cause)
+        })
+    }
+
+    fn unmet_dependency(&self, addon: &'a Addon, component: &Component) -> Option<Cause> {
+        component.depends_on.iter().find_map(|dependency| {
+            let why = match self.dependency(addon, dependency) {
+                None => "whose service is not on this cluster",
+                Some((other, name)) => dissatisfaction(other, name)?,
+            };
+            Some(Cause::new("DependencyNotReady", format!("waiting for {dependency}, {why}")))
+        })
+    }
+}
+
+/// Why a dependency is not satisfied. It goes by the stored status, and only if that speaks of the current inputs.
+fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
+    let stored = addon.stored(name).filter(|stored| matches!(stored.phase, Phase::Ready | Phase::Superseded));
+    let satisfied = match (
+        &addon.intent,
+        addon.desired().iter().find(|desired| desired.component.name == name).map(|desired| &desired.want),
+    ) {
+        _ if addon.object.metadata.is_deleting() => return Some("which is being deleted"),
+        (Intent::Converge(_), None) => return Some("which does not exist"),
+        (_, Some(Want::Absent)) => return Some("which has install: false"),
+        (_, Some(Want::Present(_, Resolution::Done(resolved)))) => {
+            stored.is_some_and(|stored| stored.phase == Phase::Superseded || stored.digest == resolved.digest)
+        }
+        (_, Some(Want::Present(..))) => stored.is_some_and(|stored| stored.phase == Phase::Superseded),
+        (Intent::Hold(..), _) => stored.is_some(),
+        _ => false,
+    };
+    (!satisfied).then_some("which is not Ready")
+}
+
+fn goal(
+    addon: &Addon,
+    component: &Component,
+    things: &Things,
+    resolved: &Resolved,
+    entry: &InventoryEntry,
+    server: String,
+) -> Goal {
+    let prunes =
+        component.deletion_policy.unwrap_or(addon.object.spec.bundle.deletion_policy) == DeletionPolicy::Delete;
+    let unwanted = unwanted_objects(addon, entry).filter(|_| prunes).collect();
+    // Records move by way of the release's own namespace, where they are always looked for.
+    let recorded = entry.release.clone().filter(|recorded| Some(recorded) != things.release.as_ref());
+    let release = things
+        .release
+        .clone()
+        .map(|release| if recorded.is_some() { ReleaseRef { storage_namespace: None, ..release } } else { release });
+    Goal {
+        server,
+        release,
+        former_storage_namespace: recorded.and_then(|recorded| recorded.storage_namespace),
+        unwanted,
+        mark: addon.mark.clone(),
+        inherited_marks: entry.inherited_marks.clone(),
+        digest: resolved.digest.clone(),
+        circumstances: resolved.circumstances.clone(),
+        reconcile_at: addon.reconcile_at.clone(),
+        adopt: component.adopt,
+        drift: component.drift.clone().unwrap_or_default(),
+        wait: component.wait,
+        timeout: component.timeout.span(),
+    }
+}
+
+fn contains(objects: &[ObjectRef], wanted: &ObjectRef) -> bool {
+    objects.iter().any(|object| object.name == wanted.name && object.identity() == wanted.identity())
+}
+
+/// Each object that `components` want at `placement`, with its component's name.
+fn wanted_objects<'d>(
+    components: impl Iterator<Item = &'d Desired>,
+    placement: Placement,
+) -> impl Iterator<Item = (&'d str, &'d ObjectRef)> {
+    components.filter(move |desired| desired.component.placement == placement).flat_map(
+        |Desired { component, want }| {
+            let objects = if let Want::Present(things, _) = want { things.objects.as_slice() } else { &[] };
+            objects.iter().map(|object| (component.name.as_str(), object))
+        },
+    )
+}
+
+/// The objects of an entry that no component of the addon wants.
+pub(super) fn unwanted_objects<'e>(
+    addon: &'e Addon,
+    entry: &'e InventoryEntry,
+) -> impl Iterator<Item = ObjectRef> + 'e {
+    let wanted: std::collections::HashSet<_> =
+        wanted_objects(addon.desired().iter(), entry.placement).map(|(_, object)| object.identity()).collect();
+    entry.objects.iter().filter(move |object| !wanted.contains(&object.identity())).cloned()
+}

@@ -1,0 +1,109 @@
+//! What a task is asked to do, and what it tells of how that goes.
+
+use std::time::Duration;
+
+use outfitter_api::{AdoptPolicy, Cause, Drift, ObjectRef, Placement, ReleaseRef};
+use outfitter_plan::Redactor;
+
+use crate::{helm::ReleaseContent, objects::ObjectsContent};
+
+/// Reasons of a Ready component.
+pub(crate) const DRIFTED: &str = "Drifted";
+pub(crate) const DRIFT_CORRECTED: &str = "DriftCorrected";
+/// The reason of a failure that is not retried until the inputs change.
+pub(crate) const ROLLED_BACK: &str = "RolledBack";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Site {
+    Cluster,
+    Hub { service_account: String },
+}
+
+/// What a job works on. At most one task works on a target.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Target {
+    Release { placement: Placement, namespace: String, name: String },
+    Objects { placement: Placement, addon: String, component: String },
+}
+
+impl Target {
+    pub(super) fn of_release(placement: Placement, release: &ReleaseRef) -> Self {
+        Self::Release { placement, namespace: release.namespace.clone(), name: release.name.clone() }
+    }
+}
+
+/// What to install.
+#[derive(Clone)]
+pub(crate) enum Content {
+    Release(Box<ReleaseContent>),
+    Objects(ObjectsContent),
+}
+
+impl Content {
+    pub(super) fn redactor(&self) -> &Redactor {
+        match self {
+            Self::Release(release) => &release.values.redactor,
+            Self::Objects(objects) => &objects.redactor,
+        }
+    }
+}
+
+/// Everything about a job but its content, for which `digest` stands. A task is replaced when its goal changes.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Goal {
+    /// The API server, unless it is the hub.
+    pub(crate) server: String,
+    pub(crate) release: Option<ReleaseRef>,
+    /// Where the release's records may still be, after `storageNamespace` has changed.
+    pub(crate) former_storage_namespace: Option<String>,
+    /// Objects to delete: all of them for a removal, and those to prune for an installation.
+    pub(crate) unwanted: Vec<ObjectRef>,
+    pub(crate) mark: String,
+    pub(crate) inherited_marks: Vec<String>,
+    /// Empty for a removal.
+    pub(crate) digest: String,
+    /// Stands for the inputs that change how a job goes and not what it installs, such as credentials.
+    pub(crate) circumstances: String,
+    pub(crate) reconcile_at: String,
+    pub(crate) adopt: AdoptPolicy,
+    pub(crate) drift: Drift,
+    pub(crate) wait: bool,
+    pub(crate) timeout: Duration,
+}
+
+/// What the status said when the job was made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Memory {
+    /// These inputs have been Ready, so their health needs no second proof.
+    pub(crate) proven: bool,
+    /// These inputs were being applied, so a failure is theirs and may be rolled back.
+    pub(crate) under_way: bool,
+    pub(crate) good_revision: Option<i32>,
+}
+
+pub(crate) struct Job {
+    pub(crate) addon: String,
+    pub(crate) target: Target,
+    pub(crate) site: Site,
+    pub(crate) goal: Goal,
+    /// `None` for a removal.
+    pub(crate) content: Option<Content>,
+    pub(crate) memory: Memory,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Report {
+    Working(Cause),
+    /// `note` tells of drift.
+    Installed {
+        revision: Option<i32>,
+        note: Option<Cause>,
+    },
+    Removed,
+    Failed(Cause),
+    /// What is there belongs to someone else.
+    Conflict(Cause),
+}
+
+/// How an attempt ends. An error is a `Report::Failed`.
+pub(crate) type Outcome = Result<Report, Cause>;

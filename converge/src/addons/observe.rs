@@ -1,0 +1,109 @@
+//! What each ClusterAddon is to do, given its cluster, its service and its namespace.
+
+use std::time::Duration;
+
+use outfitter_api::{
+    Cause, ClusterAddon, ClusterAddonSpec, DeletionPolicy, ManagedCluster, ManagedService, Spec, Standing,
+};
+use outfitter_apiserver::registry::ApiError;
+use outfitter_plan::{Scope, components_for};
+
+use super::{
+    decide::{Addon, Intent},
+    desire::Resolver,
+};
+use crate::{
+    context::{Context, add_finalizer},
+    queue::{Key, Name},
+    service::orders_removal,
+};
+
+const HUB_RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+pub(super) async fn observe(
+    context: &Context,
+    name: &Name,
+    cluster: Option<&ManagedCluster>,
+    addons: Vec<ClusterAddon>,
+) -> Result<Vec<Addon>, ApiError> {
+    let (reader, scope) = (Key::Cluster(name.clone()), cluster.map(Scope::new));
+    let leaving = addons.iter().any(|addon| addon.metadata.is_deleting() && !addon.status.inventory.is_empty());
+    let namespace_going = if leaving { context.hub.is_going(&name.namespace).await } else { Ok(false) };
+    if namespace_going.is_err() {
+        context.queue.add_after(reader.clone(), HUB_RETRY_PAUSE);
+    }
+
+    let mut observed = Vec::new();
+    for mut object in addons {
+        let owner = match object.service_name() {
+            Some(service) => context.services.get(&name.namespace, service).await?,
+            None => None,
+        };
+        let owner = owner.filter(|service| object.metadata.is_owned_by(&service.metadata));
+        let annotated = [
+            Some(&object.metadata),
+            owner.as_ref().map(|service| &service.metadata),
+            cluster.map(|cluster| &cluster.metadata),
+        ];
+        let reconcile_at = annotated.map(|metadata| metadata.map_or("", |metadata| metadata.reconcile_at())).join("\n");
+
+        let intent = match (cluster.zip(scope.as_ref()), suspension(&object, owner.as_ref(), cluster)) {
+            _ if object.metadata.is_deleting() => departure(&object, owner.as_ref(), cluster, &namespace_going),
+            (_, Some(cause)) => Intent::Hold(Standing::Suspended, cause),
+            (None, _) => Intent::Hold(
+                Standing::Stalled,
+                Cause::new("ClusterNotFound", format!("there is no ManagedCluster {:?}", name.name)),
+            ),
+            (Some((cluster, _)), _) if cluster.metadata.is_deleting() => Intent::Wait,
+            // An edit of a child by anyone but its service is about to be undone, and must remove nothing meanwhile.
+            _ if owner.as_ref().is_some_and(|service| service.spec.bundle != object.spec.bundle) => Intent::Wait,
+            (Some((cluster, scope)), _) => match components_for(&object.spec.bundle, cluster) {
+                Err(cause) => Intent::Hold(Standing::Stalled, cause),
+                Ok(components) => {
+                    add_finalizer(&context.addons, &mut object).await?;
+                    let resolver =
+                        Resolver { context, addon: &object, scope, reader: &reader, reconcile_at: &reconcile_at };
+                    Intent::Converge(resolver.resolve_all(components).await)
+                }
+            },
+        };
+        let mark = context.installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
+        observed.push(Addon { object, mark, reconcile_at, intent });
+    }
+    Ok(observed)
+}
+
+fn suspension(addon: &ClusterAddon, owner: Option<&ManagedService>, cluster: Option<&ManagedCluster>) -> Option<Cause> {
+    let sources = [
+        (addon.spec.suspend, "this ClusterAddon"),
+        (owner.is_some_and(|service| service.spec.suspend), "its ManagedService"),
+        (cluster.is_some_and(|cluster| cluster.spec.suspend), "its ManagedCluster"),
+    ];
+    sources
+        .iter()
+        .find(|(suspended, _)| *suspended)
+        .map(|(_, source)| Cause::new("Suspended", format!("spec.suspend is set on {source}")))
+}
+
+/// What the deletion of an addon means for its components.
+pub(super) fn departure(
+    addon: &ClusterAddon,
+    owner: Option<&ManagedService>,
+    cluster: Option<&ManagedCluster>,
+    namespace_going: &Result<bool, Cause>,
+) -> Intent {
+    let cluster_going = cluster.is_some_and(|cluster| cluster.metadata.is_deleting());
+    let ordered = addon.service_name().is_none()
+        || cluster_going
+        || owner.is_some_and(|service| orders_removal(service, cluster));
+    match namespace_going {
+        Err(cause) if ordered => Intent::Hold(Standing::Stalled, cause.clone()),
+        Ok(false) if ordered => Intent::Uninstall {
+            // The service's policies count, so that changing them frees a deletion that is stuck.
+            policies: Box::new(owner.map_or(&addon.spec.bundle, |service| &service.spec.bundle).clone()),
+            hub_only: cluster
+                .is_none_or(|cluster| cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan),
+        },
+        _ => Intent::Abandon,
+    }
+}

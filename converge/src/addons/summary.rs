@@ -1,0 +1,63 @@
+//! An addon's conditions, from its components.
+
+use outfitter_api::{Cause, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Standing};
+
+use super::{
+    decide::{Addon, Reach},
+    desire::Want,
+    job::DRIFTED,
+};
+use crate::context::brief_list;
+
+pub(crate) const CLUSTER_UNREACHABLE: &str = "ClusterUnreachable";
+
+pub(super) fn describe(entry: &InventoryEntry) -> String {
+    match &entry.release {
+        Some(release) => release.to_string(),
+        None if entry.objects.is_empty() => "no objects".into(),
+        None => brief_list(&entry.objects),
+    }
+}
+
+pub(super) fn cause_of(component: &ComponentStatus) -> Cause {
+    Cause::new(&component.reason, format!("{}: {}", component.name, component.message))
+}
+
+pub(super) fn summarize(addon: &Addon, status: &ClusterAddonStatus, reach: &Reach) -> (Standing, Cause) {
+    let wanted = addon
+        .desired()
+        .iter()
+        .filter(|desired| !matches!(desired.want, Want::Absent))
+        .map(|desired| desired.component.placement);
+    let on_cluster = wanted
+        .chain(status.inventory.iter().map(|entry| entry.placement))
+        .any(|placement| placement == Placement::Cluster);
+    let first = |test: &dyn Fn(&ComponentStatus) -> bool| {
+        status.components.iter().find(|component| test(component)).map(cause_of)
+    };
+    // A settled component with a second entry is still removing what it had before.
+    let entries =
+        |component: &ComponentStatus| status.inventory.iter().filter(|entry| entry.component == component.name).count();
+    let unfinished = |component: &ComponentStatus| {
+        !component.phase.is_settled() || entries(component) > usize::from(component.phase == Phase::Ready)
+    };
+    let waits =
+        |component: &ComponentStatus| component.phase == Phase::Pending || component.reason.starts_with("WaitingFor");
+
+    if let (Reach::Down(cause), true) = (reach, on_cluster) {
+        let advice = if addon.object.metadata.is_deleting() { "; set deletionPolicy: Orphan to let go" } else { "" };
+        (Standing::Stalled, Cause::new(CLUSTER_UNREACHABLE, format!("{}{advice}", cause.message)))
+    } else if let Some(cause) = first(&|component| component.phase.is_failing()) {
+        (Standing::Stalled, cause)
+    } else if let Some(cause) =
+        first(&|component| unfinished(component) && !waits(component)).or_else(|| first(&unfinished))
+    {
+        (Standing::Reconciling, cause)
+    } else {
+        (
+            Standing::Ready,
+            first(&|component| component.reason == DRIFTED)
+                .unwrap_or_else(|| Cause::new("Converged", "every component is in place")),
+        )
+    }
+}

@@ -1,0 +1,36 @@
+use std::time::Duration;
+
+const FIRST: Duration = Duration::from_secs(1);
+
+/// Pauses that double up to a cap, and never give up. They are spread, so that a fleet does not retry in step.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    pub(crate) fn next(&mut self, cap: Duration) -> Duration {
+        let pause = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(cap);
+        self.failures = self.failures.saturating_add(1);
+        spread(pause)
+    }
+}
+
+/// Up to a fifth less than `pause`.
+pub(crate) fn spread(pause: Duration) -> Duration {
+    pause.mul_f64(rand::random_range(0.8..=1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_and_then_stay_at_the_cap() {
+        let mut backoff = Backoff::default();
+        for seconds in [1, 2, 4, 8].into_iter().chain([10; 100]).map(f64::from) {
+            let pause = backoff.next(Duration::from_secs(10)).as_secs_f64();
+            assert!((seconds * 0.8..=seconds).contains(&pause), "{pause} for {seconds}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! From a ManagedCluster's spec to a working connection.
+
+use std::sync::Arc;
+
+use outfitter_api::{Cause, Endpoint, KubeconfigAccess, ManagedCluster, SourceKind};
+
+use crate::{
+    connection::{Connection, Health, Prober, Session, UNAUTHORIZED, parse_kubeconfig, server_of},
+    context::Context,
+    queue::{Key, Name},
+};
+
+/// What a connection was last made from. It may be a credential, so it has no `Debug`.
+#[derive(PartialEq)]
+enum Origin {
+    Kubeconfig(Vec<u8>),
+    ServiceAccount(String),
+}
+
+struct Live {
+    origin: Origin,
+    connection: Arc<Connection>,
+    prober: Prober,
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    /// Kept when the Secret goes, for a teardown that starts at the same moment.
+    live: Option<Live>,
+    reconcile_at: String,
+    reread_after_401: bool,
+}
+
+impl Link {
+    pub(super) fn connection(&self) -> Option<&Arc<Connection>> {
+        self.live.as_ref().map(|live| &live.connection)
+    }
+
+    pub(super) fn endpoint(&self) -> Option<Endpoint> {
+        let server = &self.connection()?.server;
+        let url = url::Url::parse(server).ok()?;
+        Some(Endpoint {
+            url: server.clone(),
+            host: url.host_str()?.trim_matches(['[', ']']).into(),
+            port: url.port_or_known_default()?.into(),
+        })
+    }
+
+    /// Follows the spec and the credentials, and says how the cluster is. It never waits for the cluster.
+    pub(super) async fn refresh(&mut self, context: &Context, cluster: &ManagedCluster) -> Health {
+        let connected = self.connect(context, cluster).await;
+        let live = match (connected, &self.live) {
+            (Err(cause), live) if live.is_none() || !cluster.metadata.is_deleting() => return Health::Down(cause),
+            (_, None) => return Health::Unknown,
+            (_, Some(live)) => live,
+        };
+        if self.reconcile_at != cluster.metadata.reconcile_at() {
+            self.reconcile_at = cluster.metadata.reconcile_at().into();
+            live.connection.suspect();
+        }
+        let health = live.prober.health();
+        // The watch may have missed a rotation, so a 401 makes us ask the hub, once.
+        let refused = matches!(&health, Health::Down(cause) if cause.reason == UNAUTHORIZED);
+        if !std::mem::replace(&mut self.reread_after_401, refused)
+            && refused
+            && let Some(access) = &cluster.spec.kubeconfig
+        {
+            context.hub.forget(SourceKind::Secret, Name::beside(&cluster.metadata, &access.secret_ref.name));
+        }
+        health
+    }
+
+    async fn connect(&mut self, context: &Context, cluster: &ManagedCluster) -> Result<(), Cause> {
+        let key = Key::Cluster(Name::of(&cluster.metadata));
+        let origin = match (&cluster.spec.kubeconfig, &cluster.spec.hub) {
+            (Some(access), _) => Origin::Kubeconfig(read_kubeconfig(context, cluster, access, &key).await?),
+            (None, Some(hub)) => Origin::ServiceAccount(hub.service_account_name.clone()),
+            (None, None) => return Err(Cause::new("InvalidSpec", "the spec gives no way to reach the cluster")),
+        };
+        if self.live.as_ref().is_some_and(|live| live.origin == origin) {
+            return Ok(());
+        }
+        let config = match &origin {
+            Origin::ServiceAccount(name) => context.hub.config_as(&cluster.metadata.namespace, name),
+            Origin::Kubeconfig(text) => parse_kubeconfig(text).map_err(|why| {
+                let secret = cluster.spec.kubeconfig.as_ref().map_or("", |access| &access.secret_ref.name);
+                Cause::new("InvalidKubeconfig", format!("the kubeconfig in Secret {secret:?} cannot be used: {why}"))
+            })?,
+        };
+        let (server, session) = (server_of(&config), Session::new(config)?);
+        match &mut self.live {
+            Some(live) if live.connection.server == server => {
+                live.connection.renew(session);
+                live.origin = origin;
+            }
+            other => {
+                let (connection, queue) = (Connection::new(session), context.queue.clone());
+                let prober = Prober::start(connection.clone(), context.resync_interval, move || queue.add(key.clone()));
+                *other = Some(Live { origin, connection, prober });
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn read_kubeconfig(
+    context: &Context,
+    cluster: &ManagedCluster,
+    access: &KubeconfigAccess,
+    reader: &Key,
+) -> Result<Vec<u8>, Cause> {
+    let (name, key) = (&access.secret_ref.name, access.secret_ref.key.as_str());
+    let secret = context.hub.secret(Name::beside(&cluster.metadata, name), reader).await?;
+    let key = match key {
+        "" => ["value", "kubeconfig"].into_iter().find(|key| secret.data.contains_key(*key)).unwrap_or("value"),
+        given => given,
+    };
+    secret.key(SourceKind::Secret, name, key).map(<[u8]>::to_vec)
+}

@@ -1,0 +1,81 @@
+//! The circuit breaker. While a cluster is down, the probe is the only thing that talks to it.
+
+use std::{sync::Arc, time::Duration};
+
+use outfitter_api::Cause;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Connection;
+use crate::{
+    address,
+    backoff::{Backoff, spread},
+};
+
+pub(crate) const UNAUTHORIZED: &str = "Unauthorized";
+pub(crate) const UNREACHABLE: &str = "Unreachable";
+const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// However many requests fail, probes come no closer than this.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Health {
+    Unknown,
+    Up { version: String },
+    Down(Cause),
+}
+
+/// Probes one connection until it is dropped.
+pub(crate) struct Prober {
+    health: Arc<Mutex<Health>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Prober {
+    pub(crate) fn start(connection: Arc<Connection>, interval: Duration, changed: impl Fn() + Send + 'static) -> Self {
+        let (health, interval) = (Arc::new(Mutex::new(Health::Unknown)), interval.min(LONGEST_PAUSE));
+        let shared = health.clone();
+        let task = tokio::spawn(async move {
+            let mut backoff = Backoff::default();
+            loop {
+                let (found, pause) = match Box::pin(probe(&connection)).await {
+                    Ok(version) => {
+                        backoff = Backoff::default();
+                        (Health::Up { version }, spread(interval))
+                    }
+                    Err(cause) => (Health::Down(cause), backoff.next(interval)),
+                };
+                if std::mem::replace(&mut *shared.lock(), found.clone()) != found {
+                    changed();
+                }
+                sleep(SHORTEST_PAUSE).await;
+                let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), connection.suspicion.notified()).await;
+            }
+        });
+        Self { health, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        self.health.lock().clone()
+    }
+}
+
+/// The cluster's version. It goes around the connection's queue of requests, which may be full of hanging ones.
+async fn probe(connection: &Connection) -> Result<String, Cause> {
+    let server = &connection.server;
+    let unreachable = |why: String| Cause::new(UNREACHABLE, format!("cannot reach {server}: {why}"));
+    let ask = async {
+        let host = connection.session.borrow().config.cluster_url.host().unwrap_or_default().to_owned();
+        address::resolve(&host).await.map_err(unreachable)?;
+        match connection.client().apiserver_version().await {
+            Ok(info) => Ok(outfitter_api::shorten(info.git_version.trim_start_matches('v'), 64)),
+            Err(kube::Error::Api(status)) if status.code == 401 => {
+                Err(Cause::new(UNAUTHORIZED, format!("{server} does not accept the credentials")))
+            }
+            Err(error) => Err(unreachable(super::CallError::from(error).to_string())),
+        }
+    };
+    timeout(PATIENCE, ask).await.unwrap_or_else(|_| Err(unreachable(format!("no answer within {PATIENCE:?}"))))
+}

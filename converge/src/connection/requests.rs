@@ -1,0 +1,237 @@
+//! Requests about objects of any kind.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use http::{
+    Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use outfitter_api::{Cause, ObjectRef};
+use outfitter_apiserver::describe;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::Connection;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const WATCH_SECONDS: u64 = 60;
+/// The pause that stands in for a watch that is refused or broken.
+const POLL_PAUSE: Duration = Duration::from_secs(2);
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("{0}")]
+    NoAnswer(String),
+    #[error("the cluster does not serve {kind} in {api_version}")]
+    UnknownKind { api_version: String, kind: String },
+}
+
+impl CallError {
+    pub(crate) fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for CallError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            other => Self::NoAnswer(describe(&other)),
+        }
+    }
+}
+
+/// The message is not shortened yet, because it may still have to be redacted.
+impl From<CallError> for Cause {
+    fn from(error: CallError) -> Self {
+        Self {
+            reason: if error.has_code(403) { "Forbidden" } else { "RequestFailed" }.into(),
+            message: error.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Patch<'a> {
+    Merge,
+    /// A forced server-side apply.
+    Apply {
+        manager: &'a str,
+        dry_run: bool,
+    },
+}
+
+fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// A missing object and a missing kind both mean that the object is not there.
+fn unless_absent(outcome: Result<Value, CallError>) -> Result<Option<Value>, CallError> {
+    match outcome {
+        Err(error) if error.has_code(404) || matches!(error, CallError::UnknownKind { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Connection {
+    pub(crate) async fn get(&self, id: &ObjectRef) -> Result<Option<Value>, CallError> {
+        let get = async |id: &ObjectRef| self.call(Method::GET, &self.path(id).await?, JSON, None).await;
+        let found = unless_absent(get(id).await)?;
+        if found.is_none()
+            && let Some(moved) = self.in_served_version(id).await?
+        {
+            return unless_absent(get(&moved).await);
+        }
+        Ok(found)
+    }
+
+    /// The metadata of the Secrets that `selector` matches.
+    pub(crate) async fn secrets(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, CallError> {
+        let path = format!("/api/v1/namespaces/{}/secrets?labelSelector={}", escape(namespace), escape(selector));
+        match self.call(Method::GET, &path, METADATA_LIST, None).await?.get_mut("items").map(Value::take) {
+            Some(Value::Array(items)) => Ok(items),
+            Some(Value::Null) => Ok(Vec::new()),
+            _ => Err(CallError::NoAnswer("the answer is not a list".into())),
+        }
+    }
+
+    pub(crate) async fn create(&self, id: &ObjectRef, body: &Value) -> Result<Value, CallError> {
+        self.call(
+            Method::POST,
+            &format!("{}?fieldManager=outfitter", self.collection(id).await?),
+            JSON,
+            Some((JSON, body)),
+        )
+        .await
+    }
+
+    pub(crate) async fn patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, CallError> {
+        let (content_type, query) = match patch {
+            Patch::Merge => ("application/merge-patch+json", "fieldManager=outfitter".into()),
+            Patch::Apply { manager, dry_run } => (
+                "application/apply-patch+yaml",
+                format!("fieldManager={manager}&force=true{}", if dry_run { "&dryRun=All" } else { "" }),
+            ),
+        };
+        self.call(Method::PATCH, &format!("{}?{query}", self.path(id).await?), JSON, Some((content_type, body))).await
+    }
+
+    /// Deletes the very object that `metadata` was read from, and not a later one of its name.
+    pub(crate) async fn delete(&self, id: &ObjectRef, metadata: &Value, propagation: &str) -> Result<(), CallError> {
+        let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": metadata["uid"]}});
+        unless_absent(self.call(Method::DELETE, &self.path(id).await?, JSON, Some((JSON, &options))).await).map(drop)
+    }
+
+    /// Returns when the object may differ from `seen`.
+    pub(crate) async fn changed(&self, id: &ObjectRef, seen: Option<&Value>) {
+        let version = seen.and_then(|object| object["metadata"]["resourceVersion"].as_str()).unwrap_or_default();
+        let watch = async {
+            let selector = format!("metadata.name={}", id.name);
+            let query = format!(
+                "watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}&fieldSelector={}",
+                escape(version),
+                escape(&selector)
+            );
+            let request = Request::get(format!("{}?{query}", self.collection(id).await.ok()?)).body(Vec::new()).ok()?;
+            let events = self.client().request_events::<Value>(request).await.ok()?;
+            std::pin::pin!(events).next().await?.ok().filter(|event| !matches!(event, kube::core::WatchEvent::Error(_)))
+        };
+        if !matches!(timeout(Duration::from_secs(WATCH_SECONDS) + PATIENCE, watch).await, Ok(Some(_))) {
+            sleep(POLL_PAUSE).await;
+        }
+    }
+
+    async fn path(&self, id: &ObjectRef) -> Result<String, CallError> {
+        Ok(format!("{}/{}", self.collection(id).await?, escape(&id.name)))
+    }
+
+    async fn collection(&self, id: &ObjectRef) -> Result<String, CallError> {
+        let unknown = || CallError::UnknownKind { api_version: id.api_version.clone(), kind: id.kind.clone() };
+        let resource = self.resource(id).await?.ok_or_else(unknown)?;
+        let scope =
+            if resource.namespaced { format!("/namespaces/{}", escape(id.identity()[2])) } else { String::new() };
+        Ok(format!("{}{scope}/{}", root(id), escape(&resource.name)))
+    }
+
+    async fn resource(&self, id: &ObjectRef) -> Result<Option<APIResource>, CallError> {
+        let find = |all: &Vec<APIResource>| {
+            all.iter().find(|resource| resource.kind == id.kind && !resource.name.contains('/')).cloned()
+        };
+        if let Some(known) = self.resources.lock().get(&id.api_version).and_then(find) {
+            return Ok(Some(known));
+        }
+        let list = unless_absent(self.call(Method::GET, &root(id), JSON, None).await)?
+            .map(serde_json::from_value::<APIResourceList>);
+        let list =
+            list.transpose().map_err(|error| CallError::NoAnswer(format!("its discovery cannot be read: {error}")))?;
+        let resources = list.unwrap_or_default().resources;
+        Ok(find(self.resources.lock().entry(id.api_version.clone()).insert_entry(resources).get()))
+    }
+
+    /// The same object in another version of its group, if its own version is no longer served.
+    async fn in_served_version(&self, id: &ObjectRef) -> Result<Option<ObjectRef>, CallError> {
+        // Kinds of the core group, and of groups without a domain, stay in their version.
+        if !id.group().contains('.') {
+            return Ok(None);
+        }
+        self.resources.lock().remove(&id.api_version);
+        if self.resource(id).await?.is_some() {
+            return Ok(None);
+        }
+        let group = unless_absent(self.call(Method::GET, &format!("/apis/{}", id.group()), JSON, None).await)?
+            .unwrap_or_default();
+        for version in
+            group["versions"].as_array().into_iter().flatten().filter_map(|version| version["groupVersion"].as_str())
+        {
+            let moved = ObjectRef { api_version: version.into(), ..id.clone() };
+            if self.resource(&moved).await?.is_some() {
+                return Ok(Some(moved));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, CallError> {
+        let request = Request::builder().method(method).uri(path).header(ACCEPT, accept);
+        let request = match body {
+            Some((content_type, body)) => {
+                request.header(CONTENT_TYPE, content_type).body(body.to_string().into_bytes())
+            }
+            None => request.body(Vec::new()),
+        };
+        let request = request
+            .map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })?;
+        let _permit = self.requests.acquire().await;
+        // Read as text, because the client would log a body that it cannot decode.
+        let outcome = match timeout(PATIENCE, Box::pin(self.client().request_text(request))).await {
+            Ok(Ok(text)) => {
+                serde_json::from_str(&text).map_err(|_| CallError::NoAnswer("the answer is not JSON".into()))
+            }
+            Ok(Err(error)) => Err(error.into()),
+            Err(_) => Err(CallError::NoAnswer(format!("no answer within {PATIENCE:?}"))),
+        };
+        outcome.inspect_err(|error| {
+            if matches!(error, CallError::NoAnswer(_)) || error.has_code(401) {
+                self.suspect();
+            }
+        })
+    }
+}
+
+fn root(id: &ObjectRef) -> String {
+    format!("/{}/{}", if id.group().is_empty() { "api" } else { "apis" }, id.api_version)
+}

@@ -1,0 +1,131 @@
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    Cause, ClusterAddon, Conditions, FINALIZER, ManagedCluster, ManagedService, Object, ServiceTemplate, Spec, Standing,
+};
+use outfitter_apiserver::registry::{ApiError, Handle, Registry};
+use outfitter_plan::Installation;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    Settings, StartError,
+    addons::Drivers,
+    charts::Charts,
+    cluster::ClusterState,
+    events::Events,
+    helm::Helm,
+    hub::Hub,
+    queue::{Name, Queue},
+};
+
+/// What the reconcilers share. Nothing here is needed after a restart: the loop's state is in `status`.
+pub(crate) struct Context {
+    pub(crate) addons: Handle<ClusterAddon>,
+    pub(crate) clusters: Handle<ManagedCluster>,
+    pub(crate) services: Handle<ManagedService>,
+    pub(crate) templates: Handle<ServiceTemplate>,
+    pub(crate) queue: Queue,
+    pub(crate) hub: Hub,
+    pub(crate) events: Events,
+    pub(crate) drivers: Arc<Drivers>,
+    pub(crate) installation: Installation,
+    pub(crate) resync_interval: Duration,
+    pub(crate) cluster_states: Mutex<HashMap<Name, ClusterState>>,
+    pub(crate) service_status_written: Mutex<HashMap<Name, Instant>>,
+}
+
+fn handle<S: Spec>(registry: &Registry) -> Result<Handle<Object<S>>, StartError> {
+    registry.handle(S::PLURAL).ok_or(StartError::UnknownKind(S::PLURAL))
+}
+
+impl Context {
+    pub(crate) async fn new(
+        registry: &Registry,
+        hub: kube::Config,
+        queue: Queue,
+        settings: Settings,
+    ) -> Result<Self, StartError> {
+        let Settings { data_dir, resync_interval, installation_id, post_render_command } = settings;
+        let hub = Hub::new(hub, queue.clone()).map_err(StartError::Hub)?;
+        let installation = match installation_id {
+            Some(id) => id,
+            None => hub.identity().await.map_err(StartError::Hub)?,
+        };
+        let drivers = Drivers {
+            helm: Helm::new(&data_dir.join("helm"), &post_render_command)?,
+            charts: Charts::new(&data_dir.join("charts"), queue.clone(), resync_interval)?,
+        };
+        Ok(Self {
+            addons: handle(registry)?,
+            clusters: handle(registry)?,
+            services: handle(registry)?,
+            templates: handle(registry)?,
+            queue,
+            events: Events::start(hub.client().clone()),
+            hub,
+            drivers: drivers.into(),
+            installation: Installation(installation),
+            resync_interval,
+            cluster_states: Mutex::default(),
+            service_status_written: Mutex::default(),
+        })
+    }
+
+    /// Writes a status whose `conditions` are to show `standing`, if that changes anything, with an Event for a new cause.
+    pub(crate) async fn write_status<S: Spec>(
+        &self,
+        handle: &Handle<Object<S>>,
+        object: &mut Object<S>,
+        mut status: S::Status,
+        conditions: fn(&mut S::Status) -> &mut Conditions,
+        (standing, cause): (Standing, Cause),
+    ) -> Result<bool, ApiError> {
+        let before = conditions(&mut object.status).latest();
+        conditions(&mut status).report(standing, &cause, object.metadata.generation, Timestamp::now());
+        if status == object.status {
+            return Ok(false);
+        }
+        *object = handle.update_status(&Object { status, ..object.clone() }).await?;
+        let is_news = match standing {
+            Standing::Stalled => before != Some((standing, cause.clone())),
+            Standing::Ready | Standing::Suspended => before.is_none_or(|(before, _)| before != standing),
+            Standing::Reconciling => false,
+        };
+        if is_news {
+            self.events.record(object, standing == Standing::Stalled, &cause);
+        }
+        Ok(true)
+    }
+}
+
+/// Makes sure that deleting `object` waits for us. It must come before anything that will need tearing down.
+pub(crate) async fn add_finalizer<S: Spec>(handle: &Handle<Object<S>>, object: &mut Object<S>) -> Result<(), ApiError> {
+    if !object.metadata.is_deleting() && !object.metadata.has_finalizer(FINALIZER) {
+        object.metadata.finalizers.push(FINALIZER.into());
+        *object = handle.update_finalizers(object).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn remove_finalizer<S: Spec>(
+    handle: &Handle<Object<S>>,
+    mut object: Object<S>,
+) -> Result<(), ApiError> {
+    if object.metadata.has_finalizer(FINALIZER) {
+        object.metadata.finalizers.retain(|finalizer| finalizer != FINALIZER);
+        handle.update_finalizers(&object).await?;
+    }
+    Ok(())
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn brief_list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

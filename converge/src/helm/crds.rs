@@ -1,0 +1,45 @@
+//! A chart's CRDs. Helm never upgrades those under `crds/`, and deletes those under `templates/`. We do the opposite.
+
+use outfitter_api::{Cause, CrdPolicy, ObjectRef, ReleaseRef};
+use serde_json::{Value, json};
+
+use super::{
+    FIELD_MANAGER, ReleaseContent,
+    record::{RESOURCE_POLICY, is_of_another},
+};
+use crate::{
+    addons::Attempt,
+    charts::Archive,
+    connection::{Connection, Patch},
+    objects::{self, annotation, failed, wait},
+};
+
+/// Applies what is under `crds/` as the policy says, and waits until it is established.
+pub(super) async fn apply(
+    attempt: &Attempt<'_>,
+    release: &ReleaseRef,
+    chart: &Archive,
+    content: &ReleaseContent,
+) -> Result<(), Cause> {
+    if content.crds == CrdPolicy::Skip {
+        return Ok(());
+    }
+    let crds = chart.crds(&content.values.merged).await?;
+    for crd in &crds {
+        let live = objects::get(attempt.connection, &crd.id).await?;
+        let is_ours = |live: &Value| !is_of_another(live, release) && annotation(live, objects::OWNER_MARK).is_none();
+        if live.is_none_or(|live| content.crds == CrdPolicy::Apply && is_ours(&live)) {
+            objects::apply(attempt.connection, &crd.id, FIELD_MANAGER, &crd.body).await?;
+        }
+    }
+    wait::until_healthy(attempt, crds.iter().collect()).await
+}
+
+/// If the object is a CRD, makes Helm leave it in place should the next revision lack it.
+pub(super) async fn protect(connection: &Connection, id: &ObjectRef, live: &Value) -> Result<(), Cause> {
+    if id.is_crd() && annotation(live, RESOURCE_POLICY) != Some("keep") {
+        let patch = json!({"metadata": {"annotations": {RESOURCE_POLICY: "keep"}}});
+        connection.patch(id, Patch::Merge, &patch).await.map_err(|error| failed(id, error))?;
+    }
+    Ok(())
+}

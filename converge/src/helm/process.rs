@@ -1,0 +1,246 @@
+//! Running helm: in an empty environment, with nothing secret in its arguments or on disk, and within limits.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, Write},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
+
+use outfitter_api::ReleaseRef;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, Command},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    lock,
+    post_render::{self, Kept},
+};
+use crate::{
+    StartError,
+    connection::{Connection, Session, for_helm},
+};
+
+/// Bounds memory: a helm takes about 70 MB, even while it only waits for a hook.
+const PROCESS_LIMIT: usize = 32;
+/// A helm that has run this long is waiting rather than computing, and no longer keeps another from starting.
+const COMPUTING_TIME: Duration = Duration::from_secs(5);
+/// How long a helm that is no longer needed may go on, and then how long it has to record its failure.
+const GRACE: Duration = Duration::from_secs(10);
+const STDERR_LIMIT: u64 = 256 << 10;
+
+pub(crate) struct Helm {
+    program: PathBuf,
+    directory: PathBuf,
+    processes: Arc<Semaphore>,
+    computing: Arc<Semaphore>,
+    running: TaskTracker,
+    stopping: CancellationToken,
+}
+
+/// One command line.
+pub(super) struct Run<'a> {
+    release: &'a ReleaseRef,
+    timeout: Duration,
+    pub(super) arguments: Vec<OsString>,
+    /// Flags whose value is a file, with its content.
+    pub(super) files: Vec<(&'static str, String)>,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(verb: &str, release: &'a ReleaseRef, timeout: Duration) -> Self {
+        let mut run = Self { release, timeout, arguments: Vec::new(), files: Vec::new() };
+        run.add([verb, &release.name])
+            .add([format!("--namespace={}", release.namespace), format!("--timeout={}ms", timeout.as_millis())]);
+        run
+    }
+
+    pub(super) fn add(&mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
+        self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    pub(super) fn keep_fields(&mut self, kept: &[Kept]) {
+        self.add([format!("--post-renderer={}", post_render::PLUGIN)]);
+        self.files.push(("--post-renderer-args", serde_json::to_string(kept).unwrap_or_default()));
+    }
+}
+
+impl Helm {
+    pub(crate) fn new(directory: &Path, post_render_command: &[String]) -> Result<Self, StartError> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let is_program =
+            |file: &PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let program = std::env::split_paths(&path).map(|folder| folder.join("helm")).find(is_program);
+        let program = program.and_then(|program| std::path::absolute(program).ok()).ok_or(StartError::NoHelm)?;
+        let prepare = || {
+            ["home", "locks"].iter().try_for_each(|folder| fs::create_dir_all(directory.join(folder)))?;
+            post_render::install_plugin(&directory.join("plugins"), post_render_command)?;
+            directory.canonicalize()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self {
+            program,
+            directory: prepare().map_err(|cause| StartError::Directory { path: directory.into(), cause })?,
+            processes: Semaphore::new(PROCESS_LIMIT).into(),
+            computing: Semaphore::new((2 * cores).clamp(4, PROCESS_LIMIT / 2)).into(),
+            running: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    fn lock_path(&self, connection: &Connection, release: &ReleaseRef) -> PathBuf {
+        lock::path(&self.directory.join("locks"), &connection.server, release)
+    }
+
+    /// Returns once no helm of ours is at work on the release.
+    pub(super) async fn until_idle(&self, connection: &Connection, release: &ReleaseRef) {
+        lock::until_free(&self.lock_path(connection, release)).await;
+    }
+
+    /// Fails with helm's own words, which may hold values. If the future is dropped, helm is wound down.
+    pub(super) async fn run(&self, connection: &Connection, run: Run<'_>) -> Result<(), String> {
+        // The cluster's own limit comes first, so that its queue does not fill the shared ones.
+        let own = connection.helm_runs.clone().acquire_owned().await;
+        let permits = (own, self.processes.clone().acquire_owned().await);
+        let computing = self.computing.clone().acquire_owned().await.ok();
+        if self.stopping.is_cancelled() {
+            return std::future::pending().await;
+        }
+        let process = self.spawn(connection, &run).map_err(|error| format!("cannot run helm: {error}"))?;
+        let unwanted = self.stopping.child_token();
+        let _wind_down = unwanted.clone().drop_guard();
+        // Helm's timeout holds for each of the hooks before, the wait, and the hooks after.
+        let deadline = 3 * run.timeout + Duration::from_secs(60);
+        let supervised = self.running.spawn(async move {
+            let _permits = permits;
+            process.supervise(deadline, unwanted, computing).await
+        });
+        let outcome = supervised.await.unwrap_or_else(|error| Err(error.to_string()));
+        // The cause may be the cluster, or the credentials.
+        outcome.inspect_err(|_| connection.suspect())
+    }
+
+    fn spawn(&self, connection: &Connection, run: &Run) -> io::Result<Process> {
+        let (mut sessions, token_file) = (connection.sessions(), memory_file("")?);
+        let (kubeconfig, token) = for_helm(&sessions.borrow_and_update().config, &path_of(&token_file));
+        token_file.write_all_at(token.as_bytes(), 0)?;
+
+        let mut command = Command::new(&self.program);
+        command.args(&run.arguments);
+        let mut files = Vec::new();
+        for (flag, content) in run.files.iter().chain([&("--kubeconfig", kubeconfig.to_string())]) {
+            let file = memory_file(content)?;
+            command.arg(format!("{flag}={}", path_of(&file)));
+            files.push(file);
+        }
+        let (home, lock_path) = (self.directory.join("home"), self.lock_path(connection, run.release));
+        command.env_clear().current_dir(&home).env("HOME", &home).env("HELM_PLUGINS", self.directory.join("plugins"));
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([("NO_COLOR", "1"), ("GOGC", "200")]);
+        let child = command
+            .stdin(lock::take(&lock_path)?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        Ok(Process { child, lock_path, sessions, token_file, _files: files })
+    }
+
+    /// Starts no more, and returns when those that run have finished or failed cleanly.
+    pub(crate) async fn stop(&self) {
+        self.stopping.cancel();
+        self.running.close();
+        self.running.wait().await;
+    }
+}
+
+/// A file that is never on disk, and goes with this process.
+fn memory_file(content: &str) -> io::Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("outfitter", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(content.as_bytes())?;
+    Ok(file)
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+struct Process {
+    child: Child,
+    lock_path: PathBuf,
+    sessions: watch::Receiver<Arc<Session>>,
+    token_file: File,
+    _files: Vec<File>,
+}
+
+impl Process {
+    async fn supervise(
+        self,
+        deadline: Duration,
+        unwanted: CancellationToken,
+        computing: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), String> {
+        let Self { mut child, lock_path, mut sessions, token_file, _files } = self;
+        let (id, stderr) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child.stderr.take());
+        let finish = async {
+            let mut text = Vec::new();
+            if let Some(mut stderr) = stderr {
+                (&mut stderr).take(STDERR_LIMIT).read_to_end(&mut text).await?;
+                tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
+            }
+            Ok::<_, io::Error>((child.wait().await?, text))
+        };
+        let wind_down = async {
+            let _ = timeout(deadline, unwanted.cancelled()).await;
+            sleep(GRACE).await;
+            // On this signal helm records a failure, where a kill would leave the release pending.
+            id.map(|id| kill_process(id, Signal::TERM));
+            sleep(GRACE).await;
+        };
+        let attend = async {
+            sleep(COMPUTING_TIME).await;
+            drop(computing);
+            // Helm reads its token again about once a minute.
+            while sessions.changed().await.is_ok() {
+                let (_, token) = for_helm(&sessions.borrow_and_update().config, "");
+                let _ =
+                    token_file.write_all_at(token.as_bytes(), 0).and_then(|()| token_file.set_len(token.len() as u64));
+            }
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            ended = finish => match ended {
+                Ok((status, _)) if status.success() => Ok(()),
+                Ok((status, text)) => Err(error_in(&String::from_utf8_lossy(&text)).unwrap_or_else(|| format!("helm ended with {status}"))),
+                Err(error) => Err(format!("cannot follow helm: {error}")),
+            },
+            () = wind_down => Err("helm did not finish, and was killed".into()),
+            never = attend => never,
+        };
+        let _ = child.kill().await;
+        let _ = fs::remove_file(lock_path);
+        outcome
+    }
+}
+
+/// Helm's error, without the warnings before it.
+fn error_in(stderr: &str) -> Option<String> {
+    let lines: Vec<_> = stderr.lines().skip_while(|line| !line.starts_with("Error: ")).collect();
+    let text = if lines.is_empty() { stderr.to_owned() } else { lines.join("\n") };
+    let text = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "]
+        .iter()
+        .fold(text.trim(), |text, prefix| text.trim_start_matches(prefix));
+    (!text.is_empty()).then(|| format!("helm: {text}"))
+}

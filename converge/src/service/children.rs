@@ -1,0 +1,150 @@
+//! Which ClusterAddons a service should have.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use outfitter_api::{
+    API_VERSION, CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, FINALIZER, ManagedCluster, ManagedService,
+    ManagedServiceSpec, Metadata, NameRef, SERVICE_LABEL, Spec,
+};
+
+/// Set by `kubectl delete --cascade=orphan`, until the garbage collector has disowned the children.
+const ORPHAN_FINALIZER: &str = "orphan";
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    Create(ClusterAddon),
+    Update(ClusterAddon),
+    Delete(ClusterAddon),
+}
+
+/// A service with its clusters and children, at one moment.
+pub(super) struct Fleet<'a> {
+    pub(super) service: &'a ManagedService,
+    /// Each selected cluster, with its child if there is one.
+    pub(super) targets: Vec<(&'a ManagedCluster, Option<&'a ClusterAddon>)>,
+    /// Children that the service owns and no longer wants.
+    pub(super) leftovers: Vec<&'a ClusterAddon>,
+}
+
+fn wants(service: &ManagedService, cluster: &ManagedCluster) -> bool {
+    !service.metadata.is_deleting() && !cluster.metadata.is_deleting() && service.spec.selects(cluster)
+}
+
+/// Whether the service is what wants its child on `cluster` gone. If it is not, deleting the child uninstalls nothing.
+pub(crate) fn orders_removal(service: &ManagedService, cluster: Option<&ManagedCluster>) -> bool {
+    if service.metadata.is_deleting() {
+        !service.metadata.has_finalizer(ORPHAN_FINALIZER)
+    } else {
+        !service.spec.suspend && !cluster.is_some_and(|cluster| wants(service, cluster))
+    }
+}
+
+impl<'a> Fleet<'a> {
+    pub(super) fn new(service: &'a ManagedService, clusters: &'a [ManagedCluster], addons: &'a [ClusterAddon]) -> Self {
+        let children = addons.iter().filter(|addon| addon.service_name() == Some(&service.metadata.name));
+        let mut children: BTreeMap<_, _> = children.map(|child| (&child.spec.cluster_ref.name, child)).collect();
+        let selected = clusters.iter().filter(|cluster| wants(service, cluster));
+        let targets = selected.map(|cluster| (cluster, children.remove(&cluster.metadata.name))).collect();
+        let leftovers = children.into_values().filter(|child| child.metadata.is_owned_by(&service.metadata)).collect();
+        Self { service, targets, leftovers }
+    }
+
+    /// The service is deleted, and has nothing left to wait for.
+    pub(super) fn is_released(&self) -> bool {
+        self.service.metadata.is_deleting() && (self.leftovers.is_empty() || !orders_removal(self.service, None))
+    }
+
+    pub(super) fn steps(&self) -> Vec<Step> {
+        let kept =
+            self.targets.iter().filter(|_| !self.service.spec.suspend).filter_map(|(cluster, child)| match child {
+                None => Some(Step::Create(self.child(cluster, None))),
+                // It is made again once it is gone.
+                Some(child) if child.metadata.is_deleting() => None,
+                Some(child) => {
+                    Some(self.child(cluster, Some(child))).filter(|wanted| wanted != *child).map(Step::Update)
+                }
+            });
+        let unwanted =
+            self.leftovers.iter().filter(|child| !child.metadata.is_deleting() && orders_removal(self.service, None));
+        kept.chain(unwanted.map(|child| Step::Delete((*child).clone()))).collect()
+    }
+
+    /// The child as it should be. What others have set on an `existing` one stays, `suspend` included.
+    fn child(&self, cluster: &ManagedCluster, existing: Option<&ClusterAddon>) -> ClusterAddon {
+        let (service, cluster) = (&self.service.metadata, &cluster.metadata.name);
+        let mut metadata = existing.map(|child| child.metadata.clone()).unwrap_or_else(|| Metadata {
+            name: format!("{}.{cluster}", service.name),
+            namespace: service.namespace.clone(),
+            finalizers: vec![FINALIZER.into()],
+            ..Metadata::default()
+        });
+        metadata.labels.extend([(SERVICE_LABEL.into(), service.name.clone()), (CLUSTER_LABEL.into(), cluster.clone())]);
+        if !metadata.is_owned_by(service) {
+            metadata.owner_references.retain(|owner| owner.controller != Some(true));
+            metadata.owner_references.push(OwnerReference {
+                api_version: API_VERSION.into(),
+                kind: ManagedServiceSpec::KIND.into(),
+                name: service.name.clone(),
+                uid: service.uid.clone(),
+                controller: Some(true),
+                block_owner_deletion: Some(true),
+            });
+        }
+        let spec = ClusterAddonSpec {
+            cluster_ref: NameRef { name: cluster.clone() },
+            suspend: existing.is_some_and(|child| child.spec.suspend),
+            bundle: self.service.spec.bundle.clone(),
+        };
+        ClusterAddon { metadata, spec, status: existing.map(|child| child.status.clone()).unwrap_or_default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn steps(metadata: Value, spec: Value) -> Vec<String> {
+        let mut service = json!({"metadata": {"name": "s", "uid": "u"}, "spec": {"clusterSelector": {"matchLabels": {"env": "prod"}}}});
+        outfitter_plan::merge(&mut service, json!({"metadata": metadata, "spec": spec}));
+        let service: ManagedService = from_value(service).unwrap();
+        let cluster =
+            |name, env| from_value(json!({"metadata": {"name": name, "labels": {"env": env}}, "spec": {}})).unwrap();
+        let clusters = [
+            cluster("new", "prod"),
+            cluster("current", "prod"),
+            cluster("edited", "prod"),
+            cluster("dev", "dev"),
+            cluster("foreign", "dev"),
+        ];
+        let mut children: Vec<_> =
+            clusters[1..].iter().map(|cluster| Fleet::new(&service, &[], &[]).child(cluster, None)).collect();
+        children[0].spec.suspend = true;
+        children[1].spec.bundle.priority = 1;
+        children[3].metadata.owner_references.clear();
+        let spell = |step| match step {
+            Step::Create(child) => format!("create {}", child.metadata.name),
+            Step::Update(child) => format!("update {}", child.metadata.name),
+            Step::Delete(child) => format!("delete {}", child.metadata.name),
+        };
+        Fleet::new(&service, &clusters, &children).steps().into_iter().map(spell).collect()
+    }
+
+    #[test]
+    fn children_follow_the_selector_and_only_owned_ones_are_deleted() {
+        assert_eq!(steps(json!({}), json!({})), ["create s.new", "update s.edited", "delete s.dev"]);
+    }
+
+    #[test]
+    fn suspension_stops_all_but_deletion_and_an_orphaning_deletion_deletes_nothing() {
+        let (deleted, suspended) = ("2030-01-01T00:00:00Z", json!({"suspend": true}));
+        assert!(steps(json!({}), suspended.clone()).is_empty());
+        assert_eq!(
+            steps(json!({"deletionTimestamp": deleted}), suspended),
+            ["delete s.current", "delete s.dev", "delete s.edited"]
+        );
+        assert!(steps(json!({"deletionTimestamp": deleted, "finalizers": ["orphan"]}), json!({})).is_empty());
+    }
+}

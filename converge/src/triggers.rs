@@ -1,0 +1,87 @@
+//! Which keys a write to the registry concerns.
+
+use std::time::Duration;
+
+use outfitter_api::{Bundle, ClusterAddon, Metadata, Object, SERVICE_LABEL, Spec};
+use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle};
+
+use crate::{
+    context::Context,
+    queue::{Key, Name},
+};
+
+/// A service reads all of its children, so the news from them is gathered for this long first.
+const CHILD_NEWS_DELAY: Duration = Duration::from_millis(200);
+
+pub(crate) async fn follow(context: &Context) {
+    let queue = &context.queue;
+    let add_cluster_of =
+        |addon: &ClusterAddon| queue.add(Key::Cluster(Name::beside(&addon.metadata, &addon.spec.cluster_ref.name)));
+    // A template that is being deleted waits for its last user.
+    let add_templates_of = |metadata: &Metadata, bundle: &Bundle| {
+        bundle.service_templates().for_each(|name| queue.add(Key::Template(Name::beside(metadata, name))));
+    };
+    tokio::join!(
+        each_change(&context.addons, async |addon, previous, more_than_status| {
+            add_cluster_of(addon);
+            if let Some(service) = addon.service_name() {
+                queue.add_after(Key::Service(Name::beside(&addon.metadata, service)), CHILD_NEWS_DELAY);
+            }
+            previous.filter(|_| more_than_status).inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
+            Ok(())
+        }),
+        each_change(&context.clusters, async |cluster, _, more_than_status| {
+            queue.add(Key::Cluster(Name::of(&cluster.metadata)));
+            if more_than_status {
+                let services = context.services.list(&cluster.metadata.namespace, Filter::All).await?;
+                services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));
+            }
+            Ok(())
+        }),
+        each_change(&context.services, async |service, previous, more_than_status| {
+            if more_than_status {
+                queue.add(Key::Service(Name::of(&service.metadata)));
+                previous.inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
+                let children = Filter::Label { key: SERVICE_LABEL, value: &service.metadata.name };
+                context.addons.list(&service.metadata.namespace, children).await?.iter().for_each(add_cluster_of);
+            }
+            Ok(())
+        }),
+        each_change(&context.templates, async |template, _, more_than_status| {
+            if more_than_status {
+                queue.add(Key::Template(Name::of(&template.metadata)));
+                let addons = context.addons.list(&template.metadata.namespace, Filter::All).await?;
+                let uses = |addon: &&ClusterAddon| {
+                    addon.spec.bundle.service_templates().any(|name| name == template.metadata.name)
+                };
+                addons.iter().filter(uses).for_each(add_cluster_of);
+            }
+            Ok(())
+        }),
+    );
+}
+
+/// Calls `react` with the object's last known state, the one before, and whether more than its status changed.
+async fn each_change<S: Spec>(
+    handle: &Handle<Object<S>>,
+    react: impl AsyncFn(&Object<S>, Option<&Object<S>>, bool) -> Result<(), ApiError>,
+) {
+    let mut changes = handle.changes();
+    loop {
+        for change in changes.next().await {
+            let reaction = async {
+                let Change { previous, current } = change?;
+                let metadata =
+                    |object: &Object<S>| Metadata { resource_version: String::new(), ..object.metadata.clone() };
+                let more_than_status = previous.as_ref().map(metadata) != current.as_ref().map(metadata);
+                match current.as_ref().or(previous.as_ref()) {
+                    Some(object) => react(object, previous.as_ref(), more_than_status).await,
+                    None => Ok(()),
+                }
+            };
+            if let Err(error) = reaction.await {
+                tracing::error!(kind = S::KIND, error = ?error.to_string(), "cannot follow a change");
+            }
+        }
+    }
+}
