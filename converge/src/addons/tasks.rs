@@ -105,10 +105,11 @@ impl Attempt<'_> {
         *self.memory.lock()
     }
 
-    /// To be called before anything is changed: from here on, health has to be proved again.
+    /// To be called before anything is changed: from here on, health has to be proved again. It shows only on a
+    /// first try, so that a failure does not flicker with each retry.
     pub(crate) fn begin_change(&self, reason: &str, message: String) {
         self.memory.lock().proven = false;
-        self.progress(reason, message);
+        self.show(reason, message, |_| true);
     }
 
     /// Notes that a new revision is ours to answer for, and which one to return to if none is known.
@@ -118,9 +119,15 @@ impl Attempt<'_> {
         memory.under_way = true;
     }
 
-    /// Says what is going on. A failure stays on show until a retry has ended.
-    pub(crate) fn progress(&self, reason: &str, message: String) {
-        if !matches!(*self.worker.report.lock(), Some(Report::Failed(_) | Report::Conflict(_))) {
+    /// Says that a step which may take long has begun. An earlier failure stays on show only if it is one of those
+    /// that this step may `repeat`.
+    pub(crate) fn progress(&self, reason: &str, message: String, repeat: &[&str]) {
+        self.show(reason, message, |failure| repeat.contains(&failure));
+    }
+
+    fn show(&self, reason: &str, message: String, outranks: impl Fn(&str) -> bool) {
+        let report = self.worker.report.lock().clone();
+        if !matches!(report, Some(Report::Failed(cause) | Report::Conflict(cause)) if outranks(&cause.reason)) {
             self.worker.publish(Report::Working(Cause { reason: reason.into(), message }));
         }
     }

@@ -36,7 +36,8 @@ pub(super) async fn deploy(
     } else {
         ("install", "Installing", "InstallFailed")
     };
-    attempt.begin_change(doing, format!("{release} at version {}", content.version));
+    let subject = format!("{release} at version {}", content.version);
+    attempt.begin_change(doing, subject.clone());
     let chart = drivers.charts.fetch(&content.source, &content.version).await?;
     objects::ensure_namespace(connection, &release.namespace).await?;
     crds::apply(attempt, release, &chart, content).await?;
@@ -68,6 +69,7 @@ pub(super) async fn deploy(
     attempt.begin_revision(
         history.deployed().filter(|deployed| deployed.label(DIGEST).is_none()).map(|deployed| deployed.number),
     );
+    attempt.progress(doing, subject, &["InstallFailed", "UpgradeFailed", "NotOwned"]);
     match drivers.helm.run(connection, run).await {
         Ok(()) => Ok(None),
         Err(message) if message.contains("invalid ownership metadata") => Ok(Some(Cause {

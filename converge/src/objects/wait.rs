@@ -58,7 +58,7 @@ async fn until(
             Health::Failed(why) => return failed(format!("{id}: {why}")),
             Health::NotYet(why) => why,
         };
-        attempt.progress(waiting, format!("waiting for {id}: {why}"));
+        attempt.progress(waiting, format!("waiting for {id}: {why}"), &[failure]);
         if timeout_at(deadline, attempt.connection.changed(id, live.as_ref())).await.is_err() {
             return failed(format!("after {:?}, {id}: {why}", attempt.goal.timeout));
         }

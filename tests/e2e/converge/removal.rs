@@ -29,7 +29,7 @@ fn teardown_goes_in_reverse_and_waits_under_each_propagation_policy() {
         fleet
             .hub
             .plane
-            .kubectl(&format!("delete msvc edge -n {} --cascade {cascade} --wait=false", fleet.namespace))
+            .kubectl(&format!("delete msvc edge -n {} --cascade={cascade} --wait=false", fleet.namespace))
             .ok();
 
         assert_mentions(&fleet.await_reason("msvc/edge", "RemovalTimedOut"), &["ConfigMap", "example.com/operator"]);
@@ -127,7 +127,7 @@ fn only_its_service_or_its_cluster_makes_a_child_uninstall() {
     });
     fleet.await_ready("cad/edge.one");
 
-    fleet.hub.plane.kubectl(&format!("delete msvc edge -n {} --cascade orphan", fleet.namespace)).ok();
+    fleet.hub.plane.kubectl(&format!("delete msvc edge -n {} --cascade=orphan", fleet.namespace)).ok();
     assert!(fleet.get("cad/edge.one")["metadata"]["ownerReferences"].is_null());
     fleet.delete("cad/edge.one");
     fleet.await_gone("cad/edge.one");

@@ -156,7 +156,7 @@ fn secret_values_show_nowhere_even_when_they_cause_the_failure() {
     fleet.await_event("UpgradeFailed");
 
     let server = &fleet.hub.server;
-    let objects = fleet.hub.plane.kubectl(&format!("get outfitter,events -n {} -o yaml", fleet.namespace)).ok();
+    let objects = fleet.hub.plane.kubectl(&format!("get msvc,cad,mcl,events -n {} -o yaml", fleet.namespace)).ok();
     for (place, content) in [("objects", objects), ("log", server.logs()), ("arguments", server.helm_runs().join("\n"))]
     {
         assert!(content.contains("web") && !content.contains(MARKER), "{place}: {content}");
