@@ -1,5 +1,7 @@
 //! The CEL of match conditions and policies. The hub has type-checked and cost-estimated every expression.
 
+mod selection;
+
 use std::{
     collections::HashMap,
     sync::{Arc, LazyLock},
@@ -79,8 +81,9 @@ fn compile(expression: &str) -> Result<Arc<IdedExpr>, String> {
     if let Some(compiled) = COMPILED.lock().get(expression) {
         return Ok(compiled.clone());
     }
-    let compiled =
-        Arc::new(Parser::new().enable_optional_syntax(true).parse(expression).map_err(|error| error.to_string())?);
+    let mut parsed = Parser::new().enable_optional_syntax(true).parse(expression).map_err(|error| error.to_string())?;
+    selection::rewrite(&mut parsed);
+    let compiled = Arc::new(parsed);
     let mut cache = COMPILED.lock();
     if cache.len() >= COMPILED_LIMIT {
         cache.clear();
@@ -119,12 +122,27 @@ mod tests {
             "object.spec.items.all(i, i.name.matches('^[a-z]-[0-9]$'))",
             "object.spec.?other.orValue('none') == 'none'",
             "object.metadata.?annotations.?owner.orValue('') == ''",
+            "object.metadata.?labels[?'env'].orValue('') == 'Prod' && !object.metadata.labels[?'x'].hasValue()",
+            "object.?spec.size.orValue(0) == 2 && object.?spec.?other.orValue(7) == 7",
+            "has(object.?spec.size) && !has(object.?other.size)",
+            "oldObject.?spec.?size.orValue(0) == 0 && !has(oldObject.spec)",
+            "object.spec.items.all(i, i.?tag.orValue('') == '' && i.?name == optional.of('a-1'))",
+            "[object.spec.size, ?object.?other] == [2] && {'k': object.spec.size}.k == 2",
+            "sets.contains([1, 2], [object.spec.size]) && 'a/b'.split('/')[1] == 'b'",
+            "object.?other == optional.none() && object.?spec.size != optional.of(3) && dyn(1) == 1",
+            "format.dns1123Label().validate('a') == optional.none()",
             "oldObject == null || oldObject.spec.size == 1",
             "quantity('1Gi').isGreaterThan(quantity('1Mi'))",
         ] {
             let variables = json!({"object": object, "oldObject": null});
             assert_eq!(with_scope(variables, |scope| scope.test(expression)).await, Ok(true), "{expression}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_field_of_null_is_an_error_and_not_false() {
+        let outcome = with_scope(json!({"params": null}), |scope| scope.test("!params.data.locked")).await;
+        assert!(outcome.is_err(), "{outcome:?}");
     }
 
     #[tokio::test]
