@@ -5,7 +5,7 @@ use std::{
     fmt::{self, Display},
 };
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::set::FieldSet;
 use crate::registry::now;
@@ -59,13 +59,9 @@ pub(super) struct Entry {
 pub(super) struct Managers(pub(super) BTreeMap<Manager, Entry>);
 
 impl Managers {
-    /// `[]` and `[{}]` ask for the entries to be cleared.
+    /// `[{}]` asks for the entries to be cleared. `[]` does not, since a client may send it for a field that it ignores.
     pub(super) fn is_reset(sent: &Value) -> bool {
-        match sent.as_array().map(Vec::as_slice) {
-            Some([]) => true,
-            Some([only]) => only.as_object().is_some_and(Map::is_empty),
-            _ => false,
-        }
+        *sent == json!([{}])
     }
 
     /// `None` if any entry is malformed.

@@ -38,11 +38,7 @@ impl Resource {
 
     /// Returns the paths of the unknown fields.
     fn prune(&self, value: &mut Value) -> Vec<String> {
-        // A null label is an empty one, and not an absent one.
-        for pointer in ["/metadata/labels", "/metadata/annotations"] {
-            let values = value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
-            values.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
-        }
+        fill_null_labels(value);
         let mut unknown = Vec::new();
         self.schema.prune(value, Path::Root, &mut unknown);
         unknown
@@ -50,6 +46,7 @@ impl Resource {
 
     pub(super) fn normalize(&self, mut value: Value) -> Result<Object, Undecodable> {
         self.check_type(&value)?;
+        fill_null_labels(&mut value);
         if let (Some(metadata), Some(schema)) = (value.get_mut("metadata"), self.schema.field("metadata")) {
             let path = Path::Field(&Path::Root, "metadata");
             schema.prune(metadata, path, &mut Vec::new());
@@ -92,10 +89,17 @@ impl Resource {
     }
 }
 
+/// A null label or annotation is an empty one, and not an absent one.
+fn fill_null_labels(value: &mut Value) {
+        for pointer in ["/metadata/labels", "/metadata/annotations"] {
+            let values = value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
+            values.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
+        }
+}
+
 fn tidy_metadata(metadata: &mut Value) {
     let Some(fields) = metadata.as_object_mut() else { return };
-    // An empty managedFields asks for a reset, so it stays.
-    fields.retain(|name, value| name == "managedFields" || (name != "selfLink" && !is_blank(value)));
+    fields.retain(|name, value| name != "selfLink" && !is_blank(value));
     let entries = fields.get_mut("managedFields").and_then(Value::as_array_mut).into_iter().flatten();
     for time in entries.filter_map(|entry| entry.get_mut("time")) {
         if let Some(parsed) = time.as_str().and_then(|text| text.parse::<Timestamp>().ok()) {

@@ -1,1 +1,4 @@
 //! The API server alone.
+
+mod differential;
+mod hub;
