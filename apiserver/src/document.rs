@@ -46,7 +46,12 @@ impl Document {
                 enforce_alias_anchor_ratio: false,
             },
         };
-        serde_saphyr::from_slice_with_options(without_mark(bytes), options).map_err(|error| error.to_string())
+        // Empty documents, as after a closing `---`, are passed over.
+        let documents = serde_saphyr::from_slice_multiple_with_options(without_mark(bytes), options);
+        match <[Self; 1]>::try_from(documents.map_err(|error| error.to_string())?) {
+            Ok([document]) => Ok(document),
+            Err(found) => Err(format!("the body must hold one YAML document, and holds {}", found.len())),
+        }
     }
 }
 

@@ -91,10 +91,10 @@ impl Resource {
 
 /// A null label or annotation is an empty one, and not an absent one.
 fn fill_null_labels(value: &mut Value) {
-        for pointer in ["/metadata/labels", "/metadata/annotations"] {
-            let values = value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
-            values.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
-        }
+    for pointer in ["/metadata/labels", "/metadata/annotations"] {
+        let values = value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
+        values.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
+    }
 }
 
 fn tidy_metadata(metadata: &mut Value) {

@@ -133,6 +133,13 @@ pub(super) fn validate(object: &Object, faults: &mut Vec<FieldError>) {
 fn validate_owners(references: &Value, faults: &mut Vec<FieldError>) {
     let owners = || references.as_array().into_iter().flatten();
     for owner in owners() {
+        // The garbage collector could never look such an owner up.
+        if let Some(version) =
+            owner["apiVersion"].as_str().filter(|it| it.ends_with('/') || it.matches('/').count() > 1)
+        {
+            let why = "must be <version> or <group>/<version>";
+            faults.push(FieldError::invalid("metadata.ownerReferences.apiVersion", version, why));
+        }
         for field in ["apiVersion", "kind", "name", "uid"] {
             if owner[field].as_str().is_none_or(str::is_empty) {
                 faults.push(FieldError::invalid(format!("metadata.ownerReferences.{field}"), "", "must not be empty"));

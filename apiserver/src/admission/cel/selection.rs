@@ -33,7 +33,10 @@ pub(super) fn rewrite(node: &mut IdedExpr) {
 fn equal_optionals(a: &IdedExpr, b: &IdedExpr) -> Expr {
     let both = |name| [a, b].map(|side| method(side.expr.clone(), name));
     let present = call(operators::LOGICAL_AND, both("hasValue"));
-    call(operators::CONDITIONAL, [present, call(operators::EQUALS, both("value")), call(operators::EQUALS, both("hasValue"))])
+    call(
+        operators::CONDITIONAL,
+        [present, call(operators::EQUALS, both("value")), call(operators::EQUALS, both("hasValue"))],
+    )
 }
 
 fn optional_index(access: CallExpr) -> Expr {
