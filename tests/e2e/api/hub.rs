@@ -2,10 +2,12 @@
 
 use std::sync::OnceLock;
 
-use outfitter_lab::{Api, Command, ControlPlane, Outfitter, Reply, eventually};
+use outfitter_lab::{Api, Command, ControlPlane, Outfitter, Reply, Watch, eventually};
 use serde_json::{Value, json};
 
 pub(super) const ROOT: &str = "/apis/outfitter.dev/v1alpha1";
+/// A resourceVersion that no server reaches.
+pub(super) const FAR_FUTURE: u64 = 1 << 62;
 pub(super) const APPLY: &str = "application/apply-patch+yaml";
 pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 
@@ -29,6 +31,13 @@ impl Hub {
         let name = crate::unique("api");
         self.plane.create_namespace(&name);
         Space { hub: self, api: self.plane.api(), name }
+    }
+
+    pub(super) fn openapi_v2(&self) -> Value {
+        let ours = "dev.outfitter.v1alpha1.ClusterAddon";
+        let merged = || self.plane.api().get("/openapi/v2");
+        until("the hub to merge our definitions", || merged().text().contains(ours));
+        merged().ok()
     }
 
     /// The hub fetches the OpenAPI index some time after discovery.
@@ -77,6 +86,20 @@ impl Space<'_> {
         self.api.merge(&self.addons(&format!("/{name}")), &json!({"metadata": {"labels": {key: value}}})).ok()
     }
 
+    /// A creation as a dry run.
+    pub(super) fn try_create(&self, addon: &Value) -> Reply {
+        self.api.post(&self.addons("?dryRun=All"), addon)
+    }
+
+    pub(super) fn watch(&self, more_query: &str) -> Watch {
+        self.api.request("GET", &self.addons(&format!("?watch=1{more_query}"))).watch()
+    }
+
+    /// A namespace selector for this one alone.
+    pub(super) fn selector(&self) -> Value {
+        json!({"matchLabels": {"kubernetes.io/metadata.name": self.name}})
+    }
+
     pub(super) fn kubectl(&self, arguments: &str) -> Command {
         self.hub.plane.kubectl(&format!("-n {} {arguments}", self.name))
     }
@@ -99,7 +122,8 @@ impl Space<'_> {
         access["namespace"] = self.name.as_str().into();
         let review = json!({"spec": {"user": user, "resourceAttributes": access}});
         until("the hub to know the right", || {
-            self.api.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).ok()["status"]["allowed"] == true
+            self.api.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).ok()["status"]["allowed"]
+                == true
         });
     }
 }
@@ -110,6 +134,21 @@ pub(super) fn object(kind: &str, name: &str, spec: Value) -> Value {
 
 pub(super) fn addon(name: &str) -> Value {
     object("ClusterAddon", name, json!({"clusterRef": {"name": "c"}}))
+}
+
+pub(super) fn labelled(name: &str, key: &str) -> Value {
+    with(addon(name), json!({"metadata": {"labels": {key: ""}}}))
+}
+
+pub(super) fn with_values(name: &str, values: Value) -> Value {
+    with(
+        addon(name),
+        json!({"spec": {"components": [{"name": "x", "helm": {"serviceTemplate": "t", "values": values}}]}}),
+    )
+}
+
+pub(super) fn bulky(name: &str, bytes: usize) -> Value {
+    with_values(name, json!({"text": "x".repeat(bytes)}))
 }
 
 /// `base` with `patch` merged into it.

@@ -62,7 +62,9 @@ pub(super) fn differences(path: &str, ours: &Value, theirs: &Value) -> Vec<Strin
         }
         (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
             let label = |index: usize| left[index]["manager"].as_str().map_or(index.to_string(), str::to_owned);
-            (0..left.len()).flat_map(|at| differences(&format!("{path}[{}]", label(at)), &left[at], &right[at])).collect()
+            (0..left.len())
+                .flat_map(|at| differences(&format!("{path}[{}]", label(at)), &left[at], &right[at]))
+                .collect()
         }
         _ => vec![format!("{path}: ours {ours}, the CRD's {theirs}")],
     }

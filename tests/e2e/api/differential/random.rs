@@ -20,7 +20,10 @@ impl Generator {
         let query = format!("?fieldManager={}{dry_run}", self.pick(&["one", "two", "three"]));
         let force = if self.chance(0.5) { "&force=true" } else { "" };
         let mut object = self.object();
-        let status = with(json!({"apiVersion": object["apiVersion"], "kind": self.kind}), json!({"metadata": {"name": "a"}, "status": self.status()}));
+        let status = with(
+            json!({"apiVersion": object["apiVersion"], "kind": self.kind}),
+            json!({"metadata": {"name": "a"}, "status": self.status()}),
+        );
         match self.random.random_range(0..20) {
             0..=5 if live.is_null() => format!("post {query} {object}"),
             0..=1 => {
@@ -33,6 +36,8 @@ impl Generator {
             }
             2..=3 => {
                 let removal = self.pick(&[json!({}), json!({"metadata": {"finalizers": null, "labels": {"x": null}}})]);
+                // A CRD drops the nulls inside a merge patch's lists, which is a deliberate difference.
+                let object = object.to_string().replace("null", "0").parse().unwrap();
                 format!("merge /a{query} {}", with(object, removal))
             }
             4..=6 => format!("json /a{query} [{}]", self.operation(live)),

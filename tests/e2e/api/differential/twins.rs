@@ -17,7 +17,8 @@ fn oracle() -> &'static ControlPlane {
             let mut schema = document["components"]["schemas"][format!("dev.outfitter.v1alpha1.{kind}")].clone();
             schema["properties"]["metadata"] = json!({"type": "object"});
             let fields = items(&schema["x-kubernetes-selectable-fields"]).iter();
-            let fields: Value = fields.map(|it| json!({"jsonPath": format!(".{}", it["fieldPath"].as_str().unwrap())})).collect();
+            let fields: Value =
+                fields.map(|it| json!({"jsonPath": format!(".{}", it["fieldPath"].as_str().unwrap())})).collect();
             let served = json!({
                 "name": "v1alpha1", "served": true, "storage": true, "subresources": {"status": {}},
                 "schema": {"openAPIV3Schema": schema}, "selectableFields": fields,
@@ -67,6 +68,7 @@ impl Side {
             ("$SPEC", &format!(r#""spec":{{{required}}}"#)),
             ("$REF", r#""clusterRef":{"name":"c"}"#),
             ("$HELM", r#""helm":{"serviceTemplate":"t"}"#),
+            ("$OWNER", r#""apiVersion":"v1","kind":"ConfigMap","name":"o""#),
             ("$RV", meta("resourceVersion")),
             ("$UID", meta("uid")),
         ];
@@ -82,7 +84,8 @@ impl Side {
             "text" => ("POST", "text/plain"),
             method => (method, "application/json"),
         };
-        let request = self.api.request(&method.to_uppercase(), &format!("{}{}", self.collection, url.trim_matches('.')));
+        let request =
+            self.api.request(&method.to_uppercase(), &format!("{}{}", self.collection, url.trim_matches('.')));
         request.header("User-Agent", "tester/1.0").body(content_type, body).send()
     }
 
@@ -105,8 +108,13 @@ impl Side {
 
     fn events(&mut self) -> Value {
         let last = self.send(r#"post . {$TYPE,"metadata":{"name":"last"},$SPEC}"#).ok();
-        let events: Vec<_> = self.watch.by_ref().take_while(|event| version(&event["object"]) != version(&last)).collect();
-        let excused = |at: usize| at > 0 && events[at]["type"] == "MODIFIED" && self.is_excused(&events[at - 1]["object"], &events[at]["object"]);
+        let events: Vec<_> =
+            self.watch.by_ref().take_while(|event| version(&event["object"]) != version(&last)).collect();
+        let excused = |at: usize| {
+            at > 0
+                && events[at]["type"] == "MODIFIED"
+                && self.is_excused(&events[at - 1]["object"], &events[at]["object"])
+        };
         let kept = (0..events.len()).filter(|at| !excused(*at)).map(|at| &events[at]);
         kept.map(|event| json!({"type": event["type"], "object": mask::document(event["object"].clone())})).collect()
     }
@@ -121,24 +129,30 @@ impl Twins {
     pub(super) fn new(kind: &'static str) -> Self {
         let space = space();
         oracle().create_namespace(&space.name);
-        Self { ours: Side::new(space.api, kind, &space.name, false), crd: Side::new(oracle().api(), kind, &space.name, true) }
+        Self {
+            ours: Side::new(space.api, kind, &space.name, false),
+            crd: Side::new(oracle().api(), kind, &space.name, true),
+        }
     }
 
     pub(super) fn live(&self) -> &Value {
         &self.ours.live
     }
 
-    /// A step that starts with two codes, ours and the CRD's, is a deliberate difference, and must store the same.
+    /// `405 400 <> put` marks a deliberate difference: the answers have these codes, ours first, and store the same.
     pub(super) fn step(&mut self, step: &str) -> Result<(), String> {
         let (codes, request) = step.split_once(" <> ").map_or((None, step), |(codes, rest)| (Some(codes), rest));
         let before = mask::document(self.ours.live.clone());
-        let [(our_reply, mut ours), (crd_reply, mut crd)] = [&mut self.ours, &mut self.crd].map(|it| it.perform(request));
+        let [(our_reply, mut ours), (crd_reply, mut crd)] =
+            [&mut self.ours, &mut self.crd].map(|it| it.perform(request));
         if let Some(codes) = codes {
             ours["reply"] = format!("{} {}", our_reply.code, crd_reply.code).into();
             crd["reply"] = codes.into();
         }
-        let brief = |reply: &Reply| format!("{} {}", reply.code, reply.text().parse().unwrap_or(Value::Null)["message"]);
-        let context = || format!("{step}\n  before: {before}\n  ours: {}\n  CRD: {}", brief(&our_reply), brief(&crd_reply));
+        let brief =
+            |reply: &Reply| format!("{} {}", reply.code, reply.text().parse().unwrap_or(Value::Null)["message"]);
+        let context =
+            || format!("{step}\n  before: {before}\n  ours: {}\n  CRD: {}", brief(&our_reply), brief(&crd_reply));
         equal(&ours, &crd).map_err(|differences| format!("{}\n  {differences}", context()))
     }
 
