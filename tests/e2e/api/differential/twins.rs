@@ -69,6 +69,7 @@ impl Side {
             ("$REF", r#""clusterRef":{"name":"c"}"#),
             ("$HELM", r#""helm":{"serviceTemplate":"t"}"#),
             ("$OWNER", r#""apiVersion":"v1","kind":"ConfigMap","name":"o""#),
+            ("$BREAK", "\n---\n"),
             ("$RV", meta("resourceVersion")),
             ("$UID", meta("uid")),
         ];
@@ -81,12 +82,14 @@ impl Side {
             "json" => ("PATCH", JSON_PATCH),
             "apply" => ("PATCH", APPLY),
             "yaml" => ("POST", "application/yaml"),
+            "get-yaml" => ("GET", "application/json"),
             "text" => ("POST", "text/plain"),
             method => (method, "application/json"),
         };
         let request =
             self.api.request(&method.to_uppercase(), &format!("{}{}", self.collection, url.trim_matches('.')));
-        request.header("User-Agent", "tester/1.0").body(content_type, body).send()
+        let accept = if verb == "get-yaml" { "application/yaml" } else { "application/json" };
+        request.header("User-Agent", "tester/1.0").header("Accept", accept).body(content_type, body).send()
     }
 
     fn perform(&mut self, step: &str) -> (Reply, Value) {
