@@ -33,8 +33,9 @@ impl Tracker<'_> {
         if !previous.fields.is_empty() {
             let mut owned = fields.clone();
             managers.0.values().for_each(|entry| owned.add(&entry.fields));
-            // Metadata holds the server's own fields, so it stays even when nobody owns anything in it.
-            owned.children.entry("f:metadata".into()).or_default().member = true;
+            // The name keeps the metadata, with the server's own fields, even when nobody owns anything in it.
+            let metadata = owned.children.entry("f:metadata".into()).or_default();
+            metadata.children.entry("f:name".into()).or_default().member = true;
             merged = prune(self.schema, &merged, previous.fields, owned);
         }
 

@@ -18,7 +18,8 @@ pub(super) fn document(mut value: Value) -> Value {
     }
     value.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| *it = document(it.take()));
     let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) else { return value };
-    metadata.retain(|_, value| value != "" && !value.is_null());
+    // A CRD's answer to the write that removes an object can have empty fields that would not have been stored.
+    metadata.retain(|_, value| ![json!(""), json!(null), json!({}), json!([])].contains(value));
     for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "continue"] {
         metadata.entry(field).and_modify(|value| *value = "masked".into());
     }
