@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     CLUSTER_LABEL, Column, Component, Conditions, DeletionPolicy, FaultKind, Faults, InventoryEntry, LabelSelector,
-    NameRef, Object, SERVICE_LABEL, Spec, Use, is_default, names, schema::partial_components,
+    NameRef, Object, Placement, ReleaseRef, SERVICE_LABEL, Spec, Use, is_default, names, schema::partial_components,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -106,6 +106,21 @@ pub struct ComponentStatus {
     /// The cause of the phase, as a sentence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
+    /// The release that the component wants, while another holds it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub contested: Option<Contested>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Contested {
+    /// Where the release is.
+    pub placement: Placement,
+    /// The release.
+    pub release: ReleaseRef,
+    /// The ClusterAddon that holds it.
+    pub addon: String,
+    /// The component that holds it.
+    pub component: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

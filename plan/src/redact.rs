@@ -25,7 +25,7 @@ impl Redactor {
         }
     }
 
-    pub(crate) fn add_values(&mut self, values: &Value) {
+    pub fn add_values(&mut self, values: &Value) {
         match values {
             Value::String(text) => self.add(text.as_bytes()),
             Value::Number(number) => {

@@ -55,14 +55,12 @@ impl<'a> Claims<'a> {
         claims
     }
 
-    /// The higher priority wins, then whoever has the release, then the older addon.
+    /// The higher priority wins, then whoever has the release, then whoever has not lost it before, then the older.
     fn rank(&self, target: &Target, claim: &Claim<'a>) -> impl Ord + use<'a> {
         let object = &claim.addon.object;
-        (
-            object.spec.bundle.priority,
-            self.record(target, claim).is_some(),
-            std::cmp::Reverse(object.metadata.creation_timestamp.clone()),
-        )
+        let has_lost = claim.addon.stored(claim.component).is_some_and(|stored| stored.contested.is_some());
+        let age = std::cmp::Reverse(object.metadata.creation_timestamp.clone());
+        (object.spec.bundle.priority, self.record(target, claim).is_some(), !has_lost, age)
     }
 
     pub(super) fn holder(&self, target: &Target) -> Option<Claim<'a>> {
@@ -94,11 +92,15 @@ impl<'a> Claims<'a> {
     }
 }
 
-/// Where it is not known what a component wants, it goes on wanting what it has.
+/// Where it is not known what a component wants, it goes on wanting what it has or was waiting for.
 fn wanted_releases(addon: &Addon) -> Vec<(Target, &str)> {
     let held = |component: Option<&str>| {
-        let entries = addon.inventory().iter().filter(|entry| component.is_none_or(|name| entry.component == name));
-        entries.filter_map(|entry| Some((release_of(entry)?, entry.component.as_str()))).collect::<Vec<_>>()
+        let entries = addon.inventory().iter().filter_map(|entry| Some((release_of(entry)?, entry.component.as_str())));
+        let awaited = addon.object.status.components.iter().filter_map(|status| {
+            let contested = status.contested.as_ref()?;
+            Some((Target::of_release(contested.placement, &contested.release), status.name.as_str()))
+        });
+        entries.chain(awaited).filter(|(_, name)| component.is_none_or(|wanted| *name == wanted)).collect::<Vec<_>>()
     };
     match &addon.intent {
         _ if addon.object.metadata.is_deleting() => Vec::new(),

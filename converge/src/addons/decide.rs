@@ -55,7 +55,7 @@ impl Addon {
 
     /// What `<service>/<component>` calls it.
     fn service(&self) -> &str {
-        self.object.service_name().unwrap_or(self.name())
+        service_of(self.name())
     }
 
     pub(super) fn inventory(&self) -> &[InventoryEntry] {
@@ -64,6 +64,13 @@ impl Addon {
 
     pub(super) fn stored(&self, component: &str) -> Option<&ComponentStatus> {
         self.object.status.components.iter().find(|status| status.name == component)
+    }
+
+    /// A component of plain objects that cannot be rendered, and so may want any object.
+    pub(super) fn unrendered_objects(&self) -> Option<&str> {
+        let unrendered =
+            |desired: &&Desired| matches!(desired.want, Want::Unidentified(_)) && desired.component.helm.is_none();
+        self.desired().iter().find(unrendered).map(|desired| desired.component.name.as_str())
     }
 
     pub(super) fn desired(&self) -> &[Desired] {
@@ -200,6 +207,10 @@ impl<'a> World<'a> {
     }
 }
 
+pub(super) fn service_of(addon: &str) -> &str {
+    addon.split_once('.').map_or(addon, |(service, _)| service)
+}
+
 pub(super) fn target_of(
     addon: &Addon,
     component: &str,
@@ -224,5 +235,5 @@ pub(super) fn with_phase(
         .filter(|_| ![Phase::Absent, Phase::Superseded].contains(&phase))
         .cloned()
         .unwrap_or_default();
-    ComponentStatus { name: component.into(), phase, reason, message, digest: String::new(), ..stored }
+    ComponentStatus { name: component.into(), phase, reason, message, digest: String::new(), contested: None, ..stored }
 }

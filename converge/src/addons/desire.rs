@@ -1,7 +1,10 @@
 //! From a component to what it installs on one cluster. It reads the hub, and waits for no cluster or repository.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use outfitter_api::{Cause, Chart, ClusterAddon, Component, Helm, ObjectRef, Payload, ReleaseRef, SecretCopy, Values};
+use outfitter_api::{
+    Cause, Chart, ClusterAddon, Component, Helm, ManagedCluster, ObjectRef, Payload, Placement, ReleaseRef, SecretCopy,
+    Values,
+};
 use outfitter_plan::{self as plan, Manifest, Range, Redactor, Scope, Version};
 use serde_json::{Value, json};
 
@@ -42,7 +45,10 @@ pub(super) enum Resolution {
 
 pub(super) struct Resolved {
     pub(super) content: Content,
+    /// Of the content alone. It is left on the cluster.
     pub(super) digest: String,
+    /// Of the content and of where it goes. A phase in the status speaks of this.
+    pub(super) placed_digest: String,
     pub(super) circumstances: String,
     pub(super) version: String,
 }
@@ -50,6 +56,7 @@ pub(super) struct Resolved {
 pub(super) struct Resolver<'a> {
     pub(super) context: &'a Context,
     pub(super) addon: &'a ClusterAddon,
+    pub(super) cluster: &'a ManagedCluster,
     pub(super) scope: &'a Scope,
     pub(super) reader: &'a Key,
     pub(super) reconcile_at: &'a str,
@@ -81,12 +88,12 @@ impl Resolver<'_> {
                 let manifests = plan::manifests(source, self.scope)?;
                 (
                     objects(manifests.iter().map(|manifest| manifest.id.clone()).collect()),
-                    Ok(self.objects(manifests, None, Redactor::default())),
+                    Ok(self.objects(component, manifests, None, Redactor::default())),
                 )
             }
             Some(Payload::SecretCopy(copy)) => {
                 let id = plan::copy_identity(copy, self.scope)?;
-                (objects(vec![id.clone()]), self.secret_copy(copy, id).await)
+                (objects(vec![id.clone()]), self.secret_copy(component, copy, id).await)
             }
         };
         Ok(Want::Present(things, resolution.unwrap_or_else(Resolution::Failed)))
@@ -94,6 +101,11 @@ impl Resolver<'_> {
 
     fn name(&self, name: &str) -> Name {
         Name::beside(&self.addon.metadata, name)
+    }
+
+    fn placed(&self, component: &Component, digest: &str) -> String {
+        let server = self.cluster.status.api_server.as_ref().filter(|_| component.placement == Placement::Cluster);
+        self.context.installation.digest(&json!([digest, component.placement, server.map(|server| &server.url)]))
     }
 
     async fn release(&self, component: &Component, helm: &Helm, release: &ReleaseRef) -> Result<Resolution, Cause> {
@@ -116,8 +128,10 @@ impl Resolver<'_> {
         let Some(version) = self.version(component, &source, &chart.version)? else { return Ok(Resolution::Waiting) };
         let installation = &self.context.installation;
         let content = ReleaseContent { source, version, values, crds: helm.crds, on_failure: helm.on_failure };
+        let digest = installation.digest(&content.inputs(release));
         Ok(Resolution::Done(Box::new(Resolved {
-            digest: installation.digest(&content.inputs(release)),
+            placed_digest: self.placed(component, &digest),
+            digest,
             circumstances: installation.digest(&json!([content.source, helm.crds, helm.on_failure])),
             version: content.version.to_string(),
             content: Content::Release(content.into()),
@@ -146,7 +160,7 @@ impl Resolver<'_> {
         newest.map(|outcome| outcome.or_else(|cause| installed.ok_or(cause))).transpose()
     }
 
-    async fn secret_copy(&self, copy: &SecretCopy, id: ObjectRef) -> Result<Resolution, Cause> {
+    async fn secret_copy(&self, component: &Component, copy: &SecretCopy, id: ObjectRef) -> Result<Resolution, Cause> {
         let source = self.context.hub.secret(self.name(&copy.source), self.reader).await?;
         let mut redactor = Redactor::default();
         source.data.values().for_each(|value| redactor.add(value));
@@ -154,15 +168,27 @@ impl Resolver<'_> {
             source.data.iter().map(|(key, value)| (key.as_str(), BASE64_STANDARD.encode(value))).collect();
         let metadata = json!({"namespace": id.namespace, "name": id.name});
         let body = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata, "type": source.secret_type, "data": data});
-        Ok(self.objects(vec![Manifest { id: id.clone(), body }], Some(id.namespace), redactor))
+        Ok(self.objects(component, vec![Manifest { id: id.clone(), body }], Some(id.namespace), redactor))
     }
 
-    fn objects(&self, manifests: Vec<Manifest>, implied_namespace: Option<String>, redactor: Redactor) -> Resolution {
+    fn objects(
+        &self,
+        component: &Component,
+        manifests: Vec<Manifest>,
+        implied_namespace: Option<String>,
+        redactor: Redactor,
+    ) -> Resolution {
         let installation = &self.context.installation;
         let objects: Vec<_> =
             manifests.into_iter().map(|manifest| (installation.digest(&manifest.body), manifest)).collect();
         let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
         let content = Content::Objects(ObjectsContent { objects, implied_namespace, redactor });
-        Resolution::Done(Box::new(Resolved { content, digest, circumstances: String::new(), version: String::new() }))
+        Resolution::Done(Box::new(Resolved {
+            content,
+            placed_digest: self.placed(component, &digest),
+            digest,
+            circumstances: String::new(),
+            version: String::new(),
+        }))
     }
 }

@@ -1,11 +1,12 @@
 //! The decision for one component of the spec.
 
 use outfitter_api::{
-    Cause, Component, ComponentStatus, DeletionPolicy, InventoryEntry, ObjectRef, Phase, Placement, ReleaseRef,
+    Cause, Component, ComponentStatus, Contested, DeletionPolicy, InventoryEntry, ObjectRef, Phase, Placement,
+    ReleaseRef,
 };
 
 use super::{
-    decide::{Addon, Draft, Intent, Reach, World, target_of, with_phase},
+    decide::{Addon, Draft, Intent, Reach, World, service_of, target_of, with_phase},
     desire::{Desired, Resolution, Resolved, Things, Want},
     job::{DRIFT_CORRECTED, Goal, Job, Memory, ROLLED_BACK, Report},
     summary::CLUSTER_UNREACHABLE,
@@ -23,12 +24,13 @@ impl<'a> World<'a> {
                     self.inherit(addon, &mut entry);
                     InventoryEntry { deletion_policy: component.deletion_policy, ..entry }
                 }));
-                with_phase(addon, name, Phase::Failed, cause.clone())
+                let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
+                ComponentStatus { contested, ..with_phase(addon, name, Phase::Failed, cause.clone()) }
             }
             Want::Present(things, resolution) => match self.rival(addon, component, things) {
-                Some((phase, cause)) => {
+                Some(status) => {
                     draft.inventory.extend(current);
-                    with_phase(addon, name, phase, cause)
+                    status
                 }
                 None => {
                     let stored = current.next();
@@ -47,25 +49,41 @@ impl<'a> World<'a> {
         draft.components.push(status);
     }
 
-    /// Why the component may not have its things, if another has a better claim.
-    fn rival(&self, addon: &Addon, component: &Component, things: &Things) -> Option<(Phase, Cause)> {
+    /// The component's status, if another has a better claim to its things.
+    fn rival(&self, addon: &Addon, component: &Component, things: &Things) -> Option<ComponentStatus> {
+        let Component { name, placement, .. } = component;
         let Some(release) = &things.release else {
-            let earlier = addon.desired().iter().take_while(|other| other.component.name != component.name);
+            let earlier = addon.desired().iter().take_while(|other| other.component.name != *name);
             let (other, object) =
-                wanted_objects(earlier, component.placement).find(|(_, object)| contains(&things.objects, object))?;
-            return Some((
-                Phase::Conflict,
-                Cause::new("WantedTwice", format!("the component {other} has {object} too")),
-            ));
+                wanted_objects(earlier, *placement).find(|(_, object)| contains(&things.objects, object))?;
+            let cause = Cause::new("WantedTwice", format!("the component {other} has {object} too"));
+            return Some(with_phase(addon, name, Phase::Conflict, cause));
         };
-        let holder = self.claims.holder(&target_of(addon, &component.name, component.placement, Some(release)));
-        let holder = holder.filter(|holder| !holder.is_of(addon, &component.name))?;
+        let holder = self.claims.holder(&target_of(addon, name, *placement, Some(release)));
+        let holder = holder.filter(|holder| !holder.is_of(addon, name))?;
         let (theirs, ours) = (holder.addon.object.spec.bundle.priority, addon.object.spec.bundle.priority);
         let held = format!("{release} is held by the component {} of {}", holder.component, holder.addon.name());
-        Some(match theirs > ours {
+        let (phase, cause) = match theirs > ours {
             true => (Phase::Superseded, Cause::new("Superseded", format!("{held}, at priority {theirs}"))),
             false => (Phase::Conflict, Cause::new("WantedTwice", format!("{held}, at the same priority"))),
-        })
+        };
+        let contested = Contested {
+            placement: *placement,
+            release: release.clone(),
+            addon: holder.addon.name().into(),
+            component: holder.component.into(),
+        };
+        Some(ComponentStatus { contested: Some(contested), ..with_phase(addon, name, phase, cause) })
+    }
+
+    /// `dependsOn`, and the holders that stand in for its superseded entries, which must outlast the component too.
+    fn prerequisites(&self, addon: &'a Addon, component: &Component) -> Vec<String> {
+        let holders = component.depends_on.iter().filter_map(|dependency| {
+            let (other, name) = self.dependency(addon, dependency)?;
+            let holder = other.stored(name)?.contested.as_ref()?;
+            Some(format!("{}/{}", service_of(&holder.addon), holder.component))
+        });
+        component.depends_on.iter().cloned().chain(holders).collect()
     }
 
     fn is_inheriting(&self, addon: &Addon, component: &Component, things: &Things) -> bool {
@@ -81,7 +99,7 @@ impl<'a> World<'a> {
     /// The entry to store before acting: what is wanted now, and what was there before and is not pruned yet.
     fn entry(
         &self,
-        addon: &Addon,
+        addon: &'a Addon,
         component: &Component,
         things: &Things,
         stored: Option<InventoryEntry>,
@@ -100,7 +118,7 @@ impl<'a> World<'a> {
             },
             release: things.release.clone(),
             objects: things.objects.iter().cloned().chain(stale).collect(),
-            depends_on: component.depends_on.clone(),
+            depends_on: self.prerequisites(addon, component),
             deletion_policy: component.deletion_policy,
             timeout: component.timeout.clone(),
             inherited_marks,
@@ -131,14 +149,17 @@ impl<'a> World<'a> {
             Resolution::Done(resolved) => resolved,
             Resolution::Failed(cause) => return with_phase(addon, name, Phase::Failed, cause.clone()),
             Resolution::Waiting => {
-                let unchanged =
-                    stored.filter(|_| addon.object.status.observed_generation == addon.object.metadata.generation);
+                let recorded =
+                    addon.inventory().iter().any(|entry| entry.component == *name && self.is_current(addon, entry));
+                let unchanged = stored.filter(|_| {
+                    recorded && addon.object.status.observed_generation == addon.object.metadata.generation
+                });
                 return unchanged
                     .cloned()
                     .unwrap_or_else(|| pending("ResolvingVersion", "asking the repository for its versions".into()));
             }
         };
-        let same_inputs = stored.filter(|stored| stored.digest == resolved.digest);
+        let same_inputs = stored.filter(|stored| stored.digest == resolved.placed_digest);
         let proven = same_inputs.filter(|stored| stored.phase == Phase::Ready);
         let Some((site, server)) = self.site(entry) else {
             return match self.reach {
@@ -155,7 +176,7 @@ impl<'a> World<'a> {
         let target = target_of(addon, name, component.placement, things.release.as_ref());
         let goal = goal(addon, component, things, resolved, entry, server);
         let phase = |phase, cause: &Cause| ComponentStatus {
-            digest: resolved.digest.clone(),
+            digest: resolved.placed_digest.clone(),
             ..with_phase(addon, name, phase, cause.clone())
         };
         let keep = |reason: &str| {
@@ -173,7 +194,10 @@ impl<'a> World<'a> {
             ),
             Some(Report::Conflict(cause)) => phase(Phase::Conflict, cause),
             Some(Report::Installed { revision, note }) => {
-                (entry.release, entry.objects) = (things.release.clone(), things.objects.clone());
+                entry.release.clone_from(&things.release);
+                if addon.unrendered_objects().is_none() {
+                    entry.objects.clone_from(&things.objects);
+                }
                 if self
                     .claims
                     .holder(&target)
@@ -196,6 +220,10 @@ impl<'a> World<'a> {
             proven: status.phase == Phase::Ready,
             under_way: same_inputs.is_some_and(|stored| stored.phase == Phase::Applying),
             good_revision: status.revision,
+            prior_revision: None,
+            never_worked: stored.is_some_and(|stored| {
+                stored.revision.is_none() && [Phase::Applying, Phase::Failed].contains(&stored.phase)
+            }),
         };
         // From the entry as it will be stored, which a report may just have changed.
         let goal = self::goal(addon, component, things, resolved, entry, goal.server);
@@ -247,7 +275,7 @@ fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
         (Intent::Converge(_), None) => return Some("which does not exist"),
         (_, Some(Want::Absent)) => return Some("which has install: false"),
         (_, Some(Want::Present(_, Resolution::Done(resolved)))) => {
-            stored.is_some_and(|stored| stored.phase == Phase::Superseded || stored.digest == resolved.digest)
+            stored.is_some_and(|stored| stored.phase == Phase::Superseded || stored.digest == resolved.placed_digest)
         }
         (_, Some(Want::Present(..))) => stored.is_some_and(|stored| stored.phase == Phase::Superseded),
         (Intent::Hold(..), _) => stored.is_some(),
@@ -266,7 +294,7 @@ fn goal(
 ) -> Goal {
     let prunes =
         component.deletion_policy.unwrap_or(addon.object.spec.bundle.deletion_policy) == DeletionPolicy::Delete;
-    let unwanted = unwanted_objects(addon, entry).filter(|_| prunes).collect();
+    let unwanted = unwanted_objects(addon, entry).filter(|_| prunes && addon.unrendered_objects().is_none()).collect();
     // Records move by way of the release's own namespace, where they are always looked for.
     let recorded = entry.release.clone().filter(|recorded| Some(recorded) != things.release.as_ref());
     let release = things

@@ -78,7 +78,12 @@ pub(crate) struct Memory {
     pub(crate) proven: bool,
     /// These inputs were being applied, so a failure is theirs and may be rolled back.
     pub(crate) under_way: bool,
+    /// The revision that was last Ready.
     pub(crate) good_revision: Option<i32>,
+    /// The revision that this job first found deployed. It is the one to return to if no better is known.
+    pub(crate) prior_revision: Option<i32>,
+    /// Earlier inputs were tried and were never Ready, so what is deployed is nothing to return to.
+    pub(crate) never_worked: bool,
 }
 
 pub(crate) struct Job {

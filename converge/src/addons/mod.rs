@@ -16,7 +16,9 @@ mod tests;
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::join_all;
-use outfitter_api::{Cause, ClusterAddon, ComponentStatus, ManagedCluster, Phase};
+use outfitter_api::{
+    Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, FINALIZER, ManagedCluster, Phase, Standing,
+};
 use outfitter_apiserver::registry::ApiError;
 
 use self::decide::{Addon, Decision, Verdict, World};
@@ -77,7 +79,23 @@ async fn record(context: &Context, addon: &Addon, decision: &Decision) -> Result
     let mut object = addon.object.clone();
     match &decision.verdict {
         Verdict::Wait => {}
-        Verdict::Release => remove_finalizer(&context.addons, object.clone()).await?,
+        Verdict::Release => {
+            // Another finalizer may keep the object, and its entries must not go on counting.
+            if !object.status.inventory.is_empty() && object.metadata.finalizers != [FINALIZER] {
+                let status = ClusterAddonStatus {
+                    observed_generation: object.metadata.generation,
+                    components: Vec::new(),
+                    inventory: Vec::new(),
+                    ..object.status.clone()
+                };
+                let verdict =
+                    (Standing::Reconciling, Cause::new("Deleting", "only other controllers' finalizers are left"));
+                context
+                    .write_status(&context.addons, &mut object, status, |status| &mut status.conditions, verdict)
+                    .await?;
+            }
+            remove_finalizer(&context.addons, object.clone()).await?;
+        }
         Verdict::Record(status, verdict) => {
             context
                 .write_status(

@@ -1,6 +1,6 @@
 //! What each ClusterAddon is to do, given its cluster, its service and its namespace.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use outfitter_api::{
     Cause, ClusterAddon, ClusterAddonSpec, DeletionPolicy, ManagedCluster, ManagedService, Spec, Standing,
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     context::{Context, add_finalizer},
     queue::{Key, Name},
-    service::orders_removal,
+    service::{orders_removal, wants},
 };
 
 const HUB_RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -32,6 +32,9 @@ pub(super) async fn observe(
     if namespace_going.is_err() {
         context.queue.add_after(reader.clone(), HUB_RETRY_PAUSE);
     }
+
+    let staying = addons.iter().filter(|addon| !addon.metadata.is_deleting());
+    let staying: HashSet<_> = staying.map(|addon| addon.metadata.name.clone()).collect();
 
     let mut observed = Vec::new();
     for mut object in addons {
@@ -57,12 +60,19 @@ pub(super) async fn observe(
             (Some((cluster, _)), _) if cluster.metadata.is_deleting() => Intent::Wait,
             // An edit of a child by anyone but its service is about to be undone, and must remove nothing meanwhile.
             _ if owner.as_ref().is_some_and(|service| service.spec.bundle != object.spec.bundle) => Intent::Wait,
+            (Some((cluster, _)), _) if holder_will_return(context, &object, cluster, &staying).await? => Intent::Wait,
             (Some((cluster, scope)), _) => match components_for(&object.spec.bundle, cluster) {
                 Err(cause) => Intent::Hold(Standing::Stalled, cause),
                 Ok(components) => {
                     add_finalizer(&context.addons, &mut object).await?;
-                    let resolver =
-                        Resolver { context, addon: &object, scope, reader: &reader, reconcile_at: &reconcile_at };
+                    let resolver = Resolver {
+                        context,
+                        addon: &object,
+                        cluster,
+                        scope,
+                        reader: &reader,
+                        reconcile_at: &reconcile_at,
+                    };
                     Intent::Converge(resolver.resolve_all(components).await)
                 }
             },
@@ -71,6 +81,25 @@ pub(super) async fn observe(
         observed.push(Addon { object, mark, reconcile_at, intent });
     }
     Ok(observed)
+}
+
+/// Whether the addon wants a release of a child that was deleted by hand, and that its service is about to make again.
+async fn holder_will_return(
+    context: &Context,
+    addon: &ClusterAddon,
+    cluster: &ManagedCluster,
+    staying: &HashSet<String>,
+) -> Result<bool, ApiError> {
+    let holders = addon.status.components.iter().filter_map(|component| Some(&component.contested.as_ref()?.addon));
+    let services: Vec<_> =
+        holders.filter(|holder| !staying.contains(*holder)).filter_map(|holder| holder.split_once('.')).collect();
+    for (service, _) in services {
+        let service = context.services.get(&addon.metadata.namespace, service).await?;
+        if service.is_some_and(|service| !service.spec.suspend && wants(&service, cluster)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn suspension(addon: &ClusterAddon, owner: Option<&ManagedService>, cluster: Option<&ManagedCluster>) -> Option<Cause> {
@@ -98,12 +127,16 @@ pub(super) fn departure(
         || owner.is_some_and(|service| orders_removal(service, cluster));
     match namespace_going {
         Err(cause) if ordered => Intent::Hold(Standing::Stalled, cause.clone()),
-        Ok(false) if ordered => Intent::Uninstall {
+        Ok(false) if ordered => {
             // The service's policies count, so that changing them frees a deletion that is stuck.
-            policies: Box::new(owner.map_or(&addon.spec.bundle, |service| &service.spec.bundle).clone()),
-            hub_only: cluster
-                .is_none_or(|cluster| cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan),
-        },
+            let mut policies = Box::new(owner.map_or(&addon.spec.bundle, |service| &service.spec.bundle).clone());
+            if let Some(components) = cluster.and_then(|cluster| components_for(&policies, cluster).ok()) {
+                policies.components = components;
+            }
+            let hub_only =
+                cluster.is_none_or(|cluster| cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan);
+            Intent::Uninstall { policies, hub_only }
+        }
         _ => Intent::Abandon,
     }
 }

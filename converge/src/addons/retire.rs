@@ -1,10 +1,12 @@
 //! The decision for an inventory entry that is no longer wanted: hand it over, leave it, or remove it in its turn.
 
+use std::collections::HashSet;
+
 use outfitter_api::{Cause, ComponentStatus, DeletionPolicy, InventoryEntry, Phase, Placement};
 
 use super::{
     decide::{Addon, Draft, Intent, Reach, World, target_of, with_phase},
-    desire::Want,
+    desire::{Desired, Want},
     install::unwanted_objects,
     job::{Goal, Job, Memory, Report},
     summary::{CLUSTER_UNREACHABLE, describe},
@@ -30,9 +32,19 @@ impl<'a> World<'a> {
             |reason, message: String| Some(with_phase(addon, name, Phase::Deleting, Cause::new(reason, message)));
         let target = target_of(addon, name, entry.placement, entry.release.as_ref());
         if let Some(holder) = self.claims.holder(&target) {
-            let handed_over = self.claims.has_inherited(&target, &holder, addon, entry);
-            return deleting("HandingOver", format!("handing {} over to {}", describe(entry), holder.addon.name()))
-                .filter(|_| !handed_over);
+            // A holder that is not at work may take long, and Orphan is the way out of waiting for it.
+            let will_take_it =
+                holder.addon.desired().iter().any(|desired| {
+                    desired.component.name == holder.component && matches!(desired.want, Want::Present(..))
+                });
+            if self.claims.has_inherited(&target, &holder, addon, entry) {
+                return None;
+            } else if will_take_it || !is_spared(addon, entry) {
+                return deleting(
+                    "HandingOver",
+                    format!("{} stays until {} has taken it over", describe(entry), holder.addon.name()),
+                );
+            }
         }
         if is_spared(addon, entry) {
             draft.left_in_place.push(describe(entry));
@@ -83,15 +95,19 @@ impl<'a> World<'a> {
 
     /// What has to happen before an entry is removed.
     fn obstacle(&self, addon: &'a Addon, entry: &InventoryEntry, decided: &[ComponentStatus]) -> Option<Cause> {
-        // Its objects, or its release under a new name, may belong to a component that cannot be rendered just now.
-        let unidentified = addon.desired().iter().find(|desired| {
+        // A component that cannot be rendered just now may want the same things.
+        let is_new_release = |desired: &&Desired| {
             matches!(desired.want, Want::Unidentified(_))
                 && addon.inventory().iter().all(|other| other.component != desired.component.name)
-        });
-        if let Some(desired) = unidentified {
+        };
+        let unrendered = match entry.release {
+            Some(_) => addon.desired().iter().find(is_new_release).map(|desired| desired.component.name.as_str()),
+            None => addon.unrendered_objects(),
+        };
+        if let Some(name) = unrendered {
             return Some(Cause::new(
                 "WaitingForReplacement",
-                format!("it stays until the new component {} can be rendered", desired.component.name),
+                format!("it stays until the component {name} can be rendered"),
             ));
         }
         if let Some(successor) = decided
@@ -104,22 +120,50 @@ impl<'a> World<'a> {
             );
             return (!successor.phase.is_settled()).then_some(waiting);
         }
-        // One edit is atomic, so a dependent that stays in this addon is meant to. Another addon's may be next to go.
-        let depends_on_it = |other: &'a Addon, record: &InventoryEntry| {
-            let names_it = |dependency: &String| {
-                self.dependency(other, dependency)
-                    .is_some_and(|(owner, name)| owner.name() == addon.name() && name == entry.component)
-            };
-            record.depends_on.iter().any(names_it) && (other.name() != addon.name() || !self.is_current(other, record))
+        let blocks = |other: &'a Addon, record: &InventoryEntry| {
+            let needs_it =
+                self.needs(other, record).any(|(owner, name)| owner.name() == addon.name() && name == entry.component);
+            needs_it
+                && match self.is_leaving(other, record) {
+                    // The members of a cycle go together.
+                    true => !self.leads_to(addon, entry, (other.name(), &record.component), &mut HashSet::new()),
+                    // One edit is atomic, so a dependent that stays in this addon is meant to. Another's may be next to go.
+                    false => other.name() != addon.name(),
+                }
         };
         let (other, dependent) = self
             .addons
             .iter()
-            .find_map(|other| Some((other, other.inventory().iter().find(|record| depends_on_it(other, record))?)))?;
+            .find_map(|other| Some((other, other.inventory().iter().find(|record| blocks(other, record))?)))?;
         Some(Cause::new(
             "WaitingForDependents",
             format!("the component {} of {} depends on it, and goes first", dependent.component, other.name()),
         ))
+    }
+
+    fn is_leaving(&self, addon: &Addon, entry: &InventoryEntry) -> bool {
+        matches!(addon.intent, Intent::Converge(_) | Intent::Uninstall { .. }) && !self.is_current(addon, entry)
+    }
+
+    fn needs<'e>(&self, addon: &'a Addon, entry: &'e InventoryEntry) -> impl Iterator<Item = (&'a Addon, &'e str)> {
+        entry.depends_on.iter().filter_map(move |dependency| self.dependency(addon, dependency))
+    }
+
+    /// Whether `entry` depends, at any remove, on the addon and component that `goal` names.
+    fn leads_to(
+        &self,
+        addon: &'a Addon,
+        entry: &InventoryEntry,
+        goal: (&str, &str),
+        visited: &mut HashSet<(&'a str, &'a str)>,
+    ) -> bool {
+        self.needs(addon, entry).any(|(owner, name)| {
+            let mut records = owner.inventory().iter().filter(|record| record.component == name);
+            (owner.name(), name) == goal
+                || records.any(|record| {
+                    visited.insert((owner.name(), &record.component)) && self.leads_to(owner, record, goal, visited)
+                })
+        })
     }
 }
 
@@ -134,7 +178,7 @@ fn is_spared(addon: &Addon, entry: &InventoryEntry) -> bool {
     let listed = bundle.components.iter().find(|component| component.name == entry.component);
     let own = match rendered {
         Some(component) => component.deletion_policy,
-        // The recorded policy may have come from an override, and leaving is the safer of two answers.
+        // Of two answers, leaving is the safer.
         None if entry.deletion_policy == Some(DeletionPolicy::Orphan) => entry.deletion_policy,
         None => listed.and_then(|component| component.deletion_policy).or(entry.deletion_policy),
     };

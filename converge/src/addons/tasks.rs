@@ -97,6 +97,8 @@ pub(crate) struct Attempt<'a> {
     pub(crate) connection: &'a Arc<Connection>,
     pub(crate) drivers: &'a Drivers,
     memory: &'a Mutex<Memory>,
+    /// The last try failed.
+    pub(crate) is_retry: bool,
     worker: &'a Worker,
 }
 
@@ -115,7 +117,7 @@ impl Attempt<'_> {
     /// Notes that a new revision is ours to answer for, and which one to return to if none is known.
     pub(crate) fn begin_revision(&self, previous: Option<i32>) {
         let mut memory = self.memory.lock();
-        memory.good_revision = memory.good_revision.or(previous);
+        memory.prior_revision = memory.prior_revision.or(previous.filter(|_| !memory.never_worked));
         memory.under_way = true;
     }
 
@@ -144,6 +146,7 @@ impl Worker {
                 connection: &self.connection,
                 drivers: &self.drivers,
                 memory: &memory,
+                is_retry: matches!(*self.report.lock(), Some(Report::Failed(_))),
                 worker: &self,
             };
             // Boxed, so that a task at rest holds next to nothing.
@@ -156,7 +159,7 @@ impl Worker {
                 Report::Removed => return,
                 Report::Installed { revision, .. } => {
                     (*memory.lock(), backoff) =
-                        (Memory { proven: true, under_way: false, good_revision: revision }, Backoff::default());
+                        (Memory { proven: true, good_revision: revision, ..Memory::default() }, Backoff::default());
                     tokio::time::sleep(spread(resync_interval)).await;
                 }
                 // New credentials may be all that was missing.

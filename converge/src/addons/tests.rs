@@ -19,7 +19,13 @@ fn desire(component: &Component) -> Desired {
     let name = component.helm.as_ref().map_or(&component.name, |helm| &helm.release_name).clone();
     let content =
         Content::Objects(ObjectsContent { objects: Vec::new(), implied_namespace: None, redactor: Default::default() });
-    let resolved = Resolved { content, digest: name.clone(), circumstances: String::new(), version: "1".into() };
+    let resolved = Resolved {
+        content,
+        digest: name.clone(),
+        placed_digest: name.clone(),
+        circumstances: String::new(),
+        version: "1".into(),
+    };
     let want = match name.as_str() {
         _ if !component.install => Want::Absent,
         "?" => Want::Unidentified(Cause::new("TemplateFailed", "")),
@@ -177,6 +183,15 @@ fn a_superseded_component_satisfies_its_dependents() {
     );
     assert_eq!(cluster.settle(), ["+r", "+app"]);
     assert_eq!(cluster.phases(), [Phase::Ready, Phase::Superseded, Phase::Ready]);
+    assert_eq!(cluster.delete("high").delete("low").settle(), ["-app", "-r"]);
+}
+
+#[test]
+fn a_cycle_across_addons_does_not_hang_their_deletion() {
+    let mut cluster = Cluster::default();
+    cluster.set("x", 1, json!([{"name": "a"}])).set("y", 1, json!([{"name": "b", "dependsOn": ["x/a"]}])).settle();
+    cluster.set("x", 1, json!([{"name": "a", "dependsOn": ["y/b"]}])).settle();
+    assert_eq!(cluster.delete("x").delete("y").settle(), ["-a -b"]);
 }
 
 #[test]
@@ -191,6 +206,8 @@ fn a_deleted_child_uninstalls_only_on_its_services_or_its_clusters_word() {
         (json!({"deletionTimestamp": DELETED}), json!({"deletionTimestamp": DELETED, "finalizers": ["orphan"]}));
     let (there, going) = (cluster(json!({})), cluster(json!({"metadata": deleted})));
     let left = cluster(json!({"metadata": deleted, "spec": {"deletionPolicy": "Orphan"}}));
+    let mut suspended = service(json!({}), "dev");
+    suspended.spec.suspend = true;
     for (owner, cluster, namespace_going, expected) in [
         (Some(service(json!({}), "prod")), Some(&there), Ok(false), "abandon"),
         (None, Some(&there), Ok(false), "abandon"),
@@ -199,6 +216,7 @@ fn a_deleted_child_uninstalls_only_on_its_services_or_its_clusters_word() {
         (Some(service(deleted.clone(), "prod")), Some(&there), Err(Cause::default()), "hold"),
         (Some(service(deleted, "prod")), Some(&there), Ok(false), "uninstall"),
         (Some(service(json!({}), "dev")), Some(&there), Ok(false), "uninstall"),
+        (Some(suspended), Some(&there), Ok(false), "uninstall"),
         (None, Some(&going), Ok(false), "uninstall"),
         (None, Some(&left), Ok(false), "hub only"),
         (Some(service(json!({}), "prod")), None, Ok(false), "hub only"),

@@ -12,12 +12,22 @@ const NESTING_LIMIT: usize = 10;
 
 type Files = Vec<(String, Vec<u8>)>;
 
+/// The most demanding hook that a chart's templates mention.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Hooks {
+    #[default]
+    None,
+    Other,
+    /// It runs after the objects are applied, and may expect them to work.
+    AfterApply,
+}
+
 #[derive(Default)]
 pub(super) struct Tree {
     definition: Value,
     defaults: Vec<u8>,
     crd_files: Files,
-    post_hooks: bool,
+    hooks: Hooks,
     subcharts: Vec<Tree>,
 }
 
@@ -42,8 +52,10 @@ impl Tree {
                 }
                 ["templates", ..] => {
                     let text = String::from_utf8_lossy(&content);
-                    tree.post_hooks |= text.contains("helm.sh/hook")
-                        && ["post-install", "post-upgrade"].iter().any(|hook| text.contains(hook));
+                    if text.contains("helm.sh/hook") {
+                        let after = ["post-install", "post-upgrade"].iter().any(|hook| text.contains(hook));
+                        tree.hooks = tree.hooks.max(if after { Hooks::AfterApply } else { Hooks::Other });
+                    }
                 }
                 ["charts", name, ..] if name.starts_with(['_', '.']) => {}
                 ["charts", name] if name.ends_with(".tgz") => {
@@ -65,8 +77,8 @@ impl Tree {
         !self.crd_files.is_empty() || self.subcharts.iter().any(Self::has_crds)
     }
 
-    pub(super) fn has_post_hooks(&self) -> bool {
-        self.post_hooks || self.subcharts.iter().any(Self::has_post_hooks)
+    pub(super) fn hooks(&self) -> Hooks {
+        self.subcharts.iter().map(Self::hooks).fold(self.hooks, Hooks::max)
     }
 
     pub(super) fn crds(&self, values: &Value) -> Result<Vec<Manifest>, String> {

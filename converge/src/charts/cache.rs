@@ -8,20 +8,23 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{ChartSource, FRESH, archive::Tree, client::Download};
+use super::{
+    ChartSource, FRESH,
+    archive::{Hooks, Tree},
+    client::Download,
+};
 
 /// A chart on disk. The file stays for as long as this does.
 pub(crate) struct Archive {
     file: Download,
     has_crds: bool,
-    /// It has hooks that run after its objects are applied, and may expect them to work.
-    pub(crate) has_post_hooks: bool,
+    pub(crate) hooks: Hooks,
 }
 
 impl Archive {
     pub(super) async fn inspect(file: Download) -> Result<Self, String> {
         let tree = read(&file.path).await?;
-        Ok(Self { file, has_crds: tree.has_crds(), has_post_hooks: tree.has_post_hooks() })
+        Ok(Self { file, has_crds: tree.has_crds(), hooks: tree.hooks() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -137,7 +140,7 @@ mod tests {
                 Ok(Archive {
                     file: Download { path, size: 10, digest: digest.into() },
                     has_crds: false,
-                    has_post_hooks: false,
+                    hooks: Hooks::None,
                 })
             };
             assert_eq!(cache.get(&source, &version.parse().unwrap(), download).await.unwrap().digest(), digest);

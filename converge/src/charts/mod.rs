@@ -18,7 +18,7 @@ use outfitter_api::Cause;
 use outfitter_plan::{Range, Version};
 use tokio::time::Instant;
 
-pub(crate) use self::{cache::Archive, source::ChartSource};
+pub(crate) use self::{archive::Hooks, cache::Archive, source::ChartSource};
 use self::{cache::Cache, client::Client, index::Indexes, oci::Registry, versions::Versions};
 use crate::{
     StartError,

@@ -69,12 +69,15 @@ async fn probe(connection: &Connection) -> Result<String, Cause> {
     let ask = async {
         let host = connection.session.borrow().config.cluster_url.host().unwrap_or_default().to_owned();
         address::resolve(&host).await.map_err(unreachable)?;
-        match connection.client().apiserver_version().await {
-            Ok(info) => Ok(outfitter_api::shorten(info.git_version.trim_start_matches('v'), 64)),
-            Err(kube::Error::Api(status)) if status.code == 401 => {
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static("/version");
+        match connection.exchange(request).await.map(|info| Some(info["gitVersion"].as_str()?.to_owned())) {
+            Ok(Some(version)) => Ok(outfitter_api::shorten(version.trim_start_matches('v'), 64)),
+            Ok(None) => Err(unreachable("it is not a Kubernetes API server".into())),
+            Err(error) if error.has_code(401) => {
                 Err(Cause::new(UNAUTHORIZED, format!("{server} does not accept the credentials")))
             }
-            Err(error) => Err(unreachable(super::CallError::from(error).to_string())),
+            Err(error) => Err(unreachable(error.to_string())),
         }
     };
     timeout(PATIENCE, ask).await.unwrap_or_else(|_| Err(unreachable(format!("no answer within {PATIENCE:?}"))))

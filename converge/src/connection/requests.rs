@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
 use http::{
     Method, Request,
     header::{ACCEPT, CONTENT_TYPE},
 };
+use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use outfitter_api::{Cause, ObjectRef};
 use outfitter_apiserver::describe;
@@ -17,6 +17,8 @@ use tokio::time::{sleep, timeout};
 use super::Connection;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Several times the largest object.
+const BODY_LIMIT: usize = 16 << 20;
 const WATCH_SECONDS: u64 = 60;
 /// The pause that stands in for a watch that is refused or broken.
 const POLL_PAUSE: Duration = Duration::from_secs(2);
@@ -36,15 +38,6 @@ pub(crate) enum CallError {
 impl CallError {
     pub(crate) fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
-}
-
-impl From<kube::Error> for CallError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
-            other => Self::NoAnswer(describe(&other)),
-        }
     }
 }
 
@@ -141,10 +134,17 @@ impl Connection {
                 escape(&selector)
             );
             let request = Request::get(format!("{}?{query}", self.collection(id).await.ok()?)).body(Vec::new()).ok()?;
-            let events = self.client().request_events::<Value>(request).await.ok()?;
-            std::pin::pin!(events).next().await?.ok().filter(|event| !matches!(event, kube::core::WatchEvent::Error(_)))
+            let response = self
+                .client()
+                .send(request.map(Into::into))
+                .await
+                .ok()
+                .filter(|response| response.status().is_success())?;
+            // The start of the first event is all that is needed.
+            let start = std::pin::pin!(response.into_body()).frame().await?.ok()?.into_data().ok()?;
+            (!start.starts_with(br#"{"type":"ERROR""#)).then_some(())
         };
-        if !matches!(timeout(Duration::from_secs(WATCH_SECONDS) + PATIENCE, watch).await, Ok(Some(_))) {
+        if !matches!(timeout(Duration::from_secs(WATCH_SECONDS) + PATIENCE, watch).await, Ok(Some(()))) {
             sleep(POLL_PAUSE).await;
         }
     }
@@ -199,6 +199,29 @@ impl Connection {
         Ok(None)
     }
 
+    /// The body is read here, because the client's own methods have no limit, and log what they cannot decode.
+    pub(super) async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Value, CallError> {
+        let (head, body) = self
+            .client()
+            .send(request.map(Into::into))
+            .await
+            .map_err(|error| CallError::NoAnswer(describe(&error)))?
+            .into_parts();
+        let body =
+            Limited::new(body, BODY_LIMIT).collect().await.map_err(|error| CallError::NoAnswer(describe(&*error)))?;
+        match serde_json::from_slice::<Value>(&body.to_bytes()) {
+            Ok(answer) if head.status.is_success() => Ok(answer),
+            Err(_) if head.status.is_success() => Err(CallError::NoAnswer("the answer is not JSON".into())),
+            answer => {
+                let message = answer.ok().and_then(|status| Some(status["message"].as_str()?.to_owned()));
+                Err(CallError::Refused {
+                    code: head.status.as_u16(),
+                    message: message.unwrap_or_else(|| head.status.to_string()),
+                })
+            }
+        }
+    }
+
     async fn call(
         &self,
         method: Method,
@@ -216,14 +239,8 @@ impl Connection {
         let request = request
             .map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })?;
         let _permit = self.requests.acquire().await;
-        // Read as text, because the client would log a body that it cannot decode.
-        let outcome = match timeout(PATIENCE, Box::pin(self.client().request_text(request))).await {
-            Ok(Ok(text)) => {
-                serde_json::from_str(&text).map_err(|_| CallError::NoAnswer("the answer is not JSON".into()))
-            }
-            Ok(Err(error)) => Err(error.into()),
-            Err(_) => Err(CallError::NoAnswer(format!("no answer within {PATIENCE:?}"))),
-        };
+        let outcome = timeout(PATIENCE, Box::pin(self.exchange(request))).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(CallError::NoAnswer(format!("no answer within {PATIENCE:?}"))));
         outcome.inspect_err(|error| {
             if matches!(error, CallError::NoAnswer(_)) || error.has_code(401) {
                 self.suspect();

@@ -27,8 +27,8 @@ pub(super) async fn apply(
     let crds = chart.crds(&content.values.merged).await?;
     for crd in &crds {
         let live = objects::get(attempt.connection, &crd.id).await?;
-        let is_ours = |live: &Value| !is_of_another(live, release) && annotation(live, objects::OWNER_MARK).is_none();
-        if live.is_none_or(|live| content.crds == CrdPolicy::Apply && is_ours(&live)) {
+
+        if live.is_none_or(|live| content.crds == CrdPolicy::Apply && !is_of_another(&live, release)) {
             objects::apply(attempt.connection, &crd.id, FIELD_MANAGER, &crd.body).await?;
         }
     }

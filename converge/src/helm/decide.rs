@@ -19,9 +19,9 @@ pub(super) enum Step {
     Claim,
     /// Someone else's helm may still be at work on it.
     AwaitWriter,
-    /// Its writer died. The pending revision is marked as failed, and nothing is uninstalled.
+    /// A run was cut short, or an uninstallation is called off. The revision is marked as failed, to be upgraded.
     Unlock,
-    /// An uninstallation was begun, and Helm can only go on with that.
+    /// Its objects are on their way out, and must be gone before they are made again.
     FinishRemoval,
     /// These very inputs failed and were rolled back.
     StayRolledBack,
@@ -52,7 +52,8 @@ pub(super) fn next_step(history: &History, goal: &Goal, attempt: &str, proven: b
         }
         _ if !ours => Step::Adopt,
         _ if history.owner() != Some(&goal.mark) => Step::Claim,
-        "uninstalling" | "uninstalled" => Step::FinishRemoval,
+        "uninstalling" => Step::Unlock,
+        "uninstalled" => Step::FinishRemoval,
         _ if latest.label(REJECTED_LABEL) == Some(attempt) => Step::StayRolledBack,
         "deployed" if latest.is_made_by_us() && as_wanted => Step::Verify,
         "deployed" if !latest.is_made_by_us() && goal.drift.policy != DriftPolicy::Correct && (as_wanted || proven) => {
@@ -98,7 +99,8 @@ mod tests {
             (json!({"status": "pending-upgrade"}), Step::Unlock),
             (json!({"status": "pending-upgrade", REVISION_LABEL: "1"}), Step::AwaitWriter),
             (json!({"status": "pending-upgrade", REVISION_LABEL: "1", "modifiedAt": "900"}), Step::Unlock),
-            (json!({"status": "uninstalling"}), Step::FinishRemoval),
+            (json!({"status": "uninstalling"}), Step::Unlock),
+            (json!({"status": "uninstalled"}), Step::FinishRemoval),
             (json!({DIGEST: "old", REJECTED_LABEL: "attempt"}), Step::StayRolledBack),
             (json!({DIGEST: "old", REJECTED_LABEL: "another"}), Step::Upgrade),
             (json!({OWNER_MARK: "former"}), Step::Claim),

@@ -2,15 +2,20 @@
 
 use outfitter_api::{AdoptPolicy, Cause, DriftPolicy, ReleaseRef};
 
+use outfitter_plan::Manifest;
+use serde_json::{Value, json};
+
 use super::{
     FIELD_MANAGER, ReleaseContent, crds,
     decide::Step,
-    history::{History, REJECTED_LABEL, REVISION_LABEL},
+    history::{History, REJECTED_LABEL, REVISION_LABEL, Revision},
     post_render::Kept,
     process::Run,
+    record::{Record, is_of_another},
 };
 use crate::{
     addons::Attempt,
+    charts::Hooks,
     objects::{
         self, DIGEST, OWNER_MARK,
         drift::{self, Findings},
@@ -41,14 +46,25 @@ pub(super) async fn deploy(
     let chart = drivers.charts.fetch(&content.source, &content.version).await?;
     objects::ensure_namespace(connection, &release.namespace).await?;
     crds::apply(attempt, release, &chart, content).await?;
-    let kept =
-        if step == Step::Upgrade { prepare_upgrade(attempt, release, history, overwritten).await? } else { Vec::new() };
+    let (kept, old_values) = match history.deployed().or(history.latest()).filter(|_| step == Step::Upgrade) {
+        Some(current) => {
+            let (record, objects) = shield(attempt, release, current).await?;
+            // After a failed revision, what differs from the deployed one is not drift.
+            if goal.drift.policy != DriftPolicy::Ignore
+                && history.latest().is_some_and(|latest| latest.status() == "deployed")
+            {
+                note_drift(attempt, &objects, overwritten).await;
+            }
+            (kept_fields(attempt, &objects), record.redactor(&content.values.merged))
+        }
+        None => Default::default(),
+    };
     history.move_to(connection, &release.namespace).await?;
 
     let revision = history.latest().map_or(1, |latest| latest.number.saturating_add(1));
     let mut labels =
         format!("--labels={OWNER_MARK}={},{DIGEST}={},{REVISION_LABEL}={revision}", goal.mark, goal.digest);
-    let mut run = Run::new(verb, release, goal.timeout);
+    let mut run = Run::new(verb, release, goal.timeout, chart.hooks != Hooks::None);
     run.arguments.push(chart.path().into());
     run.add(APPLY).add(["--skip-crds", "--hide-notes"]);
     if step == Step::Upgrade {
@@ -59,18 +75,15 @@ pub(super) async fn deploy(
     }
     run.add([labels]).add(content.values.large_integers.iter().map(|assignment| format!("--set={assignment}")));
     run.add((goal.adopt == AdoptPolicy::Always).then_some("--take-ownership"));
-    run.add((goal.wait && chart.has_post_hooks).then_some("--wait=watcher"));
+    run.add((goal.wait && chart.hooks == Hooks::AfterApply).then_some("--wait=watcher"));
     run.files.push(("--values", content.values.merged.to_string()));
     if !kept.is_empty() {
         run.keep_fields(&kept);
     }
 
-    // A revision from before adoption is known to work only because it was there.
-    attempt.begin_revision(
-        history.deployed().filter(|deployed| deployed.label(DIGEST).is_none()).map(|deployed| deployed.number),
-    );
+    attempt.begin_revision(history.deployed().map(|deployed| deployed.number));
     attempt.progress(doing, subject, &["InstallFailed", "UpgradeFailed", "NotOwned"]);
-    match drivers.helm.run(connection, run).await {
+    match drivers.helm.run(attempt, run).await.map_err(|message| old_values.redact(&message)) {
         Ok(()) => Ok(None),
         Err(message) if message.contains("invalid ownership metadata") => Ok(Some(Cause {
             reason: "NotOwned".into(),
@@ -80,71 +93,72 @@ pub(super) async fn deploy(
     }
 }
 
-/// Protects the release's CRDs, notes whose changes the upgrade will undo, and returns the ignored fields to keep.
-async fn prepare_upgrade(
+/// Helm deletes whatever `current` has and the next revision lacks. This keeps it from CRDs, and from objects that have
+/// become another's. Returns the record, and each object that exists with its live state.
+async fn shield(
     attempt: &Attempt<'_>,
     release: &ReleaseRef,
-    history: &History,
-    overwritten: &mut Findings,
-) -> Result<Vec<Kept>, Cause> {
-    let Attempt { goal, connection, .. } = attempt;
-    let Some(current) = history.deployed().or(history.latest()) else { return Ok(Vec::new()) };
-    // After a failed revision, what differs from the deployed one is not drift.
-    let examine = goal.drift.policy != DriftPolicy::Ignore
-        && history.latest().is_some_and(|latest| latest.status() == "deployed");
-    let mut kept = Vec::new();
-    for object in current.record(connection).await?.objects(release)? {
-        let ignored: Vec<_> = drift::ignored_paths(&goal.drift.ignore, &object.id).cloned().collect();
-        if !examine && ignored.is_empty() && !object.id.is_crd() {
-            continue;
+    current: &Revision,
+) -> Result<(Record, Vec<(Manifest, Value)>), Cause> {
+    let mut record = current.record(attempt.connection).await?;
+    let (listed, mut own, mut existing) = (record.objects(release)?, Vec::new(), Vec::new());
+    for object in &listed {
+        match objects::get(attempt.connection, &object.id).await? {
+            Some(live) if is_of_another(&live, release) => continue,
+            Some(live) => {
+                crds::protect(attempt.connection, &object.id, &live).await?;
+                existing.push((object.clone(), live));
+            }
+            None => {}
         }
-        let Some(live) = objects::get(connection, &object.id).await? else { continue };
-        crds::protect(connection, &object.id, &live).await?;
-        // A field that nobody has changed follows the chart.
-        let changed =
-            ignored.into_iter().filter(|pointer| drift::is_taken(&live, &object.body, pointer, FIELD_MANAGER));
-        kept.extend(changed.map(|pointer| Kept {
-            id: object.id.clone(),
-            value: live.pointer(&pointer).cloned(),
-            pointer,
-        }));
-        if examine {
-            // The note is a courtesy. An old object that can no longer be applied must not stop the upgrade that mends it.
-            let _ = overwritten
-                .examine(
-                    connection,
-                    &drift::yielding(object, Some(&live), &goal.drift.ignore),
-                    Some(&live),
-                    FIELD_MANAGER,
-                )
-                .await;
-        }
+        own.push(object.clone());
     }
-    Ok(kept)
+    if own.len() < listed.len() {
+        record.set_objects(&own);
+        current.amend(attempt.connection, json!({}), Some(&record)).await?;
+    }
+    Ok((record, existing))
+}
+
+/// Notes whose changes the upgrade will undo.
+async fn note_drift(attempt: &Attempt<'_>, objects: &[(Manifest, Value)], overwritten: &mut Findings) {
+    for (object, live) in objects {
+        let wanted = drift::yielding(object.clone(), Some(live), &attempt.goal.drift.ignore);
+        // An old object that can no longer be applied must not stop the upgrade that mends it.
+        let _ = overwritten.examine(attempt.connection, &wanted, Some(live), FIELD_MANAGER).await;
+    }
+}
+
+/// The ignored fields that someone has changed. Those that nobody has follow the chart.
+fn kept_fields(attempt: &Attempt<'_>, objects: &[(Manifest, Value)]) -> Vec<Kept> {
+    let mut kept = Vec::new();
+    for (Manifest { id, body }, live) in objects {
+        let taken = drift::ignored_paths(&attempt.goal.drift.ignore, id)
+            .filter(|pointer| drift::is_taken(live, body, pointer, FIELD_MANAGER));
+        kept.extend(taken.map(|pointer| Kept {
+            id: id.clone(),
+            pointer: pointer.clone(),
+            value: live.pointer(pointer).cloned(),
+        }));
+    }
+    kept
 }
 
 pub(super) async fn roll_back(
     attempt: &Attempt<'_>,
     release: &ReleaseRef,
     history: &History,
-    revision: i32,
+    failed: &Revision,
+    good: &Revision,
 ) -> Result<(), Cause> {
-    if let Some(failed) = history.latest() {
-        for object in
-            failed.record(attempt.connection).await?.objects(release)?.iter().filter(|object| object.id.is_crd())
-        {
-            if let Some(live) = objects::get(attempt.connection, &object.id).await? {
-                crds::protect(attempt.connection, &object.id, &live).await?;
-            }
-        }
-    }
+    shield(attempt, release, failed).await?;
+    let (restored, _) = shield(attempt, release, good).await?;
     history.move_to(attempt.connection, &release.namespace).await?;
-    let mut run = Run::new("rollback", release, attempt.goal.timeout);
-    run.add([revision.to_string(), "--history-max=10".into()]).add(APPLY);
-    attempt
-        .drivers
-        .helm
-        .run(attempt.connection, run)
-        .await
-        .map_err(|message| Cause { reason: "RollbackFailed".into(), message })
+    let mut run = Run::new("rollback", release, attempt.goal.timeout, restored.has_hooks());
+    run.add([good.number.to_string(), "--history-max=10".into()]).add(APPLY);
+    let outcome = attempt.drivers.helm.run(attempt, run).await;
+    outcome.map_err(|message| Cause {
+        reason: "RollbackFailed".into(),
+        message: restored.redactor(&Value::Null).redact(&message),
+    })
 }

@@ -176,14 +176,14 @@ async fn recover(attempt: &Attempt<'_>, release: &ReleaseRef, failure: &Cause) -
     let Ok(history) = observe(attempt, release).await? else { return Ok(()) };
     let failed =
         history.latest().filter(|latest| latest.is_made_by_us() && latest.label(DIGEST) == Some(&attempt.goal.digest));
-    let good = history.0.iter().find(|revision| Some(revision.number) == attempt.memory().good_revision);
-    let Some((_, good)) = failed
-        .zip(good)
-        .filter(|(failed, good)| good.number < failed.number && good.label(DIGEST) != failed.label(DIGEST))
+    let Some(failed) = failed else { return Ok(()) };
+    let candidates = [attempt.memory().good_revision, attempt.memory().prior_revision].into_iter().flatten();
+    let mut candidates = candidates.filter_map(|number| history.0.iter().find(|revision| revision.number == number));
+    let Some(good) = candidates.find(|good| good.number < failed.number && good.label(DIGEST) != failed.label(DIGEST))
     else {
         return Ok(());
     };
-    let outcome = roll_back(attempt, release, &history, good.number).await;
+    let outcome = roll_back(attempt, release, &history, failed, good).await;
     outcome.map_err(|cause| Cause { message: format!("{}; and then {}", failure.message, cause.message), ..cause })?;
 
     let Ok(history) = observe(attempt, release).await? else { return Ok(()) };

@@ -30,11 +30,16 @@ use super::{
 };
 use crate::{
     StartError,
+    addons::Attempt,
     connection::{Connection, Session, for_helm},
 };
 
 /// Bounds memory: a helm takes about 70 MB, even while it only waits for a hook.
 const PROCESS_LIMIT: usize = 32;
+/// Of those, how many may have hooks, which can wait for a stuck cluster until the timeout; and how many of these may be
+/// retries. So stuck clusters always leave room for others.
+const HOOKED_LIMIT: usize = 24;
+const HOOKED_RETRY_LIMIT: usize = 8;
 /// A helm that has run this long is waiting rather than computing, and no longer keeps another from starting.
 const COMPUTING_TIME: Duration = Duration::from_secs(5);
 /// How long a helm that is no longer needed may go on, and then how long it has to record its failure.
@@ -45,6 +50,8 @@ pub(crate) struct Helm {
     program: PathBuf,
     directory: PathBuf,
     processes: Arc<Semaphore>,
+    hooked: Arc<Semaphore>,
+    hooked_retries: Arc<Semaphore>,
     computing: Arc<Semaphore>,
     running: TaskTracker,
     stopping: CancellationToken,
@@ -54,14 +61,15 @@ pub(crate) struct Helm {
 pub(super) struct Run<'a> {
     release: &'a ReleaseRef,
     timeout: Duration,
+    has_hooks: bool,
     pub(super) arguments: Vec<OsString>,
     /// Flags whose value is a file, with its content.
     pub(super) files: Vec<(&'static str, String)>,
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(verb: &str, release: &'a ReleaseRef, timeout: Duration) -> Self {
-        let mut run = Self { release, timeout, arguments: Vec::new(), files: Vec::new() };
+    pub(super) fn new(verb: &str, release: &'a ReleaseRef, timeout: Duration, has_hooks: bool) -> Self {
+        let mut run = Self { release, timeout, has_hooks, arguments: Vec::new(), files: Vec::new() };
         run.add([verb, &release.name])
             .add([format!("--namespace={}", release.namespace), format!("--timeout={}ms", timeout.as_millis())]);
         run
@@ -95,6 +103,8 @@ impl Helm {
             program,
             directory: prepare().map_err(|cause| StartError::Directory { path: directory.into(), cause })?,
             processes: Semaphore::new(PROCESS_LIMIT).into(),
+            hooked: Semaphore::new(HOOKED_LIMIT).into(),
+            hooked_retries: Semaphore::new(HOOKED_RETRY_LIMIT).into(),
             computing: Semaphore::new((2 * cores).clamp(4, PROCESS_LIMIT / 2)).into(),
             running: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -111,10 +121,21 @@ impl Helm {
     }
 
     /// Fails with helm's own words, which may hold values. If the future is dropped, helm is wound down.
-    pub(super) async fn run(&self, connection: &Connection, run: Run<'_>) -> Result<(), String> {
-        // The cluster's own limit comes first, so that its queue does not fill the shared ones.
-        let own = connection.helm_runs.clone().acquire_owned().await;
-        let permits = (own, self.processes.clone().acquire_owned().await);
+    pub(super) async fn run(&self, attempt: &Attempt<'_>, run: Run<'_>) -> Result<(), String> {
+        let connection = attempt.connection;
+        // The narrowest limit comes first, so that its queue does not fill the wider ones.
+        let limits = [
+            (&connection.helm_runs, true),
+            (&self.hooked_retries, run.has_hooks && attempt.is_retry),
+            (&self.hooked, run.has_hooks),
+            (&self.processes, true),
+        ];
+        let mut permits = Vec::new();
+        for (limit, applies) in limits {
+            if applies {
+                permits.push(limit.clone().acquire_owned().await);
+            }
+        }
         let computing = self.computing.clone().acquire_owned().await.ok();
         if self.stopping.is_cancelled() {
             return std::future::pending().await;

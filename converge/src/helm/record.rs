@@ -5,17 +5,15 @@ use std::io::{Read, Write};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use outfitter_api::{Cause, ReleaseRef};
-use outfitter_plan::{Manifest, Version, merge, yaml};
+use outfitter_plan::{Manifest, Redactor, Version, merge, yaml};
 use serde_json::{Value, json};
 
 use super::ReleaseContent;
-use crate::objects::annotation;
+use crate::objects::{OWNER_MARK, RELEASE_NAME, RELEASE_NAMESPACE, annotation};
 
 const UNPACKED_LIMIT: u64 = 128 << 20;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// It holds the values, so it has no `Debug`.
 pub(super) struct Record(Value);
@@ -64,6 +62,17 @@ impl Record {
         }
     }
 
+    pub(super) fn has_hooks(&self) -> bool {
+        self.0["hooks"].as_array().is_some_and(|hooks| !hooks.is_empty())
+    }
+
+    /// For the values that differ from `current`. Nothing says any more which of them came from a Secret.
+    pub(super) fn redactor(&self, current: &Value) -> Redactor {
+        let mut redactor = Redactor::default();
+        add_changed_values(&self.0["config"], current, &mut redactor);
+        redactor
+    }
+
     fn manifest(&self) -> &str {
         self.0["manifest"].as_str().unwrap_or_default()
     }
@@ -94,10 +103,20 @@ impl Record {
     }
 }
 
-/// Whether a live object carries the marks of a release other than `release`.
+/// Whether a live object has become another release's, or a component's of plain objects.
 pub(super) fn is_of_another(live: &Value, release: &ReleaseRef) -> bool {
-    let marked = (annotation(live, RELEASE_NAME), annotation(live, RELEASE_NAMESPACE));
-    marked.0.is_some() && marked != (Some(&release.name), Some(&release.namespace))
+    match (annotation(live, RELEASE_NAME), annotation(live, RELEASE_NAMESPACE)) {
+        (None, _) => annotation(live, OWNER_MARK).is_some(),
+        marked => marked != (Some(&release.name), Some(&release.namespace)),
+    }
+}
+
+fn add_changed_values(old: &Value, new: &Value, redactor: &mut Redactor) {
+    match old {
+        _ if same(old, new) => {}
+        Value::Object(fields) => fields.iter().for_each(|(key, old)| add_changed_values(old, &new[key], redactor)),
+        _ => redactor.add_values(old),
+    }
 }
 
 /// Helm stores every number as a float, so numbers are compared by value.

@@ -9,11 +9,11 @@ use super::{
     history::Revision,
     install::observe,
     process::Run,
-    record::{RESOURCE_POLICY, is_of_another},
+    record::{RESOURCE_POLICY, Record, is_of_another},
 };
 use crate::{
     addons::{Attempt, Outcome, Report},
-    objects::{self, annotation, wait},
+    objects::{self, DIGEST, annotation, wait},
 };
 
 pub(crate) async fn remove(attempt: &Attempt<'_>, release: &ReleaseRef) -> Outcome {
@@ -32,23 +32,23 @@ pub(super) async fn take_down(attempt: &Attempt<'_>, release: &ReleaseRef) -> Re
         Some(deployed) => deployed.record(connection).await?.objects(release)?,
         None => Vec::new(),
     };
-    let doomed = settle_manifest(attempt, release, latest, earlier).await?;
+    let mut record = latest.record(connection).await?;
+    let doomed = settle_manifest(attempt, release, latest, &mut record, earlier).await?;
     if latest.status() != "uninstalled" {
         attempt.begin_change("Uninstalling", format!("removing {release}"));
         history = ours().await?.unwrap_or_default();
         history.move_to(connection, &release.namespace).await?;
-        let mut run = Run::new("uninstall", release, goal.timeout);
+        let mut run = Run::new("uninstall", release, goal.timeout, record.has_hooks());
         run.add(["--keep-history", "--cascade=foreground"]);
-        drivers
-            .helm
-            .run(connection, run)
-            .await
-            .map_err(|message| Cause { reason: "UninstallFailed".into(), message })?;
+        let failed = |message: String| Cause {
+            reason: "UninstallFailed".into(),
+            message: record.redactor(&Value::Null).redact(&message),
+        };
+        drivers.helm.run(attempt, run).await.map_err(failed)?;
         history = ours().await?.unwrap_or_default();
     }
     // Helm has deleted them all, so one that is not being deleted has been made again by someone else.
-    let is_going = |live: &Value| !live["metadata"]["deletionTimestamp"].is_null();
-    wait::until_gone(attempt, doomed.iter().map(|object| &object.id).collect(), is_going).await?;
+    wait::until_gone(attempt, doomed.iter().map(|object| &object.id).collect(), wait::is_going).await?;
     history.purge(connection).await
 }
 
@@ -57,9 +57,9 @@ async fn settle_manifest(
     attempt: &Attempt<'_>,
     release: &ReleaseRef,
     latest: &Revision,
+    record: &mut Record,
     earlier: Vec<Manifest>,
 ) -> Result<Vec<Manifest>, Cause> {
-    let mut record = latest.record(attempt.connection).await?;
     let listed = record.objects(release)?;
     if latest.status() == "uninstalled" {
         return Ok(listed);
@@ -81,8 +81,8 @@ async fn settle_manifest(
     }
     if doomed != listed {
         record.set_objects(&doomed);
-        // In one write, so that no upgrade takes the shortened manifest for what is deployed.
-        latest.amend(attempt.connection, json!({"status": "uninstalling"}), Some(&record)).await?;
+        // Without its digest the release is upgraded if it is wanted again, which makes the manifest whole.
+        latest.amend(attempt.connection, json!({DIGEST: null}), Some(record)).await?;
     }
     Ok(doomed)
 }

@@ -20,6 +20,9 @@ use crate::{
 pub(crate) const FIELD_MANAGER: &str = "outfitter";
 /// An annotation on objects, and a label on Helm's records.
 pub(crate) const OWNER_MARK: &str = "outfitter.dev/owner";
+/// The annotations by which Helm knows an object for a release's.
+pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub(crate) const DIGEST: &str = "outfitter.dev/digest";
 
 #[derive(Clone)]
@@ -58,7 +61,11 @@ pub(crate) async fn install(attempt: &Attempt<'_>, content: &ObjectsContent) -> 
     // Ownership of everything is settled before anything is changed.
     let mut observed = Vec::new();
     for (digest, manifest) in &content.objects {
-        let live = get(connection, &manifest.id).await?;
+        let mut live = get(connection, &manifest.id).await?;
+        if live.take_if(|live| wait::is_going(live)).is_some() {
+            attempt.begin_change("Applying", format!("waiting for the last {} to go", manifest.id));
+            wait::until_gone(attempt, vec![&manifest.id], wait::is_going).await?;
+        }
         if let Some(cause) = foreign(attempt, manifest, live.as_ref()).await? {
             return Ok(Report::Conflict(cause));
         }
@@ -67,6 +74,10 @@ pub(crate) async fn install(attempt: &Attempt<'_>, content: &ObjectsContent) -> 
 
     let (was_proven, mut findings, mut kept) = (attempt.memory().proven, Findings::default(), HashSet::new());
     for (digest, Manifest { id, body }, live) in observed {
+        if live.as_ref().is_some_and(|live| is_helms(live, body)) {
+            let patch = json!({"metadata": {"annotations": {RELEASE_NAME: null, RELEASE_NAMESPACE: null}}});
+            connection.patch(id, Patch::Merge, &patch).await.map_err(|error| failed(id, error))?;
+        }
         let mut body = body.clone();
         merge(&mut body, json!({"metadata": {"annotations": {OWNER_MARK: goal.mark, DIGEST: digest}}}));
         let wanted = drift::yielding(Manifest { id: id.clone(), body }, live.as_ref(), &goal.drift.ignore);
@@ -102,9 +113,16 @@ async fn apply_one(attempt: &Attempt<'_>, content: &ObjectsContent, wanted: &Man
     Ok(applied)
 }
 
+/// Whether a Helm release has the object. Adoption takes Helm's marks off, so marks that are there are the newer claim.
+fn is_helms(live: &Value, wanted: &Value) -> bool {
+    annotation(live, RELEASE_NAME).is_some() && annotation(wanted, RELEASE_NAME).is_none()
+}
+
 /// Why `live` may not be touched, if it is someone else's.
 async fn foreign(attempt: &Attempt<'_>, wanted: &Manifest, live: Option<&Value>) -> Result<Option<Cause>, Cause> {
-    let Some(live) = live.filter(|live| annotation(live, OWNER_MARK) != Some(&attempt.goal.mark)) else {
+    let Some(live) =
+        live.filter(|live| annotation(live, OWNER_MARK) != Some(&attempt.goal.mark) || is_helms(live, &wanted.body))
+    else {
         return Ok(None);
     };
     let advice = match attempt.goal.adopt {
@@ -134,10 +152,13 @@ async fn delete(attempt: &Attempt<'_>, kept: &HashSet<Value>) -> Result<(), Caus
     let mut unwanted: Vec<_> = goal.unwanted.iter().rev().filter(|id| !id.is_crd()).collect();
     unwanted.sort_by_key(|id| id.is_namespace());
     for id in unwanted {
-        let ours =
-            |live: &Value| annotation(live, OWNER_MARK) == Some(&goal.mark) && !kept.contains(&live["metadata"]["uid"]);
+        let ours = |live: &Value| {
+            annotation(live, OWNER_MARK) == Some(&goal.mark)
+                && !is_helms(live, &Value::Null)
+                && !kept.contains(&live["metadata"]["uid"])
+        };
         let Some(live) = get(connection, id).await?.filter(ours) else { continue };
-        if live["metadata"]["deletionTimestamp"].is_null() {
+        if !wait::is_going(&live) {
             let served =
                 ObjectRef { api_version: live["apiVersion"].as_str().unwrap_or(&id.api_version).into(), ..id.clone() };
             connection.delete(&served, &live["metadata"], "Foreground").await.map_err(|error| failed(id, error))?;

@@ -24,6 +24,10 @@ pub(crate) async fn until_healthy(attempt: &Attempt<'_>, objects: Vec<&Manifest>
     Ok(())
 }
 
+pub(crate) fn is_going(live: &Value) -> bool {
+    !live["metadata"]["deletionTimestamp"].is_null()
+}
+
 /// An object that has been replaced by one that is not `ours` is gone too.
 pub(crate) async fn until_gone(
     attempt: &Attempt<'_>,

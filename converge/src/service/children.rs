@@ -27,7 +27,7 @@ pub(super) struct Fleet<'a> {
     pub(super) leftovers: Vec<&'a ClusterAddon>,
 }
 
-fn wants(service: &ManagedService, cluster: &ManagedCluster) -> bool {
+pub(crate) fn wants(service: &ManagedService, cluster: &ManagedCluster) -> bool {
     !service.metadata.is_deleting() && !cluster.metadata.is_deleting() && service.spec.selects(cluster)
 }
 
@@ -36,7 +36,7 @@ pub(crate) fn orders_removal(service: &ManagedService, cluster: Option<&ManagedC
     if service.metadata.is_deleting() {
         !service.metadata.has_finalizer(ORPHAN_FINALIZER)
     } else {
-        !service.spec.suspend && !cluster.is_some_and(|cluster| wants(service, cluster))
+        !cluster.is_some_and(|cluster| wants(service, cluster))
     }
 }
 
@@ -56,17 +56,16 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) fn steps(&self) -> Vec<Step> {
-        let kept =
-            self.targets.iter().filter(|_| !self.service.spec.suspend).filter_map(|(cluster, child)| match child {
-                None => Some(Step::Create(self.child(cluster, None))),
-                // It is made again once it is gone.
-                Some(child) if child.metadata.is_deleting() => None,
-                Some(child) => {
-                    Some(self.child(cluster, Some(child))).filter(|wanted| wanted != *child).map(Step::Update)
-                }
-            });
-        let unwanted =
-            self.leftovers.iter().filter(|child| !child.metadata.is_deleting() && orders_removal(self.service, None));
+        if !orders_removal(self.service, None) || (self.service.spec.suspend && !self.service.metadata.is_deleting()) {
+            return Vec::new();
+        }
+        let kept = self.targets.iter().filter_map(|(cluster, child)| match child {
+            None => Some(Step::Create(self.child(cluster, None))),
+            // It is made again once it is gone.
+            Some(child) if child.metadata.is_deleting() => None,
+            Some(child) => Some(self.child(cluster, Some(child))).filter(|wanted| wanted != *child).map(Step::Update),
+        });
+        let unwanted = self.leftovers.iter().filter(|child| !child.metadata.is_deleting());
         kept.chain(unwanted.map(|child| Step::Delete((*child).clone()))).collect()
     }
 

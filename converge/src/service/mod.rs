@@ -10,8 +10,8 @@ use outfitter_api::{Cause, ManagedServiceStatus, SERVICE_LABEL, Standing};
 use outfitter_apiserver::registry::{ApiError, Filter};
 use tokio::time::Instant;
 
-pub(crate) use self::children::orders_removal;
 use self::children::{Fleet, Step};
+pub(crate) use self::children::{orders_removal, wants};
 use crate::{
     context::{Context, add_finalizer, remove_finalizer},
     queue::{Name, Reconciled},

@@ -171,6 +171,14 @@ impl Fleet {
         });
     }
 
+    /// Waits until there is an object of that name whose UID is not `uid`.
+    pub(super) fn await_replaced(&self, object: &str, uid: &Value) {
+        let current = || self.hub.plane.api().get(&self.path(object)).json()["metadata"]["uid"].take();
+        until(&format!("{object} to be made again"), || {
+            Some(current()).is_some_and(|new| new.is_string() && new != *uid)
+        });
+    }
+
     /// Waits until the status speaks of the current generation and `pick` finds something in it.
     pub(super) fn await_status<T>(&self, object: &str, what: &str, pick: impl Fn(&Value) -> Option<T>) -> T {
         eventually(&format!("{object} to show {what}"), || {

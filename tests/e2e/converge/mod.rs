@@ -1,5 +1,6 @@
 //! The loop, against real clusters and the real helm.
 
+mod admission;
 mod charts;
 mod clusters;
 mod drift;

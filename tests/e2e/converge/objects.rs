@@ -107,3 +107,42 @@ fn a_secret_copy_follows_its_source_and_outlives_its_loss() {
     assert!(fleet.live("secret/one-registry").is_null());
     WORKLOAD.api().get(&format!("/api/v1/namespaces/{}", fleet.namespace)).ok();
 }
+
+#[test]
+fn nothing_is_pruned_while_a_component_that_might_want_it_cannot_be_rendered() {
+    let fleet = Fleet::new();
+    WORKLOAD.create_namespace(&fleet.namespace);
+    let (staying, moving) = (config_map(&fleet, "staying", "x"), config_map(&fleet, "moving", "x"));
+    fleet.addon("a", json!([raw("from", &[staying.clone(), moving])]));
+    fleet.await_ready("cad/a");
+    let (uid, digest) = (
+        fleet.live("cm/moving")["metadata"]["uid"].clone(),
+        fleet.get("cad/a")["status"]["components"][0]["digest"].clone(),
+    );
+
+    let template = config_map(&fleet, "moving", "{{ .Cluster.spec.vars.word }}");
+    fleet.addon("a", json!([raw("from", &[staying]), {"name": "to", "manifests": {"template": template}}]));
+    fleet.await_reason("cad/a", "TemplateFailed");
+    assert_ne!(fleet.await_component("cad/a", "from", "Installed")["digest"], digest);
+    fleet.patch("mcl/one", json!({"spec": {"vars": {"word": "y"}}}));
+    fleet.await_message("moving", "y");
+    assert_eq!(fleet.live("cm/moving")["metadata"]["uid"], uid);
+}
+
+#[test]
+fn an_object_that_is_wanted_again_while_it_terminates_is_made_anew() {
+    let fleet = Fleet::new();
+    WORKLOAD.create_namespace(&fleet.namespace);
+    let components =
+        json!([with(raw("app", &[config_map(&fleet, "slow", "x")]), json!({"drift": {"policy": "Ignore"}}))]);
+    fleet.addon("a", components.clone());
+    fleet.await_ready("cad/a");
+    fleet.patch_live("cm/slow", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    fleet.addon("a", json!([]));
+    until("the deletion to start", || fleet.live("cm/slow")["metadata"]["deletionTimestamp"].is_string());
+    fleet.addon("a", components);
+    fleet.await_status("cad/a", "the wait", |status| status.to_string().contains("example.com/hold").then_some(()));
+    fleet.patch_live("cm/slow", json!({"metadata": {"finalizers": null}}));
+    fleet.await_ready("cad/a");
+    assert!(fleet.message("slow") == "x" && fleet.live("cm/slow")["metadata"]["deletionTimestamp"].is_null());
+}

@@ -138,3 +138,58 @@ fn another_namespaces_addon_cannot_take_or_remove_a_release() {
     other.await_gone("cad/a");
     assert_eq!((owner.message("web"), owner.helm_runs()), ("hello".into(), vec!["install web".into()]));
 }
+
+#[test]
+fn objects_that_change_hands_are_not_deleted_by_their_former_owner() {
+    let fleet = Fleet::new();
+    let shared =
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: shared, namespace: {}}}}}", fleet.namespace);
+    let (with_it, without_it) = (
+        fleet.chart("1.0.0", &[("templates/shared.yaml", &format!("# Shared.\n{shared}"))]),
+        fleet.chart("2.0.0", &[]),
+    );
+    let adopting = |component| with(component, json!({"adopt": "Always"}));
+    let step = |components: Value| {
+        fleet.addon("a", components);
+        fleet.await_ready("cad/a");
+        fleet.live("cm/shared")["metadata"]["uid"].clone()
+    };
+    let uid = step(json!([fleet.helm("first", with_it.clone())]));
+    assert!(uid.is_string());
+    // From a release to plain objects, and back.
+    assert_eq!(step(json!([adopting(json!({"name": "first", "manifests": {"raw": shared}}))])), uid);
+    assert_eq!(step(json!([adopting(fleet.helm("first", with_it.clone()))])), uid);
+    // From one release to another, before the first drops it.
+    let second = adopting(fleet.helm("second", with_it.clone()));
+    assert_eq!(step(json!([fleet.helm("first", with_it), second])), uid);
+    assert_eq!(step(json!([fleet.helm("first", without_it), second])), uid);
+    assert!(step(json!([])).is_null());
+}
+
+#[test]
+fn a_rival_gets_a_release_neither_by_a_hand_deletion_nor_too_late() {
+    let fleet = Fleet::new();
+    let components = |message: &str| json!([fleet.helm("web", json!({"values": {"message": message}}))]);
+    fleet.service("rival", json!([]));
+    fleet.await_ready("msvc/rival");
+    fleet.service("holder", components("holder"));
+    fleet.await_ready("msvc/holder");
+    fleet.service("rival", components("rival"));
+    fleet.await_reason("cad/rival.one", "WantedTwice");
+
+    let uid = fleet.get("cad/holder.one")["metadata"]["uid"].clone();
+    fleet.delete("cad/holder.one");
+    fleet.await_replaced("cad/holder.one", &uid);
+    fleet.await_ready("cad/holder.one");
+
+    // While the rival is suspended, the release waits for it.
+    fleet.patch("msvc/rival", json!({"spec": {"suspend": true}}));
+    fleet.await_reason("cad/rival.one", "Suspended");
+    fleet.delete("msvc/holder");
+    fleet.await_reason("cad/holder.one", "HandingOver");
+    assert_eq!(fleet.helm_runs(), ["install web"]);
+    fleet.patch("msvc/rival", json!({"spec": {"suspend": false}}));
+    fleet.await_gone("msvc/holder");
+    fleet.await_message("web", "rival");
+    assert_eq!(fleet.helm_runs(), ["install web", "upgrade web"]);
+}

@@ -68,22 +68,29 @@ fn dependencies_hold_across_services_in_both_directions() {
 }
 
 #[test]
-fn a_failed_uninstall_keeps_its_object_until_it_succeeds_or_is_given_up() {
+fn a_failed_uninstall_keeps_its_object_and_can_be_undone_or_given_up() {
     let fleet = Fleet::new();
-    let hook = super::health::HOOK.1.replace("post-install,post-upgrade", "pre-delete");
-    fleet.service(
-        "edge",
-        json!([fleet.helm(
-            "web",
-            with(fleet.chart("1.0.0", &[("templates/hook.yaml", &hook)]), json!({"values": {"hook": "broken"}}))
-        )]),
+    let hook = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: hook\n  labels: {a: '{{ .Values.label }}'}\n  annotations: {helm.sh/hook: pre-delete}";
+    let crd = super::charts::crd(&format!("{}.example.com", fleet.namespace), "things", "a");
+    let chart = fleet.chart("1.0.0", &[("templates/hook.yaml", hook), ("templates/crd.yaml", &crd)]);
+    fleet.secret("private", json!({"values.yaml": "label: hunter2!"}));
+    let component = fleet.helm("web", with(chart, json!({"valuesFrom": [{"kind": "Secret", "name": "private"}]})));
+    fleet.service("edge", json!([component]));
+    fleet.await_ready("msvc/edge");
+
+    fleet.service("edge", json!([]));
+    assert_mentions(
+        &fleet.await_reason("msvc/edge", "UninstallFailed"),
+        &["pre-delete", "Invalid value: \"[redacted]\""],
     );
+    fleet.service("edge", json!([component]));
     fleet.await_ready("msvc/edge");
-    fleet.patch("msvc/edge", json!({"spec": {"components": [with(fleet.get("msvc/edge")["spec"]["components"][0].clone(), json!({"timeout": "2s"}))]}}));
-    fleet.await_ready("msvc/edge");
+    assert!(fleet.helm_by_hand("get manifest web").contains("CustomResourceDefinition"));
+
     fleet.delete("msvc/edge");
-    assert_mentions(&fleet.await_reason("msvc/edge", "UninstallFailed"), &["hook"]);
-    fleet.patch("msvc/edge", json!({"spec": {"deletionPolicy": "Orphan"}}));
+    fleet.await_reason("msvc/edge", "UninstallFailed");
+    let orphan = json!([{"components": [{"name": "web", "deletionPolicy": "Orphan"}]}]);
+    fleet.patch("msvc/edge", json!({"spec": {"overrides": orphan}}));
     fleet.await_gone("msvc/edge");
     assert_eq!(fleet.message("web"), "hello");
 }
@@ -120,11 +127,7 @@ fn only_its_service_or_its_cluster_makes_a_child_uninstall() {
     fleet.await_status("cad/edge.one", "the edit undone", |status| (status["observedGeneration"] == 3).then_some(()));
     let uid = fleet.get("cad/edge.one")["metadata"]["uid"].clone();
     fleet.delete("cad/edge.one");
-    until("the child to be made again", || {
-        fleet.hub.plane.api().get(&fleet.path("cad/edge.one")).json()["metadata"]
-            .get("uid")
-            .is_some_and(|new| *new != uid)
-    });
+    fleet.await_replaced("cad/edge.one", &uid);
     fleet.await_ready("cad/edge.one");
 
     fleet.hub.plane.kubectl(&format!("delete msvc edge -n {} --cascade=orphan", fleet.namespace)).ok();
