@@ -199,7 +199,8 @@ impl Spec for ClusterAddonSpec {
             old.map(|old| &old.spec.cluster_ref),
             "create another ClusterAddon",
         );
-        addon.spec.bundle.validate(faults);
+        // A child follows its service, which may have dropped a component and added it anew.
+        addon.spec.bundle.validate(old.filter(|_| addon.service_name().is_none()).map(|old| &old.spec.bundle), faults);
     }
 
     fn uses(&self) -> Vec<Use> {
@@ -208,12 +209,24 @@ impl Spec for ClusterAddonSpec {
 }
 
 impl Bundle {
-    pub(crate) fn validate(&self, faults: &mut Faults) {
+    pub(crate) fn validate(&self, old: Option<&Self>, faults: &mut Faults) {
         if !self.hub_service_account_name.is_empty() {
             faults.check("spec.hubServiceAccountName", &self.hub_service_account_name, names::dns_subdomain);
         }
         for (index, component) in self.components.iter().enumerate() {
-            component.validate(&format!("spec.components[{index}]"), faults);
+            let path = format!("spec.components[{index}]");
+            component.validate(&path, faults);
+            let before =
+                old.and_then(|old| old.components.iter().find(|before| before.name == component.name)?.helm.as_ref());
+            if let Some(helm) = &component.helm {
+                let advice = "give the component another name, and keep its releaseName and namespace";
+                faults.immutable(
+                    &format!("{path}.helm.delivery"),
+                    &helm.delivery,
+                    before.map(|before| &before.delivery),
+                    advice,
+                );
+            }
         }
         for (index, change) in self.overrides.iter().enumerate() {
             if let Some(selector) = &change.cluster_selector {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Faults, Helm, is_default, names, parse_duration, yes};
+use crate::{Delivery, Duration, FailurePolicy, FaultKind, Faults, Helm, is_default, names, parse_duration, yes};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +29,7 @@ pub struct Component {
     /// How long hooks, health and removal may each take before they count as failed.
     #[serde(default = "Duration::five_minutes")]
     pub timeout: Duration,
-    /// What to do when someone else changes or deletes the installed objects. By default they are corrected.
+    /// What to do when someone else changes or deletes the installed objects. By default they are corrected, unless Sveltos delivers them.
     #[serde(skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
     /// Takes the place of the spec's `deletionPolicy` for this component.
@@ -139,6 +139,41 @@ impl Component {
         helm.or(self.manifests.as_ref().map(Payload::Manifests)).or(self.secret_copy.as_ref().map(Payload::SecretCopy))
     }
 
+    pub fn delivery(&self) -> Delivery {
+        self.helm.as_ref().map(|helm| helm.delivery).unwrap_or_default()
+    }
+
+    /// Refuses what Sveltos cannot do.
+    fn validate_for_sveltos(&self, helm: &Helm, path: &str, faults: &mut Faults) {
+        let templated = helm.chart.as_ref().is_some_and(|chart| chart.repository.contains("{{"));
+        let limits = [
+            (self.placement == Placement::Hub, "placement", "it would need Outfitter's own credentials for the hub"),
+            (
+                self.drift.as_ref().is_some_and(|drift| drift.policy == DriftPolicy::Report),
+                "drift.policy",
+                "it corrects the drift that it finds",
+            ),
+            (
+                !helm.storage_namespace.is_empty(),
+                "helm.storageNamespace",
+                "it keeps Helm's records in the release's namespace",
+            ),
+            (
+                helm.on_failure == FailurePolicy::Rollback,
+                "helm.onFailure",
+                "its rollback uninstalls a first install that fails",
+            ),
+            (templated, "helm.chart.repository", "it would run the URL as a template"),
+        ];
+        for (_, field, why) in limits.into_iter().filter(|(broken, ..)| *broken) {
+            faults.add(
+                FaultKind::Forbidden,
+                format_args!("{path}.{field}"),
+                format_args!("Sveltos cannot deliver this: {why}"),
+            );
+        }
+    }
+
     pub fn validate(&self, path: &str, faults: &mut Faults) {
         faults.check(format_args!("{path}.name"), &self.name, names::dns_label);
         faults.check(format_args!("{path}.timeout"), &self.timeout.0, parse_duration);
@@ -167,7 +202,12 @@ impl Component {
         ];
         faults.exactly_one(path, &given);
         match self.payload() {
-            Some(Payload::Helm(helm)) => helm.validate(&format!("{path}.helm"), faults),
+            Some(Payload::Helm(helm)) => {
+                helm.validate(&format!("{path}.helm"), faults);
+                if helm.delivery == Delivery::Sveltos {
+                    self.validate_for_sveltos(helm, path, faults);
+                }
+            }
             Some(Payload::Manifests(Manifests { raw, template })) => {
                 faults.exactly_one(
                     format_args!("{path}.manifests"),

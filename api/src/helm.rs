@@ -41,6 +41,16 @@ pub struct Helm {
     /// What follows a failed upgrade: Retry, or Rollback to the last good revision. Neither ever uninstalls.
     #[serde(default)]
     pub on_failure: FailurePolicy,
+    /// Who installs it: Outfitter (Direct), or Sveltos, by a Profile on the hub. It cannot be changed.
+    #[serde(default)]
+    pub delivery: Delivery,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Delivery {
+    #[default]
+    Direct,
+    Sveltos,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

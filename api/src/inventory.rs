@@ -21,7 +21,10 @@ pub struct InventoryEntry {
     /// The Helm release, if it is one.
     #[serde(skip_serializing_if = "is_default")]
     pub release: Option<ReleaseRef>,
-    /// Otherwise the objects, in the order in which they are applied.
+    /// The Sveltos Profile that delivers the release, in this namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: Option<String>,
+    /// If it is no release, the objects, in the order in which they are applied.
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Vec<ObjectRef>,
     /// What must outlast it.

@@ -96,10 +96,10 @@ impl Spec for ManagedServiceSpec {
         Column::around_ready(|service| &service.status.conditions, own)
     }
 
-    fn validate(service: &ManagedService, _: Option<&ManagedService>, faults: &mut Faults) {
+    fn validate(service: &ManagedService, old: Option<&ManagedService>, faults: &mut Faults) {
         faults.check("metadata.name", &service.metadata.name, names::dns_label);
         service.spec.cluster_selector.validate("spec.clusterSelector", faults);
-        service.spec.bundle.validate(faults);
+        service.spec.bundle.validate(old.map(|old| &old.spec.bundle), faults);
     }
 
     fn uses(&self) -> Vec<Use> {

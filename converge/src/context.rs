@@ -18,6 +18,7 @@ use crate::{
     helm::Helm,
     hub::Hub,
     queue::{Name, Queue},
+    sveltos::Sveltos,
 };
 
 /// What the reconcilers share. Nothing here is needed after a restart: the loop's state is in `status`.
@@ -55,6 +56,7 @@ impl Context {
         };
         let drivers = Drivers {
             helm: Helm::new(&data_dir.join("helm"), &post_render_command)?,
+            sveltos: Sveltos::new(&hub).map_err(|cause| StartError::Hub(cause.message))?,
             charts: Charts::new(&data_dir.join("charts"), queue.clone(), resync_interval)?,
         };
         Ok(Self {

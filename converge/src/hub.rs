@@ -59,6 +59,10 @@ impl Hub {
         &self.client
     }
 
+    pub(crate) fn config(&self) -> &kube::Config {
+        &self.config
+    }
+
     /// A way to the hub with the rights of a ServiceAccount, and none of our own.
     pub(crate) fn config_as(&self, namespace: &str, service_account: &str) -> kube::Config {
         let mut config = self.config.clone();

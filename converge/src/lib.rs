@@ -16,6 +16,7 @@ mod hub;
 mod objects;
 mod queue;
 mod service;
+mod sveltos;
 mod template;
 mod triggers;
 

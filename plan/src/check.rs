@@ -32,6 +32,15 @@ pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
                         format_args!("there is no component {}", fragment["name"]),
                     );
                 }
+                Ok(merged)
+                    if known.get(merged).is_some_and(|before| before.delivery() != components[merged].delivery()) =>
+                {
+                    faults.add(
+                        FaultKind::Forbidden,
+                        format_args!("{path}.helm.delivery"),
+                        "an override cannot change the delivery",
+                    );
+                }
                 Ok(merged) => {
                     components[merged].validate(&path, faults);
                     touched.push((merged, path));

@@ -118,15 +118,21 @@ pub fn copy_identity(copy: &SecretCopy, scope: &Scope) -> Result<ObjectRef, Caus
     })
 }
 
-/// Joins DNS labels. A name that has to be cut ends in a hash of all the parts, so that it stays distinct.
+/// Joins DNS labels. A name that has to be cut gets a hash, so that it stays distinct.
 fn derived_name(parts: &[&str], limit: usize) -> String {
+    Some(parts.join("-")).filter(|whole| whole.len() <= limit).unwrap_or_else(|| hashed_name(parts, limit))
+}
+
+fn hashed_name(parts: &[&str], limit: usize) -> String {
     const HASH_DIGITS: usize = 8;
-    let whole = parts.join("-");
-    if whole.len() <= limit {
-        return whole;
-    }
+    let whole = parts.join("-").replace('.', "-");
     let kept = whole[..whole.floor_char_boundary(limit - HASH_DIGITS - 1)].trim_end_matches('-');
     format!("{kept}-{}", hash(&json!(parts), HASH_DIGITS))
+}
+
+/// It is named after the release and not its holder, so that it can be handed over. Sveltos puts it in a label.
+pub fn profile_name(cluster: &str, release: &ReleaseRef) -> String {
+    hashed_name(&[cluster, &release.namespace, &release.name], 63)
 }
 
 #[cfg(test)]

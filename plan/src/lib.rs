@@ -15,7 +15,7 @@ pub mod yaml;
 
 pub use check::{check_bundle, check_service_template};
 pub use digest::Installation;
-pub use identity::{Manifest, copy_identity, manifests, release_identity};
+pub use identity::{Manifest, copy_identity, manifests, profile_name, release_identity};
 pub use overrides::components_for;
 pub use redact::Redactor;
 pub use template::Scope;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use outfitter_api::{
-    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Standing,
-    split_dependency,
+    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, InventoryEntry, Phase, Placement,
+    Standing, split_dependency,
 };
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     summary,
     tasks::Reports,
 };
+use crate::sveltos::{ProfileGoal, Registrant};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Reach {
@@ -31,6 +32,7 @@ pub(super) struct Addon {
     pub(super) mark: String,
     pub(super) reconcile_at: String,
     pub(super) intent: Intent,
+    pub(super) registrant: Registrant,
 }
 
 pub(super) enum Intent {
@@ -64,6 +66,11 @@ impl Addon {
 
     pub(super) fn stored(&self, component: &str) -> Option<&ComponentStatus> {
         self.object.status.components.iter().find(|status| status.name == component)
+    }
+
+    pub(super) fn profile_goal(&self, entry: &InventoryEntry, leave_release: bool) -> Option<ProfileGoal> {
+        let (cluster, priority) = (self.registrant.clone(), self.object.spec.bundle.priority);
+        entry.profile.clone().map(|name| ProfileGoal { name, cluster, priority, leave_release })
     }
 
     /// A component of plain objects that cannot be rendered, and so may want any object.
@@ -166,6 +173,7 @@ impl<'a> World<'a> {
             Want::Present(things, _) => {
                 let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
                 target == target_of(addon, &entry.component, entry.placement, entry.release.as_ref())
+                    && entry.profile.is_some() == (component.delivery() == Delivery::Sveltos)
                     && self.claims.holder(&target).is_none_or(|holder| holder.is_of(addon, &component.name))
             }
         }

@@ -2,8 +2,8 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{
-    Cause, Chart, ClusterAddon, Component, Helm, ManagedCluster, ObjectRef, Payload, Placement, ReleaseRef, SecretCopy,
-    Values,
+    Cause, Chart, ClusterAddon, Component, Delivery, Helm, ManagedCluster, ObjectRef, Payload, Placement, ReleaseRef,
+    SecretCopy, Values,
 };
 use outfitter_plan::{self as plan, Manifest, Range, Redactor, Scope, Version};
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use crate::{
     hub::not_found,
     objects::ObjectsContent,
     queue::{Key, Name},
+    sveltos,
 };
 
 pub(super) struct Desired {
@@ -105,10 +106,21 @@ impl Resolver<'_> {
 
     fn placed(&self, component: &Component, digest: &str) -> String {
         let server = self.cluster.status.api_server.as_ref().filter(|_| component.placement == Placement::Cluster);
-        self.context.installation.digest(&json!([digest, component.placement, server.map(|server| &server.url)]))
+        self.context.installation.digest(&json!([
+            digest,
+            component.placement,
+            component.delivery(),
+            server.map(|server| &server.url)
+        ]))
     }
 
     async fn release(&self, component: &Component, helm: &Helm, release: &ReleaseRef) -> Result<Resolution, Cause> {
+        if helm.delivery == Delivery::Sveltos && self.cluster.spec.hub.is_some() {
+            return Err(Cause::new(
+                sveltos::UNSUPPORTED,
+                "Sveltos cannot deliver to the hub: it would need Outfitter's own credentials",
+            ));
+        }
         let (chart, base) = self.chart(helm).await?;
         let mut found = Vec::new();
         for source in &helm.values_from {

@@ -1,9 +1,11 @@
 //! The decision for one component of the spec.
 
 use outfitter_api::{
-    Cause, Component, ComponentStatus, Contested, DeletionPolicy, InventoryEntry, ObjectRef, Phase, Placement,
-    ReleaseRef,
+    Cause, Component, ComponentStatus, Contested, DeletionPolicy, Delivery, Drift, DriftPolicy, InventoryEntry,
+    ObjectRef, Phase, Placement, ReleaseRef,
 };
+
+use outfitter_plan::profile_name;
 
 use super::{
     decide::{Addon, Draft, Intent, Reach, World, service_of, target_of, with_phase},
@@ -117,6 +119,11 @@ impl<'a> World<'a> {
                 String::new()
             },
             release: things.release.clone(),
+            profile: things
+                .release
+                .as_ref()
+                .filter(|_| component.delivery() == Delivery::Sveltos)
+                .map(|release| profile_name(&addon.object.spec.cluster_ref.name, release)),
             objects: things.objects.iter().cloned().chain(stale).collect(),
             depends_on: self.prerequisites(addon, component),
             deletion_policy: component.deletion_policy,
@@ -301,9 +308,12 @@ fn goal(
         .release
         .clone()
         .map(|release| if recorded.is_some() { ReleaseRef { storage_namespace: None, ..release } } else { release });
+    // Sveltos needs an agent on the cluster to see drift, so it has to be asked for.
+    let usual_drift_policy = if entry.profile.is_some() { DriftPolicy::Ignore } else { DriftPolicy::Correct };
     Goal {
         server,
         release,
+        profile: addon.profile_goal(entry, false),
         former_storage_namespace: recorded.and_then(|recorded| recorded.storage_namespace),
         unwanted,
         mark: addon.mark.clone(),
@@ -312,7 +322,7 @@ fn goal(
         circumstances: resolved.circumstances.clone(),
         reconcile_at: addon.reconcile_at.clone(),
         adopt: component.adopt,
-        drift: component.drift.clone().unwrap_or_default(),
+        drift: component.drift.clone().unwrap_or(Drift { policy: usual_drift_policy, ignore: Vec::new() }),
         wait: component.wait,
         timeout: component.timeout.span(),
     }

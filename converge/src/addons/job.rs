@@ -5,7 +5,7 @@ use std::time::Duration;
 use outfitter_api::{AdoptPolicy, Cause, Drift, ObjectRef, Placement, ReleaseRef};
 use outfitter_plan::Redactor;
 
-use crate::{helm::ReleaseContent, objects::ObjectsContent};
+use crate::{helm::ReleaseContent, objects::ObjectsContent, sveltos::ProfileGoal};
 
 /// Reasons of a Ready component.
 pub(crate) const DRIFTED: &str = "Drifted";
@@ -16,14 +16,28 @@ pub(crate) const ROLLED_BACK: &str = "RolledBack";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Site {
     Cluster,
-    Hub { service_account: String },
+    Hub {
+        service_account: String,
+    },
+    /// The hub, with our own rights, for a job that leaves the cluster alone.
+    Sveltos,
 }
 
 /// What a job works on. At most one task works on a target.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Target {
-    Release { placement: Placement, namespace: String, name: String },
-    Objects { placement: Placement, addon: String, component: String },
+    Release {
+        placement: Placement,
+        namespace: String,
+        name: String,
+    },
+    Objects {
+        placement: Placement,
+        addon: String,
+        component: String,
+    },
+    /// A Profile to take away from a release that stays.
+    Profile(String),
 }
 
 impl Target {
@@ -54,6 +68,8 @@ pub(crate) struct Goal {
     /// The API server, unless it is the hub.
     pub(crate) server: String,
     pub(crate) release: Option<ReleaseRef>,
+    /// If Sveltos delivers the release.
+    pub(crate) profile: Option<ProfileGoal>,
     /// Where the release's records may still be, after `storageNamespace` has changed.
     pub(crate) former_storage_namespace: Option<String>,
     /// Objects to delete: all of them for a removal, and those to prune for an installation.
@@ -69,6 +85,13 @@ pub(crate) struct Goal {
     pub(crate) drift: Drift,
     pub(crate) wait: bool,
     pub(crate) timeout: Duration,
+}
+
+impl Goal {
+    /// Whether what carries `mark` is this job's to change.
+    pub(crate) fn answers_for(&self, mark: &str) -> bool {
+        mark == self.mark || self.inherited_marks.iter().any(|inherited| inherited == mark)
+    }
 }
 
 /// What the status said when the job was made.

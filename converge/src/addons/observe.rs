@@ -16,6 +16,7 @@ use crate::{
     context::{Context, add_finalizer},
     queue::{Key, Name},
     service::{orders_removal, wants},
+    sveltos::Registrant,
 };
 
 const HUB_RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ pub(super) async fn observe(
     let staying = addons.iter().filter(|addon| !addon.metadata.is_deleting());
     let staying: HashSet<_> = staying.map(|addon| addon.metadata.name.clone()).collect();
 
+    let registrant = Registrant::new(&context.installation, name, cluster);
     let mut observed = Vec::new();
     for mut object in addons {
         let owner = match object.service_name() {
@@ -78,7 +80,7 @@ pub(super) async fn observe(
             },
         };
         let mark = context.installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
-        observed.push(Addon { object, mark, reconcile_at, intent });
+        observed.push(Addon { object, mark, reconcile_at, intent, registrant: registrant.clone() });
     }
     Ok(observed)
 }

@@ -8,7 +8,7 @@ use super::{
     decide::{Addon, Draft, Intent, Reach, World, target_of, with_phase},
     desire::{Desired, Want},
     install::unwanted_objects,
-    job::{Goal, Job, Memory, Report},
+    job::{Goal, Job, Memory, Report, Site, Target},
     summary::{CLUSTER_UNREACHABLE, describe},
 };
 
@@ -38,7 +38,15 @@ impl<'a> World<'a> {
                     desired.component.name == holder.component && matches!(desired.want, Want::Present(..))
                 });
             if self.claims.has_inherited(&target, &holder, addon, entry) {
-                return None;
+                // The Profile passes to a holder that Sveltos delivers for, and would fight with any other.
+                let has_profile =
+                    |record: &InventoryEntry| record.component == holder.component && record.profile == entry.profile;
+                let passes_on = holder
+                    .addon
+                    .inventory()
+                    .iter()
+                    .any(|record| has_profile(record) && !self.is_leaving(holder.addon, record));
+                return if passes_on { None } else { self.withdraw_profile(addon, entry, draft) };
             } else if will_take_it || !is_spared(addon, entry) {
                 return deleting(
                     "HandingOver",
@@ -47,8 +55,9 @@ impl<'a> World<'a> {
             }
         }
         if is_spared(addon, entry) {
-            draft.left_in_place.push(describe(entry));
-            return None;
+            let status = self.withdraw_profile(addon, entry, draft);
+            draft.left_in_place.extend(status.is_none().then(|| describe(entry)));
+            return status;
         }
         if let Some(cause) = self.obstacle(addon, entry, &draft.components) {
             return Some(with_phase(addon, name, Phase::Deleting, cause));
@@ -64,33 +73,54 @@ impl<'a> World<'a> {
             };
         };
 
-        let goal = Goal {
-            server,
-            release: entry.release.clone(),
-            unwanted,
-            mark: addon.mark.clone(),
-            inherited_marks: entry.inherited_marks.clone(),
-            reconcile_at: addon.reconcile_at.clone(),
-            timeout: entry.timeout.span(),
-            ..Goal::default()
-        };
-        let status = match self.report(&target, &goal) {
+        let goal = Goal { server, unwanted, ..removal_goal(addon, entry, false) };
+        self.run_removal(
+            addon,
+            entry,
+            Job { addon: addon.name().into(), target, site, goal, content: None, memory: Memory::default() },
+            draft,
+        )
+    }
+
+    /// Takes an entry's Profile away, if it has one, and leaves the release.
+    fn withdraw_profile(&self, addon: &Addon, entry: &InventoryEntry, draft: &mut Draft) -> Option<ComponentStatus> {
+        let (target, goal) = (Target::Profile(entry.profile.clone()?), removal_goal(addon, entry, true));
+        self.run_removal(
+            addon,
+            entry,
+            Job {
+                addon: addon.name().into(),
+                target,
+                site: Site::Sveltos,
+                goal,
+                content: None,
+                memory: Memory::default(),
+            },
+            draft,
+        )
+    }
+
+    /// `None` once the job is done.
+    fn run_removal(
+        &self,
+        addon: &Addon,
+        entry: &InventoryEntry,
+        job: Job,
+        draft: &mut Draft,
+    ) -> Option<ComponentStatus> {
+        let (phase, cause) = match self.report(&job.target, &job.goal) {
             Some(Report::Removed) => return None,
-            Some(Report::Failed(cause) | Report::Conflict(cause)) => {
-                Some(with_phase(addon, name, Phase::Failed, cause.clone()))
+            Some(Report::Failed(cause) | Report::Conflict(cause)) => (Phase::Failed, cause.clone()),
+            Some(Report::Working(cause)) => (Phase::Deleting, cause.clone()),
+            Some(Report::Installed { .. }) | None if job.site == Site::Sveltos => {
+                (Phase::Deleting, Cause::new("Uninstalling", "removing its Profile"))
             }
-            Some(Report::Working(cause)) => Some(with_phase(addon, name, Phase::Deleting, cause.clone())),
-            Some(Report::Installed { .. }) | None => deleting("Uninstalling", format!("removing {}", describe(entry))),
+            Some(Report::Installed { .. }) | None => {
+                (Phase::Deleting, Cause::new("Uninstalling", format!("removing {}", describe(entry))))
+            }
         };
-        draft.jobs.push(Job {
-            addon: addon.name().into(),
-            target,
-            site,
-            goal,
-            content: None,
-            memory: Memory::default(),
-        });
-        status
+        draft.jobs.push(job);
+        Some(with_phase(addon, &entry.component, phase, cause))
     }
 
     /// What has to happen before an entry is removed.
@@ -164,6 +194,18 @@ impl<'a> World<'a> {
                     visited.insert((owner.name(), &record.component)) && self.leads_to(owner, record, goal, visited)
                 })
         })
+    }
+}
+
+fn removal_goal(addon: &Addon, entry: &InventoryEntry, leave_release: bool) -> Goal {
+    Goal {
+        release: entry.release.clone(),
+        profile: addon.profile_goal(entry, leave_release),
+        mark: addon.mark.clone(),
+        inherited_marks: entry.inherited_marks.clone(),
+        reconcile_at: addon.reconcile_at.clone(),
+        timeout: entry.timeout.span(),
+        ..Goal::default()
     }
 }
 

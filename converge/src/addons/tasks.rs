@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use outfitter_api::Cause;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,6 +21,7 @@ use crate::{
     helm::{self, Helm},
     objects,
     queue::{Key, Queue},
+    sveltos::{self, Sveltos},
 };
 
 const RETRY_CAP: Duration = Duration::from_secs(300);
@@ -29,6 +30,7 @@ const RETRY_CAP: Duration = Duration::from_secs(300);
 pub(crate) struct Drivers {
     pub(crate) helm: Helm,
     pub(crate) charts: Charts,
+    pub(crate) sveltos: Sveltos,
 }
 
 /// The last word of each task that has spoken, with the goal that it speaks of.
@@ -141,6 +143,7 @@ impl Worker {
             (Mutex::new(self.job.memory), Backoff::default(), self.connection.sessions());
         loop {
             sessions.mark_unchanged();
+            let sveltos_news = self.job.goal.profile.as_ref().map(|profile| self.drivers.sveltos.news(profile));
             let attempt = Attempt {
                 goal: &self.job.goal,
                 connection: &self.connection,
@@ -155,25 +158,35 @@ impl Worker {
                 .unwrap_or_else(|_| Err(Cause::new("InternalError", "a bug in Outfitter; see its log")))
                 .unwrap_or_else(Report::Failed);
             self.publish(report.clone());
-            match report {
+            let pause = match report {
                 Report::Removed => return,
                 Report::Installed { revision, .. } => {
                     (*memory.lock(), backoff) =
                         (Memory { proven: true, good_revision: revision, ..Memory::default() }, Backoff::default());
-                    tokio::time::sleep(spread(resync_interval)).await;
+                    spread(resync_interval)
                 }
-                // New credentials may be all that was missing.
-                _ => drop(tokio::time::timeout(backoff.next(RETRY_CAP), sessions.changed()).await),
+                _ => backoff.next(RETRY_CAP),
+            };
+            // New credentials may be all that was missing, and Sveltos needs its copy of them renewed.
+            let needs_credentials = sveltos_news.is_some() || !matches!(report, Report::Installed { .. });
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                _ = sessions.changed(), if needs_credentials => {}
+                Some(()) = OptionFuture::from(sveltos_news) => {}
             }
         }
     }
 
     async fn perform(&self, attempt: &Attempt<'_>) -> Outcome {
-        match (&self.job.content, &self.job.goal.release) {
-            (Some(Content::Release(content)), Some(release)) => helm::install(attempt, release, content).await,
-            (Some(Content::Objects(content)), _) => objects::install(attempt, content).await,
-            (_, Some(release)) => helm::remove(attempt, release).await,
-            (_, None) => objects::remove(attempt).await,
+        match (&self.job.content, &self.job.goal.release, &self.job.goal.profile) {
+            (Some(Content::Objects(content)), ..) => objects::install(attempt, content).await,
+            (_, None, _) => objects::remove(attempt).await,
+            (Some(Content::Release(content)), Some(release), None) => helm::install(attempt, release, content).await,
+            (Some(Content::Release(content)), Some(release), Some(profile)) => {
+                sveltos::install(attempt, profile, release, content).await
+            }
+            (None, Some(release), None) => helm::remove(attempt, release).await,
+            (None, Some(release), Some(profile)) => sveltos::remove(attempt, profile, release).await,
         }
     }
 

@@ -68,7 +68,13 @@ impl Cluster {
                 true => departure(&object, None, Some(&cluster(json!({}))), &Ok(false)),
                 false => Intent::Converge(object.spec.bundle.components.iter().map(desire).collect()),
             };
-            Addon { mark: object.metadata.name.clone(), object, reconcile_at: String::new(), intent }
+            Addon {
+                mark: object.metadata.name.clone(),
+                object,
+                reconcile_at: String::new(),
+                intent,
+                registrant: Default::default(),
+            }
         };
         let addons: Vec<_> = self.addons.drain(..).map(observe).collect();
         let (decisions, mut done) = (World::new(&addons, reach, &self.reports).decide(), Vec::new());

@@ -18,9 +18,9 @@ use crate::{
 pub(crate) struct ChartSource {
     pub(crate) repository: Url,
     pub(crate) name: String,
-    pub(super) plain_http: bool,
-    pub(super) login: Option<(String, String)>,
-    pub(super) ca: Option<Vec<u8>>,
+    pub(crate) plain_http: bool,
+    pub(crate) login: Option<(String, String)>,
+    pub(crate) ca: Option<Vec<u8>>,
 }
 
 impl fmt::Display for ChartSource {
@@ -45,7 +45,7 @@ impl ChartSource {
         Ok(source)
     }
 
-    pub(super) fn is_oci(&self) -> bool {
+    pub(crate) fn is_oci(&self) -> bool {
         self.repository.scheme() == "oci"
     }
 }

@@ -2,7 +2,7 @@
 
 mod link;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
@@ -16,7 +16,10 @@ use crate::{
     connection::{Connection, Health, Session},
     context::{Context, add_finalizer, brief_list, remove_finalizer},
     queue::{Name, Reconciled},
+    sveltos::Registrant,
 };
+
+const DEREGISTRATION_PAUSE: Duration = Duration::from_secs(2);
 
 /// What is kept in memory between passes. Dropping it ends the cluster's tasks.
 #[derive(Default)]
@@ -41,13 +44,18 @@ async fn pass(context: &Context, name: &Name, state: &mut ClusterState) -> Recon
     let addons =
         context.addons.list(&name.namespace, Filter::Field { path: CLUSTER_REF_FIELD, value: &name.name }).await?;
     let reach = match &mut cluster {
-        None if addons.is_empty() => return Ok(None),
+        // Its finalizer may have been stripped while Sveltos still knew of it.
+        None if addons.is_empty() => {
+            let registrant = Registrant::new(&context.installation, name, None);
+            return Ok(context.drivers.sveltos.deregister(&registrant).await.err().map(|_| DEREGISTRATION_PAUSE));
+        }
         None => {
             state.link = Link::default();
             Reach::Down(Cause::new("ClusterNotFound", format!("there is no ManagedCluster {:?}", name.name)))
         }
         Some(cluster) if cluster.metadata.is_deleting() && addons.is_empty() => {
-            return remove_finalizer(&context.clusters, cluster.clone()).await.map(|()| None);
+            *state = ClusterState::default();
+            return release(context, name, cluster).await;
         }
         Some(cluster) => tend(context, cluster, &addons, &mut state.link).await?,
     };
@@ -61,6 +69,7 @@ async fn pass(context: &Context, name: &Name, state: &mut ClusterState) -> Recon
     let ClusterState { link, hub_connections, tasks } = state;
     let connect = |site: &Site| match site {
         Site::Cluster => link.connection().cloned(),
+        Site::Sveltos => Some(context.drivers.sveltos.connection().clone()),
         Site::Hub { service_account } => {
             if !hub_connections.contains_key(service_account) {
                 let session = Session::new(context.hub.config_as(&name.namespace, service_account)).ok()?;
@@ -71,6 +80,17 @@ async fn pass(context: &Context, name: &Name, state: &mut ClusterState) -> Recon
     };
     addons::converge(context, name, cluster.as_ref(), reach, addons, tasks, connect).await?;
     refusal.map_or(Ok(Some(context.resync_interval)), Err)
+}
+
+/// The last step of a deletion: the registration with Sveltos goes, and then our finalizer.
+async fn release(context: &Context, name: &Name, cluster: &mut ManagedCluster) -> Reconciled {
+    let registrant = Registrant::new(&context.installation, name, Some(cluster));
+    let Err(verdict) = context.drivers.sveltos.deregister(&registrant).await else {
+        return remove_finalizer(&context.clusters, cluster.clone()).await.map(|()| None);
+    };
+    let status = ManagedClusterStatus { observed_generation: cluster.metadata.generation, ..cluster.status.clone() };
+    context.write_status(&context.clusters, cluster, status, |status| &mut status.conditions, verdict).await?;
+    Ok(Some(DEREGISTRATION_PAUSE))
 }
 
 /// Connects to the cluster and writes its status.

@@ -85,12 +85,17 @@ fn decoded(entry: &Value, field: &str) -> Result<Option<Vec<u8>>, String> {
 
 /// A kubeconfig for helm, and the token that it expects to find in `token_file`, where it can be renewed during a run.
 pub(crate) fn for_helm(config: &kube::Config, token_file: &str) -> (Value, String) {
-    let mut user = serde_json::to_value(&config.auth_info).unwrap_or_default();
+    let mut file = rebuild(config);
+    let user = &mut file["users"][0]["user"];
     let token =
         user.as_object_mut().and_then(|user| user.remove("token")).and_then(|token| Some(token.as_str()?.to_owned()));
     if token.is_some() {
         user["tokenFile"] = token_file.into();
     }
+    (file, token.unwrap_or_default())
+}
+
+pub(crate) fn rebuild(config: &kube::Config) -> Value {
     let mut cluster = json!({"server": super::server_of(config), "tls-server-name": config.tls_server_name, "proxy-url": config.proxy_url.as_ref().map(ToString::to_string)});
     match (&config.root_cert, &config.root_cert_file) {
         _ if config.accept_invalid_certs => cluster["insecure-skip-tls-verify"] = true.into(),
@@ -103,15 +108,14 @@ pub(crate) fn for_helm(config: &kube::Config, token_file: &str) -> (Value, Strin
         }
         (None, file) => cluster["certificate-authority"] = json!(file),
     }
-    let file = json!({
+    json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "target",
         "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
         "clusters": [{"name": "target", "cluster": cluster}],
-        "users": [{"name": "target", "user": user}],
-    });
-    (file, token.unwrap_or_default())
+        "users": [{"name": "target", "user": config.auth_info}],
+    })
 }
 
 #[cfg(test)]

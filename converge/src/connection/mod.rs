@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 
 pub(crate) use self::{
-    kubeconfig::{for_helm, parse as parse_kubeconfig},
+    kubeconfig::{for_helm, parse as parse_kubeconfig, rebuild as rebuild_kubeconfig},
     probe::{Health, Prober, UNAUTHORIZED, UNREACHABLE},
     requests::{CallError, Patch},
 };

@@ -89,7 +89,16 @@ impl Connection {
     /// The metadata of the Secrets that `selector` matches.
     pub(crate) async fn secrets(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, CallError> {
         let path = format!("/api/v1/namespaces/{}/secrets?labelSelector={}", escape(namespace), escape(selector));
-        match self.call(Method::GET, &path, METADATA_LIST, None).await?.get_mut("items").map(Value::take) {
+        self.items(&path, METADATA_LIST).await
+    }
+
+    /// The objects that `selector` matches, of the kind and in the namespace of `like`.
+    pub(crate) async fn list(&self, like: &ObjectRef, selector: &str) -> Result<Vec<Value>, CallError> {
+        self.items(&format!("{}?labelSelector={}", self.collection(like).await?, escape(selector)), JSON).await
+    }
+
+    async fn items(&self, path: &str, accept: &str) -> Result<Vec<Value>, CallError> {
+        match self.call(Method::GET, path, accept, None).await?.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => Ok(items),
             Some(Value::Null) => Ok(Vec::new()),
             _ => Err(CallError::NoAnswer("the answer is not a list".into())),
@@ -149,6 +158,12 @@ impl Connection {
         }
     }
 
+    /// Asks discovery anew, since a kind can go as well as come.
+    pub(crate) async fn serves(&self, id: &ObjectRef) -> Result<bool, CallError> {
+        self.resources.lock().remove(&id.api_version);
+        Ok(self.resource(id).await?.is_some())
+    }
+
     async fn path(&self, id: &ObjectRef) -> Result<String, CallError> {
         Ok(format!("{}/{}", self.collection(id).await?, escape(&id.name)))
     }
@@ -182,8 +197,7 @@ impl Connection {
         if !id.group().contains('.') {
             return Ok(None);
         }
-        self.resources.lock().remove(&id.api_version);
-        if self.resource(id).await?.is_some() {
+        if self.serves(id).await? {
             return Ok(None);
         }
         let group = unless_absent(self.call(Method::GET, &format!("/apis/{}", id.group()), JSON, None).await)?

@@ -28,7 +28,7 @@ pub(super) enum Step {
 }
 
 pub(super) fn is_ours(history: &History, goal: &Goal) -> bool {
-    history.owner().is_some_and(|owner| owner == goal.mark || goal.inherited_marks.iter().any(|mark| mark == owner))
+    history.owner().is_some_and(|owner| goal.answers_for(owner))
 }
 
 /// Only to be asked when no helm of ours is running for the release.

@@ -67,12 +67,6 @@ async fn converge(
     overwritten: &mut Findings,
 ) -> Outcome {
     let Attempt { goal, connection, .. } = attempt;
-    let not_owned = |advice: &str| {
-        Ok(Report::Conflict(Cause::new(
-            "NotOwned",
-            format!("{release} exists and is not this ClusterAddon's; {advice}"),
-        )))
-    };
     let mut just_deployed = false;
     for _ in 0..STEP_LIMIT {
         let history = match observe(attempt, release).await? {
@@ -89,19 +83,11 @@ async fn converge(
                 just_deployed = true;
             }
             (Step::Verify, Some(latest)) => return verify(attempt, release, latest, just_deployed, overwritten).await,
-            (Step::Refuse, _) => return not_owned("set adopt to take it over"),
+            (Step::Refuse, _) => return Ok(Report::Conflict(not_owned(release, None))),
             (Step::Adopt, Some(latest)) => {
-                let unsound = (latest.status() != "deployed").then(|| format!("its status is {}", latest.status()));
-                let labels = match unsound.or(latest.record(connection).await?.difference_from(content)) {
-                    None => {
-                        json!({OWNER_MARK: goal.mark, DIGEST: goal.digest, REVISION_LABEL: latest.number.to_string()})
-                    }
-                    Some(_) if goal.adopt == AdoptPolicy::Always => {
-                        json!({OWNER_MARK: goal.mark, DIGEST: null, REVISION_LABEL: null})
-                    }
-                    Some(why) => return not_owned(&format!("{why}, so adopt: IfIdentical does not take it")),
-                };
-                latest.amend(connection, labels, None).await?;
+                if let Some(refusal) = adopt(attempt, release, content, latest).await? {
+                    return Ok(Report::Conflict(refusal));
+                }
             }
             (Step::Claim, Some(latest)) => latest.amend(connection, json!({OWNER_MARK: goal.mark}), None).await?,
             (Step::AwaitWriter, Some(latest)) => {
@@ -117,6 +103,31 @@ async fn converge(
         }
     }
     Err(Cause::new("ReleaseBusy", format!("something else keeps changing {release}")))
+}
+
+pub(super) fn not_owned(release: &ReleaseRef, difference: Option<String>) -> Cause {
+    let advice = difference
+        .map_or("set adopt to take it over".into(), |why| format!("{why}, so adopt: IfIdentical does not take it"));
+    Cause::new("NotOwned", format!("{release} exists and is not this ClusterAddon's; {advice}"))
+}
+
+/// Marks another's release as ours, or says why the policy does not allow that.
+pub(super) async fn adopt(
+    attempt: &Attempt<'_>,
+    release: &ReleaseRef,
+    content: &ReleaseContent,
+    latest: &Revision,
+) -> Result<Option<Cause>, Cause> {
+    let Attempt { goal, connection, .. } = attempt;
+    let unsound = (latest.status() != "deployed").then(|| format!("its status is {}", latest.status()));
+    let labels = match unsound.or(latest.record(connection).await?.difference_from(content)) {
+        None => json!({OWNER_MARK: goal.mark, DIGEST: goal.digest, REVISION_LABEL: latest.number.to_string()}),
+        Some(_) if goal.adopt == AdoptPolicy::Always => {
+            json!({OWNER_MARK: goal.mark, DIGEST: null, REVISION_LABEL: null})
+        }
+        difference => return Ok(Some(not_owned(release, difference))),
+    };
+    latest.amend(connection, labels, None).await.map(|()| None)
 }
 
 async fn unlock(attempt: &Attempt<'_>, pending: &Revision) -> Result<(), Cause> {

@@ -4,6 +4,7 @@ mod crds;
 mod decide;
 mod deploy;
 mod history;
+mod inspect;
 mod install;
 mod lock;
 mod post_render;
@@ -16,7 +17,12 @@ use outfitter_plan::{LayeredValues, Version};
 use serde_json::{Value, json};
 
 pub use self::post_render::post_render;
-pub(crate) use self::{install::install, process::Helm, remove::remove};
+pub(crate) use self::{
+    inspect::{is_outdated, redact_stored_values, take_for_another},
+    install::install,
+    process::Helm,
+    remove::remove,
+};
 use crate::charts::ChartSource;
 
 /// Helm's own, so that a correction of ours and its next upgrade do not contend.

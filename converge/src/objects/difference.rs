@@ -7,7 +7,7 @@ fn child(pointer: &str, key: &str) -> String {
 }
 
 /// Whether `live` plainly has all that `wanted` sets. If not, it may still be equal once the server has normalised it.
-pub(super) fn covers(live: &Value, wanted: &Value) -> bool {
+pub(crate) fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
         (Value::Object(_) | Value::Null, Value::Object(wanted)) => {
@@ -60,7 +60,7 @@ pub(crate) fn overwrite(object: &mut Value, pointer: &str, value: Option<&Value>
 }
 
 /// The field managers that own something at `pointer`, as far as it can be followed without entering a list.
-pub(super) fn owners<'a>(live: &'a Value, pointer: &str) -> impl Iterator<Item = &'a str> {
+pub(crate) fn owners<'a>(live: &'a Value, pointer: &str) -> impl Iterator<Item = &'a str> {
     let path: Vec<_> =
         steps(pointer).take_while(|step| step.parse::<usize>().is_err()).map(|step| format!("f:{step}")).collect();
     let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();

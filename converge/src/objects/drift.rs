@@ -5,11 +5,8 @@ use outfitter_api::{Cause, DriftPolicy, IgnoreRule, ObjectRef};
 use outfitter_plan::Manifest;
 use serde_json::Value;
 
-pub(crate) use super::difference::overwrite;
-use super::{
-    difference::{covers, differences, owners},
-    failed, health,
-};
+pub(crate) use super::difference::{covers, overwrite, owners};
+use super::{difference::differences, failed, health};
 use crate::{
     addons::{DRIFT_CORRECTED, DRIFTED},
     connection::{Connection, Patch},

@@ -11,4 +11,5 @@ mod ownership;
 mod package_controller;
 mod removal;
 mod restarts;
+mod sveltos;
 mod values;

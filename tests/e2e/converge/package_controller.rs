@@ -6,23 +6,6 @@ use serde_json::json;
 use super::fleet::{CHARTS, Fleet, WORKLOAD};
 
 const EXAMPLE: &str = include_str!("../../../manifests/examples/package-controller.yaml");
-const MINIMAL_CRD: &str = "
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: packagebundlecontrollers.packages.eks.amazonaws.com}
-spec:
-  group: packages.eks.amazonaws.com
-  scope: Namespaced
-  names: {plural: packagebundlecontrollers, kind: PackageBundleController}
-  versions:
-  - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-";
-
-fn crd() -> String {
-    let file = "eks-anywhere-packages/packages.eks.amazonaws.com_packagebundlecontrollers.yaml";
-    let upstream = std::env::var_os("OUTFITTER_UPSTREAM_CRDS").map(|folder| std::path::Path::new(&folder).join(file));
-    upstream.map_or(MINIMAL_CRD.into(), |path| std::fs::read_to_string(path).unwrap())
-}
 
 #[test]
 fn each_cluster_gets_four_things_on_the_hub_which_go_with_it() {
@@ -30,8 +13,12 @@ fn each_cluster_gets_four_things_on_the_hub_which_go_with_it() {
     let hub = &fleet.hub.plane;
     let config = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: '{{ .Values.clusterName }}'}";
     CHARTS.publish(&Chart::empty("eks-anywhere-packages", "1.0.0").file("templates/config.yaml", config));
-    hub.apply("", &crd());
-    hub.kubectl("wait crd/packagebundlecontrollers.packages.eks.amazonaws.com --for condition=Established").ok();
+    hub.install_crd(
+        "eks-anywhere-packages",
+        "packages.eks.amazonaws.com/v1alpha1",
+        "PackageBundleController",
+        "packagebundlecontrollers",
+    );
     hub.create_namespace("eksa-system");
     fleet.secret("registry-mirror", json!({"ENDPOINT": "mirror.example.com"}));
     hub.apply("", &EXAMPLE.replace("https://charts.example.com", &CHARTS.url()));
