@@ -25,7 +25,18 @@ impl Redactor {
         }
     }
 
-    pub fn add_values(&mut self, values: &Value) {
+    /// Adds all of `former` that `current` lacks: nothing says any more which of it came from a Secret.
+    pub fn add_former_values(&mut self, former: &Value, current: &Value) {
+        match former {
+            _ if former == current => {}
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, value)| self.add_former_values(value, &current[key]))
+            }
+            _ => self.add_values(former),
+        }
+    }
+
+    pub(crate) fn add_values(&mut self, values: &Value) {
         match values {
             Value::String(text) => self.add(text.as_bytes()),
             Value::Number(number) => {

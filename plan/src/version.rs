@@ -119,7 +119,7 @@ impl Term {
             Operator::Equal => {
                 as_given.is_eq() && whole.is_ge() && (bound.build.is_empty() || bound.build == version.build)
             }
-            Operator::NotEqual => as_given.is_ne(),
+            Operator::NotEqual => as_given.is_ne() || (!bound.prerelease.is_empty() && whole.is_ne()),
             Operator::Above if *given == 0 => whole.is_gt(),
             Operator::Above => as_given.is_gt(),
             Operator::AtLeast => whole.is_ge(),

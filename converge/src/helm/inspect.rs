@@ -54,16 +54,3 @@ pub(crate) async fn is_outdated(
         None => Ok(None),
     }
 }
-
-/// Takes the release's stored values out of a message about it, for when its inputs are no longer known.
-pub(crate) async fn redact_stored_values(
-    attempt: &Attempt<'_>,
-    release: &ReleaseRef,
-    message: &str,
-) -> Result<String, Cause> {
-    match observe(attempt, release).await?.ok().unwrap_or_default().latest() {
-        Some(latest) => Ok(latest.record(attempt.connection).await?.redactor(&serde_json::Value::Null).redact(message)),
-        // Then the message is of an installation that failed, and may quote values of which nothing is left.
-        None => Ok("see the ClusterSummary".into()),
-    }
-}

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::post_render::post_render;
 pub(crate) use self::{
-    inspect::{is_outdated, redact_stored_values, take_for_another},
+    inspect::{is_outdated, take_for_another},
     install::install,
     process::Helm,
     remove::remove,

@@ -66,10 +66,10 @@ impl Record {
         self.0["hooks"].as_array().is_some_and(|hooks| !hooks.is_empty())
     }
 
-    /// For the values that differ from `current`. Nothing says any more which of them came from a Secret.
+    /// For the values that differ from `current`.
     pub(super) fn redactor(&self, current: &Value) -> Redactor {
         let mut redactor = Redactor::default();
-        add_changed_values(&self.0["config"], current, &mut redactor);
+        redactor.add_former_values(&self.0["config"], current);
         redactor
     }
 
@@ -108,14 +108,6 @@ pub(super) fn is_of_another(live: &Value, release: &ReleaseRef) -> bool {
     match (annotation(live, RELEASE_NAME), annotation(live, RELEASE_NAMESPACE)) {
         (None, _) => annotation(live, OWNER_MARK).is_some(),
         marked => marked != (Some(&release.name), Some(&release.namespace)),
-    }
-}
-
-fn add_changed_values(old: &Value, new: &Value, redactor: &mut Redactor) {
-    match old {
-        _ if same(old, new) => {}
-        Value::Object(fields) => fields.iter().for_each(|(key, old)| add_changed_values(old, &new[key], redactor)),
-        _ => redactor.add_values(old),
     }
 }
 

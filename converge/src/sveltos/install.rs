@@ -71,6 +71,9 @@ pub(crate) async fn install(
             sveltos.delete_secrets(goal, profile, Some(&secrets)).await.map(|()| installed)
         }
         (Report::Working(_), Some(hindrance)) => Ok(Report::Working(Cause::new(WAITING, hindrance))),
+        (Report::Failed(cause), _) => {
+            Err(Cause { message: sveltos.redact(profile, &content.values.merged, &cause.message).await?, ..cause })
+        }
         (report, _) => Ok(report),
     }
 }

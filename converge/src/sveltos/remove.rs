@@ -19,7 +19,7 @@ pub(crate) async fn remove(attempt: &Attempt<'_>, profile: &ProfileGoal, release
     let (goal, sveltos) = (attempt.goal, &attempt.drivers.sveltos);
     match objects::get(&sveltos.hub, &profile.id()).await? {
         Some(live) if is_ours(&live, goal) => {
-            if let Some(report) = withdraw(attempt, profile, release, &live).await? {
+            if let Some(report) = withdraw(attempt, profile, &live).await? {
                 return Ok(report);
             }
         }
@@ -33,12 +33,7 @@ pub(crate) async fn remove(attempt: &Attempt<'_>, profile: &ProfileGoal, release
 }
 
 /// Says what is being waited for. `None` if there is no point in waiting.
-async fn withdraw(
-    attempt: &Attempt<'_>,
-    profile: &ProfileGoal,
-    release: &ReleaseRef,
-    live: &Value,
-) -> Result<Option<Report>, Cause> {
+async fn withdraw(attempt: &Attempt<'_>, profile: &ProfileGoal, live: &Value) -> Result<Option<Report>, Cause> {
     let (sveltos, id) = (&attempt.drivers.sveltos, profile.id());
     let hindrance = match profile.leave_release {
         true => sveltos.hindrance(&profile.cluster).await?,
@@ -79,7 +74,7 @@ async fn withdraw(
         .and_then(failure)
     {
         Some(why) if !profile.leave_release => {
-            let message = helm::redact_stored_values(attempt, release, &format!("Sveltos: {why}")).await?;
+            let message = sveltos.redact(profile, &Value::Null, &format!("Sveltos: {why}")).await?;
             Err(Cause { reason: "UninstallFailed".into(), message })
         }
         _ => waiting(format!("Sveltos has not let go of {id} yet")),

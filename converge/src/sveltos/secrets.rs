@@ -2,6 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{Cause, ObjectRef};
+use outfitter_plan::Redactor;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -14,6 +15,7 @@ use crate::{
 
 /// Sveltos reads values from no other type. It runs them as a template only if an annotation asks for that.
 const VALUES_TYPE: &str = "addons.projectsveltos.io/cluster-profile";
+const VALUES_KEY: &str = "values.yaml";
 const PROFILE_LABEL: &str = "outfitter.dev/profile";
 
 pub(super) struct Secrets {
@@ -45,7 +47,7 @@ impl Secrets {
                 "values",
                 &goal.digest,
                 VALUES_TYPE,
-                vec![("values.yaml", content.values.merged.to_string().as_bytes())],
+                vec![(VALUES_KEY, content.values.merged.to_string().as_bytes())],
             ),
             repository: (!access.is_empty()).then(|| secret("repository", &goal.circumstances, "Opaque", access)),
         }
@@ -70,6 +72,20 @@ impl Sveltos {
             Some(live) if drift::covers(&live, wanted) => Ok(()),
             _ => objects::apply(&self.hub, id, FIELD_MANAGER, wanted).await.map(drop),
         }
+    }
+
+    /// A message of Sveltos' may be about earlier values. Their Secrets stay until later ones have succeeded, and say what
+    /// to take out of it.
+    pub(super) async fn redact(&self, profile: &ProfileGoal, current: &Value, message: &str) -> Result<String, Cause> {
+        let mut redactor = Redactor::default();
+        for secret in
+            self.hub.list(&profile.cluster.id(SECRET, ""), &format!("{PROFILE_LABEL}={}", profile.name)).await?
+        {
+            let content = secret["data"][VALUES_KEY].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+            redactor
+                .add_former_values(&serde_json::from_slice(&content.unwrap_or_default()).unwrap_or_default(), current);
+        }
+        Ok(redactor.redact(message))
     }
 
     /// Deletes the Profile's Secrets, but for those of `kept`.

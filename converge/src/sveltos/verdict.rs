@@ -36,6 +36,10 @@ pub(super) fn verdict(summary: Option<&Value>, edition: &Edition, version: &Vers
     let release = &status["helmReleaseSummaries"][0];
     let installed = release["chartVersion"].as_str().and_then(|installed| installed.parse::<Version>().ok());
 
+    // While it tries again it says Provisioning. A message outlasts its spec, but the count starts anew with each.
+    let has_failed = feature["status"].as_str().is_some_and(|state| state.starts_with("Failed"))
+        || feature["consecutiveFailures"].as_u64() > Some(0);
+
     if let Some(why) = failure(status) {
         Report::Working(cause(WAITING, &format!("Sveltos: {why}")))
     } else if feature.is_null() || feature["hash"] == edition.outdated_hash {
@@ -50,11 +54,9 @@ pub(super) fn verdict(summary: Option<&Value>, edition: &Edition, version: &Vers
         && installed.is_some_and(|installed| installed == *version || installed.is_build_of(version))
     {
         Report::Installed { revision: None, note: None }
-    } else if let Some(why) = failure(release).or(failure(feature)) {
-        // It stays while Sveltos tries again, and says Provisioning.
+    } else if has_failed {
+        let why = failure(feature).or(failure(release)).unwrap_or("it gives no reason");
         Report::Failed(cause("SveltosFailed", &format!("Sveltos: {why}")))
-    } else if feature["status"].as_str().is_some_and(|state| state.starts_with("Failed")) {
-        Report::Failed(cause("SveltosFailed", "Sveltos gives no reason"))
     } else {
         Report::Working(cause("Provisioning", "Sveltos is installing it"))
     }
@@ -96,7 +98,18 @@ mod tests {
             ("2", json!({"status": "Provisioning"}), json!({}), "Provisioning"),
             ("2", json!({}), json!({"valuesHash": null}), "Provisioning"),
             ("2", json!({}), json!({"chartVersion": "0.9.0"}), "Provisioning"),
-            ("2", json!({"status": "Provisioning"}), json!({"failureMessage": "why"}), "SveltosFailed"),
+            (
+                "2",
+                json!({"status": "Provisioning", "consecutiveFailures": 0}),
+                json!({"failureMessage": "old news"}),
+                "Provisioning",
+            ),
+            (
+                "2",
+                json!({"status": "Provisioning", "consecutiveFailures": 1}),
+                json!({"failureMessage": "why"}),
+                "SveltosFailed",
+            ),
             ("2", json!({"status": "FailedNonRetriable", "hash": null}), json!({}), "SveltosFailed"),
             ("2", json!({"status": "FailedNonRetriable"}), json!({"status": "Conflict"}), "SveltosConflict"),
         ] {

@@ -159,6 +159,7 @@ fn failures_and_conflicts_come_back_in_sveltos_words_without_secrets() {
     assert!(!fleet.profile("web").unwrap().0.to_string().contains("hunter2"));
     fleet.secret("private", json!({"values.yaml": "message: mended"}));
     fleet.await_ready("cad/a");
+    assert!(!fleet.hub.server.logs().contains("hunter2"));
 
     let chart = json!({"repositoryURL": CHARTS.url(), "repositoryName": "theirs", "chartName": "theirs/sample", "chartVersion": "1.0.0", "releaseName": "taken", "releaseNamespace": fleet.namespace});
     let spec = json!({"clusterRefs": fleet.profile("web").unwrap().0["spec"]["clusterRefs"], "helmCharts": [chart]});

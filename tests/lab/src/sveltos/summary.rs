@@ -41,7 +41,7 @@ impl Controller {
             for field in ["releaseName", "releaseNamespace"] {
                 release[field] = chart[field].clone();
             }
-            let feature = json!({"featureID": "Helm", "status": state, "hash": feature_hash, "consecutiveFailures": 0, "failureMessage": failure});
+            let feature = json!({"featureID": "Helm", "status": state, "hash": feature_hash, "consecutiveFailures": u8::from(state == "Failed"), "failureMessage": failure});
             self.hub
                 .merge(
                     &format!("{own}/status"),
@@ -66,7 +66,12 @@ impl Controller {
         if known["valuesHash"] == values_hash && known["chartVersion"] == chart["chartVersion"] {
             return report("Provisioned", installed, None);
         }
-        report("Provisioning", json!({"status": "Managing"}), None);
+        // As in Sveltos, the last failure's message stays until there is a new outcome.
+        report(
+            "Provisioning",
+            json!({"status": "Managing", "failureMessage": known["failureMessage"]}),
+            feature["failureMessage"].as_str(),
+        );
         let labels = chart["options"]["labels"]
             .as_object()
             .into_iter()
