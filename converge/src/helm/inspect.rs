@@ -27,10 +27,9 @@ pub(crate) async fn take_for_another(
     };
     match history.latest() {
         None => {}
+        Some(_) if is_ours(&history, goal) && history.owner() == Some(&goal.mark) => {}
         Some(latest) if is_ours(&history, goal) => {
-            if history.owner() != Some(&goal.mark) {
-                latest.amend(attempt.connection, json!({OWNER_MARK: goal.mark}), None).await?;
-            }
+            latest.amend(attempt.connection, json!({OWNER_MARK: goal.mark}), None).await?;
         }
         Some(latest) if latest.status() == "uninstalled" && history.owner().is_none() => {}
         Some(_) if goal.adopt == AdoptPolicy::Never => return Ok(Some(not_owned(release, None))),

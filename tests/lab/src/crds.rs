@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::ControlPlane;
+use crate::{ControlPlane, eventually};
 
 impl ControlPlane {
     /// Installs the CRD `<project>/<group>_<plural>.yaml` from the folder that `OUTFITTER_UPSTREAM_CRDS` names. Without
@@ -25,6 +25,11 @@ impl ControlPlane {
             }
         };
         self.kubectl("create -f -").stdin(&definition).ok();
-        self.kubectl(&format!("wait crd/{name} --for condition=Established")).ok();
+        // `kubectl wait` fails on a CRD that has no conditions yet.
+        eventually(&format!("{name} to be served"), || {
+            let resources = self.api().get(&format!("/apis/{api_version}")).json();
+            let mut resources = resources["resources"].as_array().into_iter().flatten();
+            resources.any(|resource| resource["name"] == plural).then_some(()).ok_or("not yet".to_owned())
+        });
     }
 }
