@@ -1,5 +1,6 @@
 //! The `outfitter` command.
 
+mod import;
 mod kinds;
 mod serve;
 
@@ -21,6 +22,9 @@ struct Cli {
 enum Command {
     /// Run the API server, and the loop that converges clusters.
     Serve(serve::Flags),
+    /// Turn another tool's add-ons into a ManagedService.
+    #[command(subcommand)]
+    Import(import::Source),
     /// Run by helm during an upgrade, to keep the fields that `drift.ignore` names.
     #[command(name = POST_RENDER, hide = true)]
     PostRender { instructions: PathBuf },
@@ -29,6 +33,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(flags) => serve::run(flags),
+        Command::Import(source) => import::run(source),
         Command::PostRender { instructions } => outfitter_converge::post_render(&instructions).map_err(Into::into),
     };
     match outcome {

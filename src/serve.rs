@@ -2,7 +2,7 @@
 
 use std::{
     io::IsTerminal,
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use outfitter_api::{GROUP, VERSION, parse_duration};
 use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
-use outfitter_converge::{Loop, Settings};
+use outfitter_converge::{HookServer, Loop, Settings};
 use outfitter_storage::{HistoryLimits, SledStore};
 use tokio::{
     net::TcpListener,
@@ -41,6 +41,9 @@ pub(crate) struct Flags {
     /// The certificate's private key, as PEM.
     #[arg(long, value_name = "FILE")]
     tls_private_key_file: PathBuf,
+    /// The port on which to serve Cluster API's lifecycle hooks, with the same certificate. By default they are off.
+    #[arg(long, value_name = "N", conflicts_with = "api_only")]
+    hook_port: Option<u16>,
     /// How often to look for drift and for new chart versions.
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     resync_interval: Duration,
@@ -86,8 +89,14 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     };
     let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission)?;
 
-    let address = std::net::SocketAddr::new(flags.bind_address, flags.secure_port);
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let address = SocketAddr::new(flags.bind_address, flags.secure_port);
+    let listener = listen(address).await?;
+    let hooks = match flags.hook_port {
+        Some(port) => {
+            Some(HookServer { listener: listen(SocketAddr::new(flags.bind_address, port)).await?, tls: tls.clone() })
+        }
+        None => None,
+    };
     let limits = Limits {
         reads_in_flight: flags.max_requests_inflight as usize,
         writes_in_flight: flags.max_mutating_requests_inflight as usize,
@@ -103,7 +112,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let converging = converge.map(|converge| {
         // A thread of its own, so that following changes never delays the accepting of connections.
         let (runtime, stop) = (tokio::runtime::Handle::current(), stop.clone());
-        tokio::task::spawn_blocking(move || runtime.block_on(converge.run(stop.cancelled())))
+        tokio::task::spawn_blocking(move || runtime.block_on(converge.run(hooks, stop.cancelled())))
     });
     tracing::info!(%address, "serving");
     Server::new(registry, authenticator, authorizer, limits).serve(listener, tls, stop.cancelled()).await;
@@ -111,6 +120,10 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         converging.await?;
     }
     Ok(())
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::{
     CLUSTER_LABEL, Column, Component, Conditions, DeletionPolicy, FaultKind, Faults, InventoryEntry, LabelSelector,
-    NameRef, Object, Placement, ReleaseRef, SERVICE_LABEL, Spec, Use, is_default, names, schema::partial_components,
+    NameRef, Object, Placement, ReleaseRef, Run, SERVICE_LABEL, Spec, Stages, Use, is_default, names,
+    schema::partial_components,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -46,6 +47,9 @@ pub struct Bundle {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 100))]
     pub overrides: Vec<Override>,
+    /// For each hook of the cluster's lifecycle, changes to make strictly in order, before all others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stages: Stages,
 }
 
 fn default_priority() -> i32 {
@@ -80,6 +84,9 @@ pub struct ClusterAddonStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub components: Vec<ComponentStatus>,
+    /// The latest run of stages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: Option<Run>,
     /// Everything that may be installed. An entry is written before the installation, and stays until removal is confirmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inventory: Vec<InventoryEntry>,
@@ -127,7 +134,9 @@ pub struct Contested {
 pub enum Phase {
     #[default]
     Pending,
+    WaitingForPreCondition,
     Applying,
+    WaitingForPostCondition,
     Ready,
     Failed,
     Conflict,

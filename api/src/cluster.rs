@@ -1,8 +1,11 @@
+use std::{borrow::Cow, collections::BTreeMap};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Conditions, DeletionPolicy, Faults, Object, Spec, Use, Values, is_default, names, schema::free_form,
+    Column, Conditions, DeletionPolicy, Faults, Hook, NameRef, Object, Spec, Use, Values, is_default, names,
+    schema::free_form,
 };
 
 pub type ManagedCluster = Object<ManagedClusterSpec>;
@@ -24,9 +27,12 @@ pub struct ManagedClusterSpec {
     /// Stops all work on this cluster but deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
-    /// A cluster that a kubeconfig leads to. Give this or `hub`.
+    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `clusterAPI` and `hub`.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeconfig: Option<KubeconfigAccess>,
+    /// A Cluster of Cluster API. Its kubeconfig is the Secret `<name>-kubeconfig`, and its labels carry over.
+    #[serde(rename = "clusterAPI", skip_serializing_if = "is_default")]
+    pub cluster_api: Option<NameRef>,
     /// The hub itself.
     #[serde(skip_serializing_if = "is_default")]
     pub hub: Option<HubAccess>,
@@ -65,12 +71,85 @@ pub struct ManagedClusterStatus {
     /// Ready, Reconciling, Stalled and ControlPlaneReady.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
-    /// The version that the API server last reported, without the leading `v`.
+    /// The version of the control plane, without the leading `v`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubernetes_version: String,
     /// Where the API server is.
     #[serde(skip_serializing_if = "is_default")]
     pub api_server: Option<Endpoint>,
+    /// The upgrade that is under way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrade: Option<Upgrade>,
+    /// What its Cluster of Cluster API last said.
+    #[serde(rename = "clusterAPI", skip_serializing_if = "is_default")]
+    pub cluster_api: Option<ClusterApiStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    /// The version before it.
+    pub from: String,
+    /// The announced version, which overrides now match.
+    pub to: String,
+    /// The hook that it has come to.
+    pub step: Hook,
+    /// The first 20 ClusterAddons that this step waits for. With none, the upgrade may go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_by: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterApiStatus {
+    /// Whether the Cluster is there, is being deleted, or has disappeared.
+    pub presence: Presence,
+    /// Whether it is paused, which suspends its add-ons.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// Its labels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Presence {
+    Present,
+    Deleting,
+    Gone,
+}
+
+impl ManagedCluster {
+    /// What selectors see. A Cluster's labels count even if an edit has just dropped their copies.
+    pub fn labels(&self) -> Cow<'_, BTreeMap<String, String>> {
+        match &self.status.cluster_api {
+            Some(theirs) => Cow::Owned(theirs.labels.clone().into_iter().chain(self.metadata.labels.clone()).collect()),
+            None => Cow::Borrowed(&self.metadata.labels),
+        }
+    }
+
+    /// `None` for a Cluster of Cluster API that has never been seen.
+    pub fn presence(&self) -> Option<Presence> {
+        self.spec
+            .cluster_api
+            .as_ref()
+            .map_or(Some(Presence::Present), |_| self.status.cluster_api.as_ref().map(|theirs| theirs.presence))
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend
+            || self.status.cluster_api.as_ref().is_some_and(|theirs| theirs.paused && theirs.presence != Presence::Gone)
+    }
+}
+
+impl ManagedClusterSpec {
+    pub fn kubeconfig_secret(&self) -> Option<SecretKeyRef> {
+        let by_convention =
+            |cluster: &NameRef| SecretKeyRef { name: format!("{}-kubeconfig", cluster.name), key: "value".into() };
+        self.kubeconfig
+            .as_ref()
+            .map(|access| access.secret_ref.clone())
+            .or(self.cluster_api.as_ref().map(by_convention))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,9 +184,20 @@ impl Spec for ManagedClusterSpec {
     }
 
     fn validate(cluster: &ManagedCluster, old: Option<&ManagedCluster>, faults: &mut Faults) {
-        let Self { kubeconfig, hub, .. } = &cluster.spec;
+        let Self { kubeconfig, cluster_api, hub, .. } = &cluster.spec;
         faults.check("metadata.name", &cluster.metadata.name, names::dns_label);
-        faults.exactly_one("spec", &[("kubeconfig", kubeconfig.is_some()), ("hub", hub.is_some())]);
+        faults.exactly_one(
+            "spec",
+            &[("kubeconfig", kubeconfig.is_some()), ("clusterAPI", cluster_api.is_some()), ("hub", hub.is_some())],
+        );
+        if let Some(reference) = cluster_api {
+            faults.check("spec.clusterAPI.name", &reference.name, names::dns_subdomain);
+        }
+        // Naming a Cluster that does not exist would pass for the disappearance of the one that does.
+        let named = old.and_then(|old| old.spec.cluster_api.as_ref());
+        cluster_api
+            .as_ref()
+            .inspect(|new| faults.immutable("spec.clusterAPI", *new, named, "create another ManagedCluster"));
         let was_hub = old.map(|old| old.spec.hub.is_some());
         faults.immutable(
             "spec.hub",

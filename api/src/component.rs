@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Delivery, Duration, FailurePolicy, FaultKind, Faults, Helm, is_default, names, parse_duration, yes};
+use crate::{
+    Delivery, Duration, FailurePolicy, FaultKind, Faults, Helm, WaitCondition, is_default, names, parse_duration, yes,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +37,12 @@ pub struct Component {
     /// Takes the place of the spec's `deletionPolicy` for this component.
     #[serde(skip_serializing_if = "is_default")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// What must hold before each change is made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_for_pre_condition: Option<WaitCondition>,
+    /// What must hold after each change, before the component is Ready.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_for_post_condition: Option<WaitCondition>,
     /// A Helm release. Give exactly one of `helm`, `manifests` and `secretCopy`.
     #[serde(skip_serializing_if = "is_default")]
     pub helm: Option<Helm>,

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeletionPolicy, Duration, Placement, is_default};
+use crate::{DeletionPolicy, Duration, Placement, is_default, names};
 
 /// One release or one set of objects, with all that its removal needs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +65,7 @@ pub struct ObjectRef {
     pub api_version: String,
     /// The object's kind.
     pub kind: String,
-    /// The object's namespace, if its manifest gives one.
+    /// The object's namespace, if its kind has one. By default `default`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     /// The object's name.
@@ -73,6 +73,22 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// Its parts go into a URL.
+    pub fn check(&self) -> Result<(), String> {
+        let is_segment = |part: &str| {
+            !["", ".", ".."].contains(&part) && !part.contains(['/', '%', '?', '#']) && !part.contains(char::is_control)
+        };
+        if !self.api_version.splitn(2, '/').all(|part| names::dns_subdomain(part).is_ok()) || self.kind.is_empty() {
+            Err("it needs an apiVersion and a kind".into())
+        } else if !is_segment(&self.name) {
+            Err(format!("the {} needs a valid metadata.name", self.kind))
+        } else if !self.namespace.is_empty() && names::dns_label(&self.namespace).is_err() {
+            Err(format!("the namespace of {self} is not a valid name"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -15,6 +15,7 @@ mod object;
 mod schema;
 mod selector;
 mod service;
+mod stage;
 mod template;
 
 pub use addon::*;
@@ -29,6 +30,7 @@ pub use object::*;
 pub use schema::schema;
 pub use selector::*;
 pub use service::*;
+pub use stage::*;
 pub use template::*;
 
 pub const GROUP: &str = "outfitter.dev";
@@ -42,6 +44,9 @@ pub const SERVICE_LABEL: &str = "outfitter.dev/service";
 pub const CLUSTER_LABEL: &str = "outfitter.dev/cluster";
 /// Changing this annotation clears backoff and acts now.
 pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
+
+/// On a ManagedCluster, announces the Kubernetes version that it is about to be upgraded to.
+pub const UPGRADE_TO: &str = "outfitter.dev/upgrade-to";
 
 /// Free-form content.
 pub type Values = serde_json::Map<String, serde_json::Value>;

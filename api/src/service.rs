@@ -65,7 +65,7 @@ pub struct Problem {
 
 impl ManagedServiceSpec {
     pub fn selects(&self, cluster: &ManagedCluster) -> bool {
-        self.cluster_selector.matches(&cluster.metadata.labels)
+        self.cluster_selector.matches(&cluster.labels())
             && !(self.cluster_selector.is_empty() && cluster.spec.hub.is_some())
     }
 }

@@ -1,4 +1,8 @@
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
@@ -13,10 +17,11 @@ use crate::{
     Settings, StartError,
     addons::Drivers,
     charts::Charts,
-    cluster::ClusterState,
+    cluster::{CAPI_KINDS, ClusterState},
     events::Events,
     helm::Helm,
     hub::Hub,
+    news::News,
     queue::{Name, Queue},
     sveltos::Sveltos,
 };
@@ -33,6 +38,9 @@ pub(crate) struct Context {
     pub(crate) drivers: Arc<Drivers>,
     pub(crate) installation: Installation,
     pub(crate) resync_interval: Duration,
+    pub(crate) capi_news: News,
+    /// The clusters for which AfterClusterUpgrade has been called. Cluster API calls again if this is lost.
+    pub(crate) upgrade_hints: Mutex<HashSet<Name>>,
     pub(crate) cluster_states: Mutex<HashMap<Name, ClusterState>>,
     pub(crate) service_status_written: Mutex<HashMap<Name, Instant>>,
 }
@@ -56,7 +64,7 @@ impl Context {
         };
         let drivers = Drivers {
             helm: Helm::new(&data_dir.join("helm"), &post_render_command)?,
-            sveltos: Sveltos::new(&hub).map_err(|cause| StartError::Hub(cause.message))?,
+            sveltos: Sveltos::new(&hub),
             charts: Charts::new(&data_dir.join("charts"), queue.clone(), resync_interval)?,
         };
         Ok(Self {
@@ -65,6 +73,8 @@ impl Context {
             services: handle(registry)?,
             templates: handle(registry)?,
             queue,
+            capi_news: News::new(hub.client().clone(), CAPI_KINDS),
+            upgrade_hints: Mutex::default(),
             events: Events::start(hub.client().clone()),
             hub,
             drivers: drivers.into(),

@@ -22,7 +22,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::queue::{Key, Name, Queue};
+use crate::{
+    connection::{Connection, Session},
+    queue::{Key, Name, Queue},
+};
 
 const READS_AT_ONCE: usize = 16;
 const READ_PATIENCE: Duration = Duration::from_secs(15);
@@ -43,6 +46,7 @@ struct Entry {
 pub(crate) struct Hub {
     config: kube::Config,
     client: Client,
+    connection: Arc<Connection>,
     queue: Queue,
     /// Only what specs name is kept. A watch of the metadata says when to forget it.
     sources: Mutex<HashMap<(SourceKind, Name), Entry>>,
@@ -52,15 +56,17 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn new(config: kube::Config, queue: Queue) -> Result<Self, String> {
         let client = Client::try_from(config.clone()).map_err(|error| describe(&error))?;
-        Ok(Self { config, client, queue, sources: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
+        let connection = Connection::new(Session::new(config.clone()).map_err(|cause| cause.message)?);
+        Ok(Self { config, client, connection, queue, sources: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
     }
 
     pub(crate) fn client(&self) -> &Client {
         &self.client
     }
 
-    pub(crate) fn config(&self) -> &kube::Config {
-        &self.config
+    /// For kinds of other projects, with our own rights.
+    pub(crate) fn connection(&self) -> &Arc<Connection> {
+        &self.connection
     }
 
     /// A way to the hub with the rights of a ServiceAccount, and none of our own.

@@ -12,7 +12,9 @@ mod connection;
 mod context;
 mod events;
 mod helm;
+mod hooks;
 mod hub;
+mod news;
 mod objects;
 mod queue;
 mod service;
@@ -22,10 +24,11 @@ mod triggers;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use outfitter_apiserver::registry::Registry;
 
-pub use crate::helm::post_render;
 use crate::{context::Context, queue::Key};
+pub use crate::{helm::post_render, hooks::HookServer};
 
 pub struct Settings {
     /// Holds the chart cache and helm's scratch files.
@@ -62,7 +65,7 @@ impl Loop {
     }
 
     /// Converges until `shutdown`, then lets every helm process finish or fail cleanly.
-    pub async fn run(self, shutdown: impl Future<Output = ()>) {
+    pub async fn run(self, hooks: Option<HookServer>, shutdown: impl Future<Output = ()>) {
         let Self { context, inbox } = self;
         let reconcile = |key: Key| {
             let context = context.clone();
@@ -75,11 +78,12 @@ impl Loop {
             }
         };
         tokio::select! {
-            () = shutdown => {}
-            () = inbox.serve(reconcile) => {}
-            () = triggers::follow(&context) => {}
-            () = context.hub.follow(context.resync_interval) => {}
-        }
+                   () = shutdown => {}
+        Some(()) = OptionFuture::from(hooks.map(|hooks| hooks.serve(&context))) => {}
+                   () = inbox.serve(reconcile) => {}
+                   () = triggers::follow(&context) => {}
+                   () = context.hub.follow(context.resync_interval) => {}
+               }
         context.drivers.helm.stop().await;
     }
 }

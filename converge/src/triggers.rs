@@ -30,9 +30,9 @@ pub(crate) async fn follow(context: &Context) {
             previous.filter(|_| more_than_status).inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
             Ok(())
         }),
-        each_change(&context.clusters, async |cluster, _, more_than_status| {
+        each_change(&context.clusters, async |cluster, previous, more_than_status| {
             queue.add(Key::Cluster(Name::of(&cluster.metadata)));
-            if more_than_status {
+            if more_than_status || previous.is_some_and(|old| old.status.cluster_api != cluster.status.cluster_api) {
                 let services = context.services.list(&cluster.metadata.namespace, Filter::All).await?;
                 services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));
             }

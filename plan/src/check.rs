@@ -1,8 +1,11 @@
 //! The checks of a spec that need templates, ranges or the graph. None depends on a cluster.
 
-use outfitter_api::{Bundle, Component, FaultKind, Faults, Payload, Placement, ServiceTemplateSpec, names};
+use outfitter_api::{
+    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, ServiceTemplateSpec, WaitCondition,
+    names,
+};
 
-use crate::{Range, graph, identity, overrides::merge_in, template};
+use crate::{Range, condition, graph, identity, overrides::merge_in, stages, template};
 
 pub fn check_service_template(spec: &ServiceTemplateSpec, faults: &mut Faults) {
     let is_exact = |text: &str| text.parse::<Range>().is_ok_and(|range| range.exact().is_some());
@@ -52,6 +55,22 @@ pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
         check_components(bundle, &components, path_of, faults);
         known.extend(components.drain(known.len()..));
     }
+    // Without the components that overrides add, stages would seem to name some that do not exist.
+    if mergeable || bundle.overrides.is_empty() {
+        stages::check(bundle, &known, faults);
+    }
+}
+
+/// Checks the pre-condition and the post-condition of what is at `path`.
+pub(crate) fn check_conditions(path: &str, conditions: [&Option<WaitCondition>; 2], faults: &mut Faults) {
+    for (field, condition) in ["waitForPreCondition", "waitForPostCondition"].into_iter().zip(conditions) {
+        let (Some(condition), path) = (condition, format!("{path}.{field}")) else { continue };
+        condition.validate(&path, faults);
+        if condition.expression.chars().count() <= EXPRESSION_LIMIT {
+            condition::check(condition)
+                .unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.expression"), why));
+        }
+    }
 }
 
 /// Checks those of `components` for which `path_of` gives a path.
@@ -70,6 +89,7 @@ pub(crate) fn check_components(
             faults.add(FaultKind::Required, "spec.hubServiceAccountName", format_args!("{path} has placement Hub"));
         }
         check_payload(component, &path, faults);
+        check_conditions(&path, [&component.wait_for_pre_condition, &component.wait_for_post_condition], faults);
     }
 }
 

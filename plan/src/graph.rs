@@ -16,6 +16,20 @@ pub(crate) fn faults(components: &[Component]) -> Vec<(usize, String)> {
     faults
 }
 
+/// Whether `dependent` depends on `component`, at any remove.
+pub fn depends_on<'a>(
+    components: impl IntoIterator<Item = &'a Component> + Clone,
+    dependent: &'a str,
+    component: &str,
+) -> bool {
+    let (mut open, mut seen) = (vec![dependent], HashSet::new());
+    while let Some(name) = open.pop() {
+        let direct = components.clone().into_iter().filter(|other| other.name == name).flat_map(local_dependencies);
+        open.extend(direct.filter(|next| seen.insert(*next)));
+    }
+    seen.contains(component)
+}
+
 fn local_dependencies(component: &Component) -> impl Iterator<Item = &str> {
     component
         .depends_on

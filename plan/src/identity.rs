@@ -29,19 +29,7 @@ impl Manifest {
             namespace: text("/metadata/namespace"),
             name: text("/metadata/name"),
         };
-        // These become parts of a URL.
-        let is_segment = |part: &str| {
-            !["", ".", ".."].contains(&part) && !part.contains(['/', '%', '?', '#']) && !part.contains(char::is_control)
-        };
-        if !id.api_version.splitn(2, '/').all(|part| names::dns_subdomain(part).is_ok()) || id.kind.is_empty() {
-            Err("it needs an apiVersion and a kind".into())
-        } else if !is_segment(&id.name) {
-            Err(format!("the {} needs a valid metadata.name", id.kind))
-        } else if !id.namespace.is_empty() && names::dns_label(&id.namespace).is_err() {
-            Err(format!("the namespace of {id} is not a valid name"))
-        } else {
-            Ok(Self { id, body })
-        }
+        id.check().map(|()| Self { id, body })
     }
 
     /// Every object of a YAML stream, with lists unpacked.

@@ -1,19 +1,38 @@
-use outfitter_api::{Bundle, Cause, Component, Faults, ManagedCluster, Override};
+use outfitter_api::{Bundle, Cause, Component, Faults, ManagedCluster, Override, Presence};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Range, Version, check, values::merge};
+use crate::{Range, Version, check, stages, values::merge};
 
 /// Pairs of which a component has one. An override that gives one drops the other.
 const ALTERNATIVES: [(&str, [&str; 2]); 2] =
     [("helm", ["chart", "serviceTemplate"]), ("manifests", ["raw", "template"])];
 
-/// The components as they are for `cluster`, with its overrides merged in.
+/// The components as they are for `cluster` at this point of its life, with its overrides merged in.
 pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<Component>, Cause> {
+    let upgrade = cluster.status.upgrade.as_ref();
+    let mut components =
+        at_version(bundle, cluster, upgrade.map_or(&cluster.status.kubernetes_version, |upgrade| &upgrade.to))?;
+    if let Some(upgrade) = upgrade {
+        let is_held_back =
+            |component: &Component| stages::waits_for_later(&bundle.stages, &component.name, upgrade.step);
+        let mut old = at_version(bundle, cluster, &upgrade.from)?;
+        old.retain(is_held_back);
+        components.retain(|component| !is_held_back(component));
+        components.append(&mut old);
+    }
+    let deleting = cluster.presence() == Some(Presence::Deleting);
+    components
+        .iter_mut()
+        .for_each(|component| component.install &= stages::is_due(&bundle.stages, &component.name, deleting));
+    Ok(components)
+}
+
+fn at_version(bundle: &Bundle, cluster: &ManagedCluster, version: &str) -> Result<Vec<Component>, Cause> {
     let mut components = bundle.components.clone();
     let mut overridden = false;
     for (index, change) in bundle.overrides.iter().enumerate() {
-        if applies(change, cluster)? {
+        if applies(change, cluster, version)? {
             let invalid = |why| Cause::new("InvalidOverride", format!("spec.overrides[{index}]: {why}"));
             change
                 .components
@@ -38,8 +57,8 @@ pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<C
     }
 }
 
-fn applies(change: &Override, cluster: &ManagedCluster) -> Result<bool, Cause> {
-    if change.cluster_selector.as_ref().is_some_and(|selector| !selector.matches(&cluster.metadata.labels)) {
+fn applies(change: &Override, cluster: &ManagedCluster, version: &str) -> Result<bool, Cause> {
+    if change.cluster_selector.as_ref().is_some_and(|selector| !selector.matches(&cluster.labels())) {
         return Ok(false);
     }
     let Some(range) = &change.kubernetes_version else { return Ok(true) };
@@ -51,7 +70,7 @@ fn applies(change: &Override, cluster: &ManagedCluster) -> Result<bool, Cause> {
             "an override depends on the cluster's Kubernetes version, which is not known",
         )
     };
-    Ok(range.contains(&cluster.status.kubernetes_version.parse::<Version>().map_err(unknown)?.without_suffix()))
+    Ok(range.contains(&version.parse::<Version>().map_err(unknown)?.without_suffix()))
 }
 
 /// Merges part of a component into the one of its name, or adds it. Returns its index.

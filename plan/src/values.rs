@@ -122,7 +122,7 @@ mod tests {
             .collect();
         let sources: Vec<_> =
             sources.iter().zip(contents).map(|(source, (_, text))| (source, text.as_bytes())).collect();
-        layer_values(base.as_object(), &serde_json::from_value(helm).unwrap(), &sources, &Scope::new(&cluster))
+        layer_values(base.as_object(), &serde_json::from_value(helm).unwrap(), &sources, &Scope::new(&cluster, None))
     }
 
     #[test]

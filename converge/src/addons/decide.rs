@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use outfitter_api::{
-    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, InventoryEntry, Phase, Placement,
-    Standing, split_dependency,
+    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, Hook, InventoryEntry, Phase, Placement,
+    Run, Standing, split_dependency,
 };
 
 use super::{
@@ -33,6 +33,8 @@ pub(super) struct Addon {
     pub(super) reconcile_at: String,
     pub(super) intent: Intent,
     pub(super) registrant: Registrant,
+    /// The hook that the cluster has come to, if any, and the Kubernetes version that goes with it.
+    pub(super) occasion: (Option<Hook>, String),
 }
 
 pub(super) enum Intent {
@@ -80,6 +82,10 @@ impl Addon {
         self.desired().iter().find(unrendered).map(|desired| desired.component.name.as_str())
     }
 
+    pub(super) fn is_unwanted(&self, component: &str) -> bool {
+        self.desired().iter().all(|desired| desired.component.name != component || matches!(desired.want, Want::Absent))
+    }
+
     pub(super) fn desired(&self) -> &[Desired] {
         if let Intent::Converge(desired) = &self.intent { desired } else { &[] }
     }
@@ -87,7 +93,7 @@ impl Addon {
 
 pub(super) enum Verdict {
     Wait,
-    Record(ClusterAddonStatus, (Standing, Cause)),
+    Record(Box<ClusterAddonStatus>, (Standing, Cause)),
     /// Nothing is left to wait for: the finalizer goes.
     Release,
 }
@@ -101,6 +107,7 @@ pub(super) struct Decision {
 /// One addon's decision as it is being made.
 #[derive(Default)]
 pub(super) struct Draft {
+    pub(super) run: Option<Run>,
     pub(super) components: Vec<ComponentStatus>,
     pub(super) inventory: Vec<InventoryEntry>,
     pub(super) jobs: Vec<Job>,
@@ -134,13 +141,17 @@ impl<'a> World<'a> {
             Intent::Wait => Verdict::Wait,
             Intent::Hold(standing, cause) => {
                 status.inventory.iter_mut().for_each(|entry| self.inherit(addon, entry));
-                Verdict::Record(status, (*standing, cause.clone()))
+                Verdict::Record(Box::new(status), (*standing, cause.clone()))
             }
             Intent::Abandon => {
                 draft.left_in_place = stored.inventory.iter().map(summary::describe).collect();
                 Verdict::Release
             }
             Intent::Converge(_) | Intent::Uninstall { .. } => {
+                if matches!(addon.intent, Intent::Converge(_)) {
+                    draft.run = self.advance_run(addon, &mut draft);
+                }
+                status.run.clone_from(&draft.run);
                 addon.desired().iter().for_each(|desired| self.install(addon, desired, &mut draft));
                 stored
                     .inventory
@@ -153,7 +164,7 @@ impl<'a> World<'a> {
                     Verdict::Release
                 } else {
                     let verdict = summary::summarize(addon, &status, self.reach);
-                    Verdict::Record(status, verdict)
+                    Verdict::Record(Box::new(status), verdict)
                 }
             }
         };
@@ -207,8 +218,12 @@ impl<'a> World<'a> {
 
     /// Where an entry's job runs and the server there, unless that cannot be reached now.
     pub(super) fn site(&self, entry: &InventoryEntry) -> Option<(Site, String)> {
-        match (entry.placement, self.reach) {
-            (Placement::Hub, _) => Some((Site::Hub { service_account: entry.service_account.clone() }, String::new())),
+        self.site_for(entry.placement, &entry.service_account)
+    }
+
+    pub(super) fn site_for(&self, placement: Placement, service_account: &str) -> Option<(Site, String)> {
+        match (placement, self.reach) {
+            (Placement::Hub, _) => Some((Site::Hub { service_account: service_account.into() }, String::new())),
             (Placement::Cluster, Reach::Up { server }) => Some((Site::Cluster, server.clone())),
             (Placement::Cluster, _) => None,
         }

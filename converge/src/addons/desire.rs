@@ -110,6 +110,7 @@ impl Resolver<'_> {
             digest,
             component.placement,
             component.delivery(),
+            component.wait_for_post_condition,
             server.map(|server| &server.url)
         ]))
     }

@@ -10,7 +10,8 @@ use outfitter_plan::profile_name;
 use super::{
     decide::{Addon, Draft, Intent, Reach, World, service_of, target_of, with_phase},
     desire::{Desired, Resolution, Resolved, Things, Want},
-    job::{DRIFT_CORRECTED, Goal, Job, Memory, ROLLED_BACK, Report},
+    job::{DRIFT_CORRECTED, Goal, Job, Memory, POSTCONDITION, PRECONDITION, ROLLED_BACK, Report},
+    run::hold_on,
     summary::CLUSTER_UNREACHABLE,
 };
 
@@ -20,7 +21,9 @@ impl<'a> World<'a> {
         let mut current =
             addon.inventory().iter().filter(|entry| entry.component == *name && self.is_current(addon, entry)).cloned();
         let status = match want {
-            Want::Absent => with_phase(addon, name, Phase::Absent, Cause::new("NotInstalled", "install is false")),
+            Want::Absent => {
+                with_phase(addon, name, Phase::Absent, Cause::new("NotInstalled", "it is not to be installed"))
+            }
             Want::Unidentified(cause) => {
                 draft.inventory.extend(current.map(|mut entry| {
                     self.inherit(addon, &mut entry);
@@ -40,7 +43,7 @@ impl<'a> World<'a> {
                     let must_record = stored.is_some() || self.is_inheriting(addon, component, things);
                     let mut entry = self.entry(addon, component, things, stored);
                     let jobs_before = draft.jobs.len();
-                    let status = self.pursue(addon, component, things, resolution, &mut entry, &mut draft.jobs);
+                    let status = self.pursue(addon, component, things, resolution, &mut entry, draft);
                     if must_record || draft.jobs.len() > jobs_before {
                         draft.inventory.push(entry);
                     }
@@ -148,7 +151,7 @@ impl<'a> World<'a> {
         things: &Things,
         resolution: &Resolution,
         entry: &mut InventoryEntry,
-        jobs: &mut Vec<Job>,
+        draft: &mut Draft,
     ) -> ComponentStatus {
         let (name, stored) = (&component.name, addon.stored(&component.name));
         let pending = |reason, message: String| with_phase(addon, name, Phase::Pending, Cause::new(reason, message));
@@ -173,10 +176,10 @@ impl<'a> World<'a> {
                 Reach::Down(cause) => {
                     proven.cloned().unwrap_or_else(|| pending(CLUSTER_UNREACHABLE, cause.message.clone()))
                 }
-                _ => self.while_probing(addon, component, same_inputs),
+                _ => self.while_probing(addon, component, same_inputs, draft),
             };
         };
-        if let Some(cause) = self.unmet_dependency(addon, component).filter(|_| proven.is_none()) {
+        if let Some(cause) = self.hindrance(addon, component, draft).filter(|_| proven.is_none()) {
             return with_phase(addon, name, Phase::Pending, cause);
         }
 
@@ -191,7 +194,16 @@ impl<'a> World<'a> {
         };
         let status = match self.report(&target, &goal) {
             None | Some(Report::Removed) => {
-                same_inputs.cloned().unwrap_or_else(|| phase(Phase::Applying, &Cause::new("Applying", "starting")))
+                same_inputs.cloned().unwrap_or_else(|| match component.wait_for_pre_condition {
+                    Some(_) => {
+                        phase(Phase::WaitingForPreCondition, &Cause::new(PRECONDITION, "looking at its objects"))
+                    }
+                    None => phase(Phase::Applying, &Cause::new("Applying", "starting")),
+                })
+            }
+            Some(Report::Working(cause)) if cause.reason == PRECONDITION => phase(Phase::WaitingForPreCondition, cause),
+            Some(Report::Working(cause)) if cause.reason == POSTCONDITION => {
+                phase(Phase::WaitingForPostCondition, cause)
             }
             Some(Report::Working(cause)) => phase(Phase::Applying, cause),
             // Only the first report of a rollback has its cause.
@@ -226,6 +238,7 @@ impl<'a> World<'a> {
         let memory = Memory {
             proven: status.phase == Phase::Ready,
             under_way: same_inputs.is_some_and(|stored| stored.phase == Phase::Applying),
+            cleared: [Phase::Applying, Phase::WaitingForPostCondition, Phase::Ready].contains(&status.phase),
             good_revision: status.revision,
             prior_revision: None,
             never_worked: stored.is_some_and(|stored| {
@@ -234,7 +247,7 @@ impl<'a> World<'a> {
         };
         // From the entry as it will be stored, which a report may just have changed.
         let goal = self::goal(addon, component, things, resolved, entry, goal.server);
-        jobs.push(Job {
+        draft.jobs.push(Job {
             addon: addon.name().into(),
             target,
             site,
@@ -251,13 +264,18 @@ impl<'a> World<'a> {
         addon: &'a Addon,
         component: &Component,
         same_inputs: Option<&ComponentStatus>,
+        draft: &Draft,
     ) -> ComponentStatus {
         same_inputs.cloned().unwrap_or_else(|| {
             let cause = self
-                .unmet_dependency(addon, component)
+                .hindrance(addon, component, draft)
                 .unwrap_or_else(|| Cause::new("Connecting", "the cluster has not answered yet"));
             with_phase(addon, &component.name, Phase::Pending, cause)
         })
+    }
+
+    fn hindrance(&self, addon: &'a Addon, component: &Component, draft: &Draft) -> Option<Cause> {
+        hold_on(addon, draft.run.as_ref(), &component.name).or_else(|| self.unmet_dependency(addon, component))
     }
 
     fn unmet_dependency(&self, addon: &'a Addon, component: &Component) -> Option<Cause> {
@@ -272,7 +290,7 @@ impl<'a> World<'a> {
 }
 
 /// Why a dependency is not satisfied. It goes by the stored status, and only if that speaks of the current inputs.
-fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
+pub(super) fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
     let stored = addon.stored(name).filter(|stored| matches!(stored.phase, Phase::Ready | Phase::Superseded));
     let satisfied = match (
         &addon.intent,
@@ -280,7 +298,7 @@ fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
     ) {
         _ if addon.object.metadata.is_deleting() => return Some("which is being deleted"),
         (Intent::Converge(_), None) => return Some("which does not exist"),
-        (_, Some(Want::Absent)) => return Some("which has install: false"),
+        (_, Some(Want::Absent)) => return Some("which is not to be installed"),
         (_, Some(Want::Present(_, Resolution::Done(resolved)))) => {
             stored.is_some_and(|stored| stored.phase == Phase::Superseded || stored.digest == resolved.placed_digest)
         }
@@ -321,6 +339,8 @@ fn goal(
         digest: resolved.digest.clone(),
         circumstances: resolved.circumstances.clone(),
         reconcile_at: addon.reconcile_at.clone(),
+        precondition: component.wait_for_pre_condition.clone(),
+        postcondition: component.wait_for_post_condition.clone(),
         adopt: component.adopt,
         drift: component.drift.clone().unwrap_or(Drift { policy: usual_drift_policy, ignore: Vec::new() }),
         wait: component.wait,

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use outfitter_api::{AdoptPolicy, Cause, Drift, ObjectRef, Placement, ReleaseRef};
+use outfitter_api::{AdoptPolicy, Cause, Drift, ObjectRef, Placement, ReleaseRef, WaitCondition};
 use outfitter_plan::Redactor;
 
 use crate::{helm::ReleaseContent, objects::ObjectsContent, sveltos::ProfileGoal};
 
+/// Reasons that are phases too.
+pub(super) const PRECONDITION: &str = "WaitingForPreCondition";
+pub(super) const POSTCONDITION: &str = "WaitingForPostCondition";
 /// Reasons of a Ready component.
 pub(crate) const DRIFTED: &str = "Drifted";
 pub(crate) const DRIFT_CORRECTED: &str = "DriftCorrected";
@@ -38,6 +41,10 @@ pub(crate) enum Target {
     },
     /// A Profile to take away from a release that stays.
     Profile(String),
+    /// The condition of an addon's current stage.
+    Condition {
+        addon: String,
+    },
 }
 
 impl Target {
@@ -81,6 +88,8 @@ pub(crate) struct Goal {
     /// Stands for the inputs that change how a job goes and not what it installs, such as credentials.
     pub(crate) circumstances: String,
     pub(crate) reconcile_at: String,
+    pub(crate) precondition: Option<WaitCondition>,
+    pub(crate) postcondition: Option<WaitCondition>,
     pub(crate) adopt: AdoptPolicy,
     pub(crate) drift: Drift,
     pub(crate) wait: bool,
@@ -101,6 +110,8 @@ pub(crate) struct Memory {
     pub(crate) proven: bool,
     /// These inputs were being applied, so a failure is theirs and may be rolled back.
     pub(crate) under_way: bool,
+    /// The pre-condition has held for these inputs, and is not asked again.
+    pub(crate) cleared: bool,
     /// The revision that was last Ready.
     pub(crate) good_revision: Option<i32>,
     /// The revision that this job first found deployed. It is the one to return to if no better is known.

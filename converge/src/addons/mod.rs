@@ -8,6 +8,7 @@ mod install;
 mod job;
 mod observe;
 mod retire;
+mod run;
 mod summary;
 mod tasks;
 #[cfg(test)]
@@ -16,35 +17,33 @@ mod tests;
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::join_all;
-use outfitter_api::{
-    Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, FINALIZER, ManagedCluster, Phase, Standing,
-};
+use outfitter_api::{Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, FINALIZER, Phase, Standing};
 use outfitter_apiserver::registry::ApiError;
 
 use self::decide::{Addon, Decision, Verdict, World};
 pub(crate) use self::{
     decide::Reach,
     job::{DRIFT_CORRECTED, DRIFTED, Goal, Outcome, ROLLED_BACK, Report, Site},
+    observe::Subject,
     summary::CLUSTER_UNREACHABLE,
     tasks::{Attempt, Drivers, Tasks},
 };
 use crate::{
     connection::Connection,
     context::{Context, remove_finalizer},
-    queue::{Key, Name},
+    queue::Key,
 };
 
 /// One addon's failed write holds back its own jobs only. The first such failure is returned at the end.
 pub(crate) async fn converge(
     context: &Context,
-    name: &Name,
-    cluster: Option<&ManagedCluster>,
+    subject: Subject<'_>,
     reach: Reach,
     addons: Vec<ClusterAddon>,
     tasks: &mut Tasks,
     mut connect: impl FnMut(&Site) -> Option<Arc<Connection>>,
 ) -> Result<(), ApiError> {
-    let addons = observe::observe(context, name, cluster, addons).await?;
+    let addons = observe::observe(context, subject, addons).await?;
     let decisions = World::new(&addons, &reach, &tasks.reports()).decide();
     let writes: Vec<_> =
         addons.iter().zip(&decisions).map(|(addon, decision)| record(context, addon, decision)).collect();
@@ -68,7 +67,7 @@ pub(crate) async fn converge(
         if !tasks.has(&job.target)
             && let Some(connection) = connect(&job.site)
         {
-            tasks.start(context, Key::Cluster(name.clone()), job, connection);
+            tasks.start(context, Key::Cluster(subject.name.clone()), job, connection);
         }
     }
     failure.map_or(Ok(()), Err)
@@ -101,7 +100,7 @@ async fn record(context: &Context, addon: &Addon, decision: &Decision) -> Result
                 .write_status(
                     &context.addons,
                     &mut object,
-                    status.clone(),
+                    (**status).clone(),
                     |status| &mut status.conditions,
                     verdict.clone(),
                 )

@@ -3,7 +3,8 @@
 use std::{collections::HashSet, time::Duration};
 
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterAddonSpec, DeletionPolicy, ManagedCluster, ManagedService, Spec, Standing,
+    Cause, ClusterAddon, ClusterAddonSpec, DeletionPolicy, Hook, ManagedCluster, ManagedService, Presence, Spec,
+    Standing,
 };
 use outfitter_apiserver::registry::ApiError;
 use outfitter_plan::{Scope, components_for};
@@ -13,6 +14,7 @@ use super::{
     desire::Resolver,
 };
 use crate::{
+    cluster::Capi,
     context::{Context, add_finalizer},
     queue::{Key, Name},
     service::{orders_removal, wants},
@@ -21,14 +23,35 @@ use crate::{
 
 const HUB_RETRY_PAUSE: Duration = Duration::from_secs(5);
 
+/// The cluster that addons name, as far as it exists.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) name: &'a Name,
+    pub(crate) cluster: Option<&'a ManagedCluster>,
+    pub(crate) capi: &'a Capi,
+}
+
+/// The hook that a cluster has come to, if any, and the Kubernetes version that goes with it.
+fn occasion(cluster: &ManagedCluster) -> (Option<Hook>, String) {
+    match &cluster.status.upgrade {
+        _ if cluster.presence() == Some(Presence::Deleting) => {
+            (Some(Hook::BeforeClusterDelete), cluster.status.kubernetes_version.clone())
+        }
+        Some(upgrade) => (Some(upgrade.step), upgrade.to.clone()),
+        None => (None, cluster.status.kubernetes_version.clone()),
+    }
+}
+
 pub(super) async fn observe(
     context: &Context,
-    name: &Name,
-    cluster: Option<&ManagedCluster>,
+    Subject { name, cluster, capi }: Subject<'_>,
     addons: Vec<ClusterAddon>,
 ) -> Result<Vec<Addon>, ApiError> {
-    let (reader, scope) = (Key::Cluster(name.clone()), cluster.map(Scope::new));
-    let leaving = addons.iter().any(|addon| addon.metadata.is_deleting() && !addon.status.inventory.is_empty());
+    let view = capi.as_ref().ok().and_then(Option::as_ref).map(|view| &view.0);
+    let (reader, scope) = (Key::Cluster(name.clone()), cluster.map(|cluster| Scope::new(cluster, view)));
+    let is_gone = cluster.is_some_and(|cluster| cluster.presence() == Some(Presence::Gone));
+    let leaving =
+        addons.iter().any(|addon| (addon.metadata.is_deleting() || is_gone) && !addon.status.inventory.is_empty());
     let namespace_going = if leaving { context.hub.is_going(&name.namespace).await } else { Ok(false) };
     if namespace_going.is_err() {
         context.queue.add_after(reader.clone(), HUB_RETRY_PAUSE);
@@ -54,7 +77,11 @@ pub(super) async fn observe(
 
         let intent = match (cluster.zip(scope.as_ref()), suspension(&object, owner.as_ref(), cluster)) {
             _ if object.metadata.is_deleting() => departure(&object, owner.as_ref(), cluster, &namespace_going),
+            _ if is_gone && !object.status.inventory.is_empty() && namespace_going == Ok(false) => {
+                departure(&object, owner.as_ref(), cluster, &namespace_going)
+            }
             (_, Some(cause)) => Intent::Hold(Standing::Suspended, cause),
+            _ if let Err(cause) = capi => Intent::Hold(Standing::Stalled, cause.clone()),
             (None, _) => Intent::Hold(
                 Standing::Stalled,
                 Cause::new("ClusterNotFound", format!("there is no ManagedCluster {:?}", name.name)),
@@ -80,7 +107,14 @@ pub(super) async fn observe(
             },
         };
         let mark = context.installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
-        observed.push(Addon { object, mark, reconcile_at, intent, registrant: registrant.clone() });
+        observed.push(Addon {
+            object,
+            mark,
+            reconcile_at,
+            intent,
+            registrant: registrant.clone(),
+            occasion: cluster.map(occasion).unwrap_or_default(),
+        });
     }
     Ok(observed)
 }
@@ -108,12 +142,12 @@ fn suspension(addon: &ClusterAddon, owner: Option<&ManagedService>, cluster: Opt
     let sources = [
         (addon.spec.suspend, "this ClusterAddon"),
         (owner.is_some_and(|service| service.spec.suspend), "its ManagedService"),
-        (cluster.is_some_and(|cluster| cluster.spec.suspend), "its ManagedCluster"),
+        (cluster.is_some_and(ManagedCluster::is_suspended), "its cluster"),
     ];
     sources
         .iter()
         .find(|(suspended, _)| *suspended)
-        .map(|(_, source)| Cause::new("Suspended", format!("spec.suspend is set on {source}")))
+        .map(|(_, source)| Cause::new("Suspended", format!("{source} is suspended")))
 }
 
 /// What the deletion of an addon means for its components.
@@ -123,7 +157,8 @@ pub(super) fn departure(
     cluster: Option<&ManagedCluster>,
     namespace_going: &Result<bool, Cause>,
 ) -> Intent {
-    let cluster_going = cluster.is_some_and(|cluster| cluster.metadata.is_deleting());
+    let is_gone = cluster.is_some_and(|cluster| cluster.presence() == Some(Presence::Gone));
+    let cluster_going = is_gone || cluster.is_some_and(|cluster| cluster.metadata.is_deleting());
     let ordered = addon.service_name().is_none()
         || cluster_going
         || owner.is_some_and(|service| orders_removal(service, cluster));
@@ -135,8 +170,9 @@ pub(super) fn departure(
             if let Some(components) = cluster.and_then(|cluster| components_for(&policies, cluster).ok()) {
                 policies.components = components;
             }
-            let hub_only =
-                cluster.is_none_or(|cluster| cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan);
+            let hub_only = is_gone
+                || cluster
+                    .is_none_or(|cluster| cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan);
             Intent::Uninstall { policies, hub_only }
         }
         _ => Intent::Abandon,

@@ -9,6 +9,7 @@ use super::{
     desire::{Desired, Want},
     install::unwanted_objects,
     job::{Goal, Job, Memory, Report, Site, Target},
+    run::hold_on,
     summary::{CLUSTER_UNREACHABLE, describe},
 };
 
@@ -59,7 +60,9 @@ impl<'a> World<'a> {
             draft.left_in_place.extend(status.is_none().then(|| describe(entry)));
             return status;
         }
-        if let Some(cause) = self.obstacle(addon, entry, &draft.components) {
+        if let Some(cause) =
+            hold_on(addon, draft.run.as_ref(), name).or_else(|| self.obstacle(addon, entry, &draft.components))
+        {
             return Some(with_phase(addon, name, Phase::Deleting, cause));
         }
         let unwanted: Vec<_> = unwanted_objects(addon, entry).collect();

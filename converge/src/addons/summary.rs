@@ -1,6 +1,6 @@
 //! An addon's conditions, from its components.
 
-use outfitter_api::{Cause, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Standing};
+use outfitter_api::{Cause, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Run, Standing};
 
 use super::{
     decide::{Addon, Reach},
@@ -23,6 +23,15 @@ pub(super) fn cause_of(component: &ComponentStatus) -> Cause {
     Cause::new(&component.reason, format!("{}: {}", component.name, component.message))
 }
 
+/// A stage that waits for a condition of its own, of which no component tells.
+fn waiting_stage(status: &ClusterAddonStatus) -> Option<Cause> {
+    let (run, stage) = status.run.as_ref().and_then(|run| Some((run, run.current()?)))?;
+    let message = format!("{:?}, stage of {}: {}", run.hook, stage.component, stage.message);
+    [Phase::WaitingForPreCondition, Phase::WaitingForPostCondition]
+        .contains(&stage.phase)
+        .then(|| Cause::new(&format!("{:?}", stage.phase), message))
+}
+
 pub(super) fn summarize(addon: &Addon, status: &ClusterAddonStatus, reach: &Reach) -> (Standing, Cause) {
     let wanted = addon
         .desired()
@@ -41,18 +50,24 @@ pub(super) fn summarize(addon: &Addon, status: &ClusterAddonStatus, reach: &Reac
     let unfinished = |component: &ComponentStatus| {
         !component.phase.is_settled() || entries(component) > usize::from(component.phase == Phase::Ready)
     };
-    let waits =
-        |component: &ComponentStatus| component.phase == Phase::Pending || component.reason.starts_with("WaitingFor");
+    let waits = |component: &ComponentStatus| {
+        component.phase == Phase::Pending
+            || ["WaitingForStage", "WaitingForDependents", "WaitingForReplacement"].contains(&component.reason.as_str())
+    };
 
     if let (Reach::Down(cause), true) = (reach, on_cluster) {
         let advice = if addon.object.metadata.is_deleting() { "; set deletionPolicy: Orphan to let go" } else { "" };
         (Standing::Stalled, Cause::new(CLUSTER_UNREACHABLE, format!("{}{advice}", cause.message)))
     } else if let Some(cause) = first(&|component| component.phase.is_failing()) {
         (Standing::Stalled, cause)
+    } else if let Some(cause) = waiting_stage(status) {
+        (Standing::Reconciling, cause)
     } else if let Some(cause) =
         first(&|component| unfinished(component) && !waits(component)).or_else(|| first(&unfinished))
     {
         (Standing::Reconciling, cause)
+    } else if let Some(stage) = status.run.as_ref().and_then(Run::current) {
+        (Standing::Reconciling, Cause::new("Progressing", format!("finishing the stage of {}", stage.component)))
     } else {
         (
             Standing::Ready,

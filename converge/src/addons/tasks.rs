@@ -12,7 +12,7 @@ use outfitter_api::Cause;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::job::{Content, Goal, Job, Memory, Outcome, Report, Site, Target};
+use super::job::{Content, Goal, Job, Memory, Outcome, POSTCONDITION, PRECONDITION, Report, Site, Target};
 use crate::{
     backoff::{Backoff, spread},
     charts::Charts,
@@ -161,8 +161,10 @@ impl Worker {
             let pause = match report {
                 Report::Removed => return,
                 Report::Installed { revision, .. } => {
-                    (*memory.lock(), backoff) =
-                        (Memory { proven: true, good_revision: revision, ..Memory::default() }, Backoff::default());
+                    (*memory.lock(), backoff) = (
+                        Memory { proven: true, cleared: true, good_revision: revision, ..Memory::default() },
+                        Backoff::default(),
+                    );
                     spread(resync_interval)
                 }
                 _ => backoff.next(RETRY_CAP),
@@ -178,6 +180,21 @@ impl Worker {
     }
 
     async fn perform(&self, attempt: &Attempt<'_>) -> Outcome {
+        let Goal { precondition, postcondition, .. } = &self.job.goal;
+        if let Some(condition) = precondition.as_ref().filter(|_| !attempt.memory().cleared) {
+            objects::condition::until_it_holds(attempt, condition, PRECONDITION).await?;
+            attempt.memory.lock().cleared = true;
+        }
+        let report = self.drive(attempt).await?;
+        if let Some(condition) =
+            postcondition.as_ref().filter(|_| matches!(report, Report::Installed { .. }) && !attempt.memory().proven)
+        {
+            objects::condition::until_it_holds(attempt, condition, POSTCONDITION).await?;
+        }
+        Ok(report)
+    }
+
+    async fn drive(&self, attempt: &Attempt<'_>) -> Outcome {
         match (&self.job.content, &self.job.goal.release, &self.job.goal.profile) {
             (Some(Content::Objects(content)), ..) => objects::install(attempt, content).await,
             (_, None, _) => objects::remove(attempt).await,

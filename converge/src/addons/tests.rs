@@ -74,6 +74,7 @@ impl Cluster {
                 reconcile_at: String::new(),
                 intent,
                 registrant: Default::default(),
+                occasion: Default::default(),
             }
         };
         let addons: Vec<_> = self.addons.drain(..).map(observe).collect();
@@ -81,7 +82,7 @@ impl Cluster {
         self.reports.clear();
         for (Addon { mut object, .. }, decision) in addons.into_iter().zip(decisions) {
             let Verdict::Record(status, _) = decision.verdict else { continue };
-            object.status = status;
+            object.status = *status;
             for job in decision.jobs {
                 let (release, goal) = (job.goal.release.clone().unwrap(), &job.goal);
                 assert!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use outfitter_api::{Cause, Endpoint, KubeconfigAccess, ManagedCluster, SourceKind};
+use outfitter_api::{Cause, Endpoint, ManagedCluster, SecretKeyRef, SourceKind};
 
 use crate::{
     connection::{Connection, Health, Prober, Session, UNAUTHORIZED, parse_kubeconfig, server_of},
@@ -63,16 +63,16 @@ impl Link {
         let refused = matches!(&health, Health::Down(cause) if cause.reason == UNAUTHORIZED);
         if !std::mem::replace(&mut self.reread_after_401, refused)
             && refused
-            && let Some(access) = &cluster.spec.kubeconfig
+            && let Some(secret) = cluster.spec.kubeconfig_secret()
         {
-            context.hub.forget(SourceKind::Secret, Name::beside(&cluster.metadata, &access.secret_ref.name));
+            context.hub.forget(SourceKind::Secret, Name::beside(&cluster.metadata, &secret.name));
         }
         health
     }
 
     async fn connect(&mut self, context: &Context, cluster: &ManagedCluster) -> Result<(), Cause> {
         let key = Key::Cluster(Name::of(&cluster.metadata));
-        let origin = match (&cluster.spec.kubeconfig, &cluster.spec.hub) {
+        let origin = match (&cluster.spec.kubeconfig_secret(), &cluster.spec.hub) {
             (Some(access), _) => Origin::Kubeconfig(read_kubeconfig(context, cluster, access, &key).await?),
             (None, Some(hub)) => Origin::ServiceAccount(hub.service_account_name.clone()),
             (None, None) => return Err(Cause::new("InvalidSpec", "the spec gives no way to reach the cluster")),
@@ -83,7 +83,7 @@ impl Link {
         let config = match &origin {
             Origin::ServiceAccount(name) => context.hub.config_as(&cluster.metadata.namespace, name),
             Origin::Kubeconfig(text) => parse_kubeconfig(text).map_err(|why| {
-                let secret = cluster.spec.kubeconfig.as_ref().map_or("", |access| &access.secret_ref.name);
+                let secret = cluster.spec.kubeconfig_secret().map(|secret| secret.name).unwrap_or_default();
                 Cause::new("InvalidKubeconfig", format!("the kubeconfig in Secret {secret:?} cannot be used: {why}"))
             })?,
         };
@@ -106,10 +106,10 @@ impl Link {
 async fn read_kubeconfig(
     context: &Context,
     cluster: &ManagedCluster,
-    access: &KubeconfigAccess,
+    access: &SecretKeyRef,
     reader: &Key,
 ) -> Result<Vec<u8>, Cause> {
-    let (name, key) = (&access.secret_ref.name, access.secret_ref.key.as_str());
+    let (name, key) = (&access.name, access.key.as_str());
     let secret = context.hub.secret(Name::beside(&cluster.metadata, name), reader).await?;
     let key = match key {
         "" => ["value", "kubeconfig"].into_iter().find(|key| secret.data.contains_key(*key)).unwrap_or("value"),

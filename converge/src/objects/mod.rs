@@ -1,5 +1,6 @@
 //! Objects on a cluster: the driver of `manifests` and `secretCopy`, and the drift and health checks that Helm shares.
 
+pub(crate) mod condition;
 mod difference;
 pub(crate) mod drift;
 mod health;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use outfitter_api::{
     API_VERSION, CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, FINALIZER, ManagedCluster, ManagedService,
-    ManagedServiceSpec, Metadata, NameRef, SERVICE_LABEL, Spec,
+    ManagedServiceSpec, Metadata, NameRef, Presence, SERVICE_LABEL, Spec,
 };
 
 /// Set by `kubectl delete --cascade=orphan`, until the garbage collector has disowned the children.
@@ -28,7 +28,10 @@ pub(super) struct Fleet<'a> {
 }
 
 pub(crate) fn wants(service: &ManagedService, cluster: &ManagedCluster) -> bool {
-    !service.metadata.is_deleting() && !cluster.metadata.is_deleting() && service.spec.selects(cluster)
+    !service.metadata.is_deleting()
+        && !cluster.metadata.is_deleting()
+        && cluster.presence().is_some_and(|presence| presence != Presence::Gone)
+        && service.spec.selects(cluster)
 }
 
 /// Whether the service is what wants its child on `cluster` gone. If it is not, deleting the child uninstalls nothing.
@@ -36,7 +39,7 @@ pub(crate) fn orders_removal(service: &ManagedService, cluster: Option<&ManagedC
     if service.metadata.is_deleting() {
         !service.metadata.has_finalizer(ORPHAN_FINALIZER)
     } else {
-        !cluster.is_some_and(|cluster| wants(service, cluster))
+        !cluster.is_some_and(|cluster| cluster.presence().is_none() || wants(service, cluster))
     }
 }
 
@@ -44,6 +47,13 @@ impl<'a> Fleet<'a> {
     pub(super) fn new(service: &'a ManagedService, clusters: &'a [ManagedCluster], addons: &'a [ClusterAddon]) -> Self {
         let children = addons.iter().filter(|addon| addon.service_name() == Some(&service.metadata.name));
         let mut children: BTreeMap<_, _> = children.map(|child| (&child.spec.cluster_ref.name, child)).collect();
+        // Until its Cluster of Cluster API has been seen, it is not known whether a cluster matches.
+        if !service.metadata.is_deleting() {
+            clusters
+                .iter()
+                .filter(|cluster| cluster.presence().is_none())
+                .for_each(|unseen| _ = children.remove(&unseen.metadata.name));
+        }
         let selected = clusters.iter().filter(|cluster| wants(service, cluster));
         let targets = selected.map(|cluster| (cluster, children.remove(&cluster.metadata.name))).collect();
         let leftovers = children.into_values().filter(|child| child.metadata.is_owned_by(&service.metadata)).collect();

@@ -4,7 +4,7 @@
 //! its namespace, removes anything from a cluster.
 
 mod install;
-mod news;
+
 mod profile;
 mod registration;
 mod remove;
@@ -16,12 +16,13 @@ use std::sync::Arc;
 use outfitter_api::{Cause, ObjectRef};
 use serde_json::Value;
 
-use self::news::News;
 pub(crate) use self::{install::install, registration::Registrant, remove::remove};
 use crate::{
     addons::Goal,
-    connection::{Connection, Session},
+    cluster::CAPI_CLUSTER,
+    connection::Connection,
     hub::Hub,
+    news::{Kind, News, Watched},
     objects::{OWNER_MARK, annotation},
     queue::Name,
 };
@@ -29,16 +30,19 @@ use crate::{
 pub(crate) const UNSUPPORTED: &str = "SveltosUnsupported";
 const WAITING: &str = "AwaitingSveltos";
 
-/// An API version and a kind.
-type Kind = (&'static str, &'static str);
-
 const PROFILE: Kind = ("config.projectsveltos.io/v1beta1", "Profile");
 const SUMMARY: Kind = ("config.projectsveltos.io/v1beta1", "ClusterSummary");
 const SVELTOS_CLUSTER: Kind = ("lib.projectsveltos.io/v1beta1", "SveltosCluster");
-const CAPI_CLUSTER: Kind = ("cluster.x-k8s.io/v1beta2", "Cluster");
+
 const SECRET: Kind = ("v1", "Secret");
 /// On a ClusterSummary.
 const PROFILE_LABEL: &str = "projectsveltos.io/profile-name";
+
+const WATCHED: &[Watched] = &[
+    (PROFILE, "profiles", None),
+    (SUMMARY, "clustersummaries", Some(PROFILE_LABEL)),
+    (SVELTOS_CLUSTER, "sveltosclusters", None),
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ProfileGoal {
@@ -62,12 +66,8 @@ pub(crate) struct Sveltos {
 }
 
 impl Sveltos {
-    pub(crate) fn new(hub: &Hub) -> Result<Self, Cause> {
-        Ok(Self { hub: Connection::new(Session::new(hub.config().clone())?), news: News::new(hub.client().clone()) })
-    }
-
-    pub(crate) fn connection(&self) -> &Arc<Connection> {
-        &self.hub
+    pub(crate) fn new(hub: &Hub) -> Self {
+        Self { hub: hub.connection().clone(), news: News::new(hub.client().clone(), WATCHED) }
     }
 
     /// Ends at the next change to the Profile, its ClusterSummary or its cluster's registration.
@@ -82,7 +82,8 @@ impl Sveltos {
             self.hub.list(&profile.cluster.id(SUMMARY, ""), &format!("{PROFILE_LABEL}={}", profile.name)).await?;
         let is_for_cluster = |summary: &Value| {
             let by_capi = summary["spec"]["clusterType"] == "Capi";
-            summary["spec"]["clusterName"] == profile.cluster.name
+            summary["spec"]["clusterName"]
+                == profile.cluster.name_as(if by_capi { CAPI_CLUSTER } else { SVELTOS_CLUSTER })
                 && registration.is_none_or(|kind| by_capi == (kind == CAPI_CLUSTER))
         };
         Ok(summaries.into_iter().find(is_for_cluster))

@@ -63,7 +63,7 @@ impl Blueprint<'_> {
         let mut object = profile.cluster.object(&profile.id(), &goal.mark);
         object["metadata"]["annotations"][OUTDATED_HASH] = edition.outdated_hash.as_str().into();
         object["spec"] = json!({
-            "clusterRefs": [{"apiVersion": api_version, "kind": kind, "namespace": profile.cluster.namespace, "name": profile.cluster.name}],
+            "clusterRefs": [{"apiVersion": api_version, "kind": kind, "namespace": profile.cluster.namespace, "name": profile.cluster.name_as(self.registration)}],
             "syncMode": "Continuous",
             "stopMatchingBehavior": LEAVE,
             // Sveltos lets the lower tier win.

@@ -22,8 +22,8 @@ pub(crate) struct Registrant {
     mark: String,
     /// `None` once the cluster is going, when the garbage collector must not take what its teardown needs.
     uid: Option<String>,
-    /// Its Secret has the name that Cluster API gives the kubeconfig of a Cluster of this name.
-    may_be_capi: bool,
+    /// The Cluster of Cluster API that it names, or whose kubeconfig it may have, going by the name of the Secret.
+    capi_name: Option<String>,
 }
 
 /// The kind by which a Profile refers to the cluster, and what keeps Sveltos from working on it.
@@ -38,13 +38,13 @@ impl Registrant {
         Name { namespace, name }: &Name,
         cluster: Option<&ManagedCluster>,
     ) -> Self {
-        let secret = cluster.and_then(|cluster| cluster.spec.kubeconfig.as_ref()).map(|access| &access.secret_ref.name);
+        let secret = cluster.and_then(|cluster| cluster.spec.kubeconfig_secret());
         Self {
             namespace: namespace.clone(),
             name: name.clone(),
             mark: installation.mark(ManagedClusterSpec::KIND, namespace, name),
             uid: cluster.filter(|cluster| !cluster.metadata.is_deleting()).map(|cluster| cluster.metadata.uid.clone()),
-            may_be_capi: secret == Some(&format!("{name}-kubeconfig")),
+            capi_name: secret.and_then(|secret| Some(secret.name.strip_suffix("-kubeconfig")?.to_owned())),
         }
     }
 
@@ -63,6 +63,10 @@ impl Registrant {
         json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata})
     }
 
+    pub(super) fn name_as(&self, kind: Kind) -> &str {
+        self.capi_name.as_ref().filter(|_| kind == CAPI_CLUSTER).unwrap_or(&self.name)
+    }
+
     fn kubeconfig_id(&self) -> ObjectRef {
         self.id(SECRET, &format!("{}-outfitter-sveltos", self.name))
     }
@@ -78,8 +82,8 @@ impl Sveltos {
         let id = cluster.id(SVELTOS_CLUSTER, &cluster.name);
         let mut live = objects::get(&self.hub, &id).await?;
         if live.is_none()
-            && cluster.may_be_capi
-            && objects::get(&self.hub, &cluster.id(CAPI_CLUSTER, &cluster.name)).await?.is_some()
+            && cluster.capi_name.is_some()
+            && objects::get(&self.hub, &cluster.id(CAPI_CLUSTER, cluster.name_as(CAPI_CLUSTER))).await?.is_some()
         {
             return Ok(Registration { kind: CAPI_CLUSTER, hindrance: None });
         }

@@ -4,7 +4,7 @@ use outfitter_api::{Cause, ReleaseRef};
 use serde_json::{Value, json};
 
 use super::{
-    ProfileGoal, SUMMARY, Sveltos, WAITING, is_ours,
+    CAPI_CLUSTER, ProfileGoal, SUMMARY, Sveltos, WAITING, is_ours,
     profile::{LEAVE, WITHDRAW},
     verdict::{failure, helm_feature},
 };
@@ -88,8 +88,17 @@ impl Sveltos {
         if !self.hub.serves(&like).await? {
             return Ok(false);
         }
-        let summaries =
-            self.hub.list(&like, &format!("projectsveltos.io/cluster-name={}", profile.cluster.name)).await?;
+        let summaries = self
+            .hub
+            .list(
+                &like,
+                &format!(
+                    "projectsveltos.io/cluster-name in ({},{})",
+                    profile.cluster.name,
+                    profile.cluster.name_as(CAPI_CLUSTER)
+                ),
+            )
+            .await?;
         let mut charts = summaries
             .iter()
             .flat_map(|summary| summary["status"]["helmReleaseSummaries"].as_array().into_iter().flatten());

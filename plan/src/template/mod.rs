@@ -21,18 +21,21 @@ pub struct Scope {
 
 impl Scope {
     /// Leaves out what changes without meaning anything, such as the resourceVersion and the conditions.
-    pub fn new(cluster: &ManagedCluster) -> Self {
-        let ManagedCluster { metadata, spec, status } = cluster;
+    pub fn new(cluster: &ManagedCluster, capi: Option<&serde_json::Value>) -> Self {
+        let (ManagedCluster { metadata, spec, status }, labels) = (cluster, cluster.labels());
         let mut cluster = json!({
-            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "labels": metadata.labels, "annotations": metadata.annotations},
+            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "labels": labels, "annotations": metadata.annotations},
             "spec": spec,
             "status": status,
         });
         cluster["spec"]["vars"] = spec.vars.clone().into();
         if let Some(status) = cluster["status"].as_object_mut() {
-            status.retain(|field, _| !["conditions", "observedGeneration"].contains(&field.as_str()));
+            status.retain(|field, _| !["conditions", "observedGeneration", "upgrade"].contains(&field.as_str()));
         }
-        Self { cluster_name: metadata.name.clone(), data: functions::from_json(&json!({"Cluster": cluster})) }
+        Self {
+            cluster_name: metadata.name.clone(),
+            data: functions::from_json(&json!({"Cluster": cluster, "CAPI": capi})),
+        }
     }
 
     pub(crate) fn cluster_name(&self) -> &str {
@@ -97,7 +100,9 @@ mod tests {
         let vars = json!({"region": "eu", "zones": ["a", "on"], "net": {"mtu": 1500}, "off": false});
         let cluster = json!({"metadata": {"name": "prod-1", "labels": {"a/b": "c"}}, "spec": {"vars": vars}, "status": {"kubernetesVersion": "1.34.1"}});
         let source = format!("{{{{ $v := .Cluster.spec.vars }}}}{source}");
-        Scope::new(&serde_json::from_value(cluster).unwrap()).render("field", &source).map_err(|cause| cause.message)
+        Scope::new(&serde_json::from_value(cluster).unwrap(), None)
+            .render("field", &source)
+            .map_err(|cause| cause.message)
     }
 
     #[test]

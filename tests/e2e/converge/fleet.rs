@@ -84,6 +84,9 @@ impl Fleet {
             "msvc" => ("outfitter.dev/v1alpha1", "ManagedService", "managedservices"),
             "mcl" => ("outfitter.dev/v1alpha1", "ManagedCluster", "managedclusters"),
             "stpl" => ("outfitter.dev/v1alpha1", "ServiceTemplate", "servicetemplates"),
+            "cluster" => ("cluster.x-k8s.io/v1beta2", "Cluster", "clusters"),
+            "oldcluster" => ("cluster.x-k8s.io/v1beta1", "Cluster", "clusters"),
+            "plane" => ("controlplane.cluster.x-k8s.io/v1beta2", "LabControlPlane", "labcontrolplanes"),
             "secret" => ("v1", "Secret", "secrets"),
             "cm" => ("v1", "ConfigMap", "configmaps"),
             "deploy" => ("apps/v1", "Deployment", "deployments"),
@@ -227,6 +230,32 @@ impl Fleet {
 
     pub(super) fn patch_live(&self, object: &str, patch: Value) {
         WORKLOAD.api().merge(&format!("{}?fieldManager=someone", self.path(object)), &patch).ok();
+    }
+
+    /// A condition that holds while the ConfigMap `name` on the workload cluster is open.
+    pub(super) fn gate(&self, name: &str) -> Value {
+        let object =
+            json!({"key": "gate", "apiVersion": "v1", "kind": "ConfigMap", "namespace": self.namespace, "name": name});
+        json!({"objects": [object], "expression": "gate.data.state == 'open'"})
+    }
+
+    pub(super) fn set_gate(&self, name: &str, state: &str) {
+        let (path, identity) = self.locate(&format!("cm/{name}"));
+        let request = WORKLOAD.api().request("PATCH", &format!("{path}?fieldManager=test"));
+        request
+            .body("application/apply-patch+yaml", with(identity, json!({"data": {"state": state}})).to_string())
+            .send()
+            .ok();
+    }
+
+    /// Waits until the run's stages have these phases and the current one's message has `part`.
+    pub(super) fn await_stages(&self, addon: &str, phases: &[&str], part: &str) {
+        self.await_status(addon, &format!("{phases:?} and {part:?}"), |status| {
+            let stages = status["run"]["stages"].as_array()?;
+            let says = |stage: &Value| stage["message"].as_str().unwrap_or_default().contains(part);
+            (stages.iter().map(|stage| text(&stage["phase"])).eq(phases.iter().copied()) && stages.iter().any(says))
+                .then_some(())
+        });
     }
 
     /// What the sample chart shows of its value `message`.

@@ -2,14 +2,17 @@
 
 mod admission;
 mod charts;
+mod cluster_api;
 mod clusters;
 mod drift;
 mod fleet;
 mod health;
+mod import;
 mod objects;
 mod ownership;
 mod package_controller;
 mod removal;
 mod restarts;
+mod stages;
 mod sveltos;
 mod values;

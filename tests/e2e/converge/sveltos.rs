@@ -314,3 +314,18 @@ fn a_release_passes_between_deliveries_and_orphan_leaves_it_even_on_a_dead_clust
     until("Sveltos to let go", || fleet.traces() == ["one"]);
     assert_eq!(fleet.live("deploy/web")["metadata"]["uid"], uid);
 }
+
+#[test]
+fn wait_conditions_hold_a_profile_back_and_then_its_readiness() {
+    let fleet = Fleet::with_sveltos();
+    WORKLOAD.create_namespace(&fleet.namespace);
+    let conditions = json!({"waitForPreCondition": fleet.gate("before"), "waitForPostCondition": fleet.gate("after")});
+    fleet.addon("a", json!([with(fleet.delivered("web", json!({})), conditions)]));
+    fleet.await_component("cad/a", "web", "WaitingForPreCondition");
+    assert!(fleet.profile("web").is_none());
+    fleet.set_gate("before", "open");
+    fleet.await_component("cad/a", "web", "WaitingForPostCondition");
+    assert_eq!(fleet.history("web"), ["deployed"]);
+    fleet.set_gate("after", "open");
+    fleet.await_ready("cad/a");
+}

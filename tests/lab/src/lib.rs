@@ -33,7 +33,7 @@ pub use demo::Demo;
 pub use http_server::{BlackHole, HttpServer};
 pub use kubelet::Kubelet;
 pub use outfitter::Outfitter;
-pub use port::refused_url;
+pub use port::{Port, refused_url};
 pub use process::{Command, Output, Process, Scratch};
 pub use reply::{Reply, Watch};
 pub use sveltos::Sveltos;

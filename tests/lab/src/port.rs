@@ -11,14 +11,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const PORTS: Range<u16> = 20_000..32_000;
 
 /// A loopback port that no other lab, in this process or another, takes while this value lives.
-pub(crate) struct Port {
-    pub(crate) number: u16,
+pub struct Port {
+    pub number: u16,
     /// An abstract socket name is a lock with the same scope as a port, and the kernel frees it when we die.
     _claim: UnixDatagram,
 }
 
 impl Port {
-    pub(crate) fn reserve() -> Self {
+    pub fn reserve() -> Self {
         static RESERVED: AtomicUsize = AtomicUsize::new(0);
         let first = (std::process::id() as usize * 101 + RESERVED.fetch_add(1, Ordering::Relaxed)) % PORTS.len();
         PORTS.cycle().skip(first).take(PORTS.len()).find_map(Self::claim).expect("no loopback port is free")
@@ -31,7 +31,7 @@ impl Port {
         Some(Self { number, _claim: claim })
     }
 
-    pub(crate) fn url(&self, scheme: &str) -> String {
+    pub fn url(&self, scheme: &str) -> String {
         format!("{scheme}://127.0.0.1:{}", self.number)
     }
 }

@@ -1,4 +1,4 @@
-//! Watches Sveltos' objects for the tasks that wait on them. It starts with the first such task, and needs no CRD to.
+//! Watches other projects' kinds on the hub for those who wait on them. It starts with the first, and needs no CRD to.
 
 use std::{
     collections::HashMap,
@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, future::join_all};
+use futures::{
+    FutureExt, StreamExt,
+    future::{join_all, select_all},
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject},
@@ -17,45 +20,44 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Kind, PROFILE, PROFILE_LABEL, SUMMARY, SVELTOS_CLUSTER};
 use crate::queue::Name;
 
 /// Also how soon CRDs that appear are noticed.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
+/// An API version and a kind.
+pub(crate) type Kind = (&'static str, &'static str);
+/// A kind, its plural, and a label that names whom an object concerns, if its own name does not.
+pub(crate) type Watched = (Kind, &'static str, Option<&'static str>);
+
 type Listeners = Arc<Mutex<HashMap<Name, watch::Sender<()>>>>;
 
-pub(super) struct News {
+pub(crate) struct News {
     hub: Client,
+    kinds: &'static [Watched],
     listeners: Listeners,
     watching: OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl News {
-    pub(super) fn new(hub: Client) -> Self {
-        Self { hub, listeners: Arc::default(), watching: OnceLock::new() }
+    pub(crate) fn new(hub: Client, kinds: &'static [Watched]) -> Self {
+        Self { hub, kinds, listeners: Arc::default(), watching: OnceLock::new() }
     }
 
     /// Ends at the first change, from now on, that concerns one of the names.
-    pub(super) fn about(&self, names: [Name; 2]) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn about<const N: usize>(&self, names: [Name; N]) -> impl Future<Output = ()> + use<N> {
         self.watching.get_or_init(|| {
-            let watches = [(PROFILE, "profiles"), (SUMMARY, "clustersummaries"), (SVELTOS_CLUSTER, "sveltosclusters")];
             let watches =
-                join_all(watches.map(|(kind, plural)| follow(self.hub.clone(), kind, plural, self.listeners.clone())));
+                join_all(self.kinds.iter().map(|kind| follow(self.hub.clone(), *kind, self.listeners.clone())));
             AbortOnDropHandle::new(tokio::spawn(async { drop(watches.await) }))
         });
-        let [mut first, mut second] = names.map(|name| self.listeners.lock().entry(name).or_default().subscribe());
-        async move {
-            tokio::select! {
-                _ = first.changed() => {}
-                _ = second.changed() => {}
-            }
-        }
+        let receivers = names.map(|name| self.listeners.lock().entry(name).or_default().subscribe());
+        select_all(receivers.map(|mut receiver| async move { drop(receiver.changed().await) }.boxed())).map(drop)
     }
 }
 
 /// Dropping a sender is what wakes its listeners.
-async fn follow(hub: Client, (api_version, kind): Kind, plural: &str, listeners: Listeners) {
+async fn follow(hub: Client, ((api_version, kind), plural, label): Watched, listeners: Listeners) {
     let (group, version) = api_version.split_once('/').unwrap_or_default();
     let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
     let mut events =
@@ -63,7 +65,8 @@ async fn follow(hub: Client, (api_version, kind): Kind, plural: &str, listeners:
     while let Some(event) = events.next().await {
         match event {
             Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) => {
-                let name = object.labels().get(PROFILE_LABEL).cloned().unwrap_or_else(|| object.name_any());
+                let name =
+                    label.and_then(|label| object.labels().get(label).cloned()).unwrap_or_else(|| object.name_any());
                 listeners.lock().remove(&Name { namespace: object.namespace().unwrap_or_default(), name });
             }
             Ok(watcher::Event::InitDone) => listeners.lock().clear(),

@@ -1,0 +1,96 @@
+//! What stages mean for the components, and whether their order can work.
+
+use outfitter_api::{Action, Bundle, Component, FaultKind, Faults, Hook, Stages};
+
+use crate::{check::check_conditions, graph};
+
+/// Whether a component keeps its old version while an upgrade is at `step`.
+pub(crate) fn waits_for_later(stages: &Stages, component: &str, step: Hook) -> bool {
+    Hook::OF_AN_UPGRADE
+        .into_iter()
+        .find(|hook| stages.action(*hook, component).is_some())
+        .is_some_and(|first| first > step)
+}
+
+/// Whether a component is to be there, given what BeforeClusterDelete says of it.
+pub(crate) fn is_due(stages: &Stages, component: &str, cluster_deleting: bool) -> bool {
+    match stages.action(Hook::BeforeClusterDelete, component) {
+        Some(Action::Apply) => {
+            cluster_deleting || Hook::ALL.iter().filter(|hook| stages.action(**hook, component).is_some()).count() > 1
+        }
+        Some(Action::Delete) => !cluster_deleting,
+        None => true,
+    }
+}
+
+/// `known` has the components, and those that overrides add.
+pub(crate) fn check(bundle: &Bundle, known: &[Component], faults: &mut Faults) {
+    for hook in Hook::ALL {
+        let stages = bundle.stages.of(hook);
+        for (index, stage) in stages.iter().enumerate() {
+            let (path, name) = (format!("spec.stages.{hook:?}[{index}]"), &stage.component);
+            check_conditions(&path, [&stage.wait_for_pre_condition, &stage.wait_for_post_condition], faults);
+            let mut fault =
+                |field: &str, why: String| faults.add(FaultKind::Invalid, format_args!("{path}.{field}"), why);
+            let Some(component) = known.iter().find(|component| component.name == *name) else {
+                fault("component", format!("there is no component {name:?}"));
+                continue;
+            };
+            let mut fragments = bundle.overrides.iter().flat_map(|change| &change.components);
+            let may_be_unwanted = !component.install
+                || fragments.any(|fragment| fragment["name"] == *name && fragment["install"] == false);
+            if stage.action == Action::Delete && hook != Hook::BeforeClusterDelete && !may_be_unwanted {
+                fault("action", format!("Delete needs install: false on {name:?}, in the component or in an override"));
+            }
+            for later in &stages[index + 1..] {
+                let other = &later.component;
+                match (stage.action, later.action) {
+                    _ if other == name => fault("component", format!("{name:?} is there twice")),
+                    (Action::Apply, Action::Apply) if graph::depends_on(known, name, other) => {
+                        fault("component", format!("{name:?} depends on {other:?}, which must come first"))
+                    }
+                    (Action::Delete, Action::Delete) if graph::depends_on(known, other, name) => {
+                        fault("component", format!("{other:?} depends on {name:?}, and must go first"))
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_order_that_cannot_work_is_refused() {
+        let component = |name: &str, on: &[&str]| json!({"name": name, "dependsOn": on, "manifests": {"raw": ""}});
+        let stages = |action: &str, names: &[&str]| {
+            names.iter().map(|name| json!({"component": name, "action": action})).collect::<Vec<_>>()
+        };
+        let bundle = json!({
+            "components": [component("a", &[]), component("b", &["a"]), component("c", &["b"])],
+            "stages": {
+                "AfterControlPlaneInitialized": stages("Apply", &["a", "c"]),
+                "BeforeClusterUpgrade": stages("Apply", &["c", "a", "typo"]),
+                "AfterClusterUpgrade": stages("Delete", &["c"]),
+                "BeforeClusterDelete": stages("Delete", &["c", "a", "b"]),
+            },
+        });
+        let mut faults = Faults::default();
+        crate::check_bundle(&serde_json::from_value(bundle).unwrap(), &mut faults);
+        let paths: Vec<_> = faults.0.iter().map(|fault| fault.path.trim_start_matches("spec.stages.")).collect();
+        assert_eq!(
+            paths,
+            [
+                "BeforeClusterUpgrade[0].component",
+                "BeforeClusterUpgrade[2].component",
+                "AfterClusterUpgrade[0].action",
+                "BeforeClusterDelete[1].component"
+            ]
+        );
+    }
+}
