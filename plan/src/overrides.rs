@@ -14,9 +14,9 @@ pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<C
     let mut components =
         at_version(bundle, cluster, upgrade.map_or(&cluster.status.kubernetes_version, |upgrade| &upgrade.to))?;
     if let Some(upgrade) = upgrade {
-        let is_held_back =
-            |component: &Component| stages::waits_for_later(&bundle.stages, &component.name, upgrade.step);
         let mut old = at_version(bundle, cluster, &upgrade.from)?;
+        let held_back = stages::held_back(&bundle.stages, &old, &components, upgrade.step);
+        let is_held_back = |component: &Component| held_back.contains(&component.name);
         old.retain(is_held_back);
         components.retain(|component| !is_held_back(component));
         components.append(&mut old);

@@ -1,15 +1,26 @@
 //! What stages mean for the components, and whether their order can work.
 
+use std::collections::HashSet;
+
 use outfitter_api::{Action, Bundle, Component, FaultKind, Faults, Hook, Stages};
 
 use crate::{check::check_conditions, graph};
 
-/// Whether a component keeps its old version while an upgrade is at `step`.
-pub(crate) fn waits_for_later(stages: &Stages, component: &str, step: Hook) -> bool {
-    Hook::OF_AN_UPGRADE
-        .into_iter()
-        .find(|hook| stages.action(*hook, component).is_some())
-        .is_some_and(|first| first > step)
+/// The components that stay as they are in `old` while an upgrade to `new` is at `step`.
+pub(crate) fn held_back(stages: &Stages, old: &[Component], new: &[Component], step: Hook) -> HashSet<String> {
+    let is_in = |set: &[Component], name: &str| set.iter().any(|component| component.name == name && component.install);
+    let is_later = |name: &&String| {
+        let first = |wanted: Option<Action>| {
+            let fits = |action| wanted.is_none_or(|wanted| wanted == action);
+            Hook::OF_AN_UPGRADE.into_iter().find(|hook| stages.action(*hook, name).is_some_and(fits))
+        };
+        let deletion = first(Some(Action::Delete)).filter(|_| !is_in(new, name));
+        deletion.or(first(None)).is_some_and(|hook| hook > step)
+    };
+    let names = || old.iter().chain(new).map(|component| &component.name);
+    let awaited: Vec<_> = names().filter(is_later).filter(|name| !is_in(old, name)).collect();
+    let lacks_a_dependency = |name: &str| awaited.iter().any(|other| graph::depends_on(new, name, other));
+    names().filter(|name| is_later(name) || lacks_a_dependency(name)).cloned().collect()
 }
 
 /// Whether a component is to be there, given what BeforeClusterDelete says of it.
@@ -64,6 +75,31 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_later_hook_holds_back_its_deletions_its_additions_and_what_needs_them() {
+        let component = |name: &str, install: bool, on: &[&str]| -> Component {
+            serde_json::from_value(json!({"name": name, "install": install, "dependsOn": on, "manifests": {"raw": ""}}))
+                .unwrap()
+        };
+        let old = [component("proxy", true, &[]), component("app", true, &[]), component("free", true, &[])];
+        let new = [
+            component("proxy", false, &[]),
+            component("app", true, &["added"]),
+            component("added", true, &[]),
+            old[2].clone(),
+        ];
+        let stages = serde_json::from_value(json!({
+            "BeforeClusterUpgrade": [{"component": "proxy"}],
+            "AfterControlPlaneUpgrade": [{"component": "added"}],
+            "AfterClusterUpgrade": [{"component": "proxy", "action": "Delete"}],
+        }))
+        .unwrap();
+        let expected = [&["proxy", "app", "added"][..], &["proxy"], &[]];
+        for (step, names) in Hook::OF_AN_UPGRADE.into_iter().zip(expected) {
+            assert_eq!(held_back(&stages, &old, &new, step), names.iter().map(ToString::to_string).collect());
+        }
+    }
 
     #[test]
     fn an_order_that_cannot_work_is_refused() {

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use outfitter_api::{
-    Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, Hook, InventoryEntry, Phase, Placement,
-    Run, Standing, split_dependency,
+    Action, Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, Hook, InventoryEntry, Phase,
+    Placement, Run, Standing, split_dependency,
 };
 
 use super::{
     claims::Claims,
-    desire::{Desired, Want},
+    desire::{Desired, Resolution, Want},
     job::{Goal, Job, Report, Site, Target},
     summary,
     tasks::Reports,
@@ -84,6 +84,17 @@ impl Addon {
 
     pub(super) fn is_unwanted(&self, component: &str) -> bool {
         self.desired().iter().all(|desired| desired.component.name != component || matches!(desired.want, Want::Absent))
+    }
+
+    /// Whether the cluster is being deleted, and a stage is to delete the component first.
+    pub(super) fn ends_with_cluster(&self, component: &str) -> bool {
+        let hook = Hook::BeforeClusterDelete;
+        self.occasion.0 == Some(hook) && self.object.spec.bundle.stages.action(hook, component) == Some(Action::Delete)
+    }
+
+    /// Whether a repository has yet to say what one of the version ranges means.
+    pub(super) fn is_resolving(&self) -> bool {
+        self.desired().iter().any(|desired| matches!(desired.want, Want::Present(_, Resolution::Waiting)))
     }
 
     pub(super) fn desired(&self) -> &[Desired] {

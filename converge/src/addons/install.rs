@@ -166,7 +166,7 @@ impl<'a> World<'a> {
                 });
                 return unchanged
                     .cloned()
-                    .unwrap_or_else(|| pending("ResolvingVersion", "asking the repository for its versions".into()));
+                    .unwrap_or_else(|| with_phase(addon, name, Phase::Pending, super::summary::resolving()));
             }
         };
         let same_inputs = stored.filter(|stored| stored.digest == resolved.placed_digest);
@@ -282,6 +282,8 @@ impl<'a> World<'a> {
         component.depends_on.iter().find_map(|dependency| {
             let why = match self.dependency(addon, dependency) {
                 None => "whose service is not on this cluster",
+                // The stages say when it goes, and nothing would bring it back.
+                Some((other, name)) if other.ends_with_cluster(name) => return None,
                 Some((other, name)) => dissatisfaction(other, name)?,
             };
             Some(Cause::new("DependencyNotReady", format!("waiting for {dependency}, {why}")))

@@ -161,7 +161,7 @@ impl<'a> World<'a> {
                     // The members of a cycle go together.
                     true => !self.leads_to(addon, entry, (other.name(), &record.component), &mut HashSet::new()),
                     // One edit is atomic, so a dependent that stays in this addon is meant to. Another's may be next to go.
-                    false => other.name() != addon.name(),
+                    false => other.name() != addon.name() && !addon.ends_with_cluster(&entry.component),
                 }
         };
         let (other, dependent) = self

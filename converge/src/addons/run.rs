@@ -9,17 +9,25 @@ use super::{
     desire::{Resolution, Want},
     install::dissatisfaction,
     job::{Goal, Job, Memory, Report, Target},
+    summary::resolving,
 };
 
 /// Why a component that the run has not reached must wait. `None` if it may be changed.
 pub(super) fn hold_on(addon: &Addon, run: Option<&Run>, component: &str) -> Option<Cause> {
+    // Which run is due is not known until all inputs are.
+    if !addon.object.spec.bundle.stages.is_empty() && addon.is_resolving() {
+        return Some(resolving());
+    }
     let (run, current) = run.and_then(|run| Some((run, run.current()?)))?;
     let components: Vec<_> = addon.desired().iter().map(|desired| &desired.component).collect();
     let has_begun = |stage: &&StageStatus| ![Phase::Pending, Phase::WaitingForPreCondition].contains(&stage.phase);
     // A stage takes along what it cannot be done without.
     let covers = |stage: &StageStatus| match stage.action {
         _ if stage.component == component => true,
-        Action::Apply => outfitter_plan::depends_on(components.iter().copied(), &stage.component, component),
+        Action::Apply => {
+            !addon.is_unwanted(component)
+                && outfitter_plan::depends_on(components.iter().copied(), &stage.component, component)
+        }
         Action::Delete => addon.is_unwanted(component) && needs(addon, component, &stage.component, 0),
     };
     let waiting = || Cause::new("WaitingForStage", format!("{:?} is at the stage of {}", run.hook, current.component));
@@ -54,9 +62,15 @@ fn due_run(addon: &Addon) -> Option<Run> {
     if stages.is_empty() && announced.is_none() {
         return None;
     }
-    let digest = inputs(addon);
+    // After a restart, ranges are resolved anew. That alone must not begin the run again.
+    let is_unedited = addon.object.status.observed_generation == addon.object.metadata.generation;
+    let digest =
+        stored.filter(|_| is_unedited && addon.is_resolving()).map_or_else(|| inputs(addon), |run| run.digest.clone());
     let is_first = match stored {
-        Some(run) => run.hook == Hook::AfterControlPlaneInitialized && run.current().is_some(),
+        Some(run) if run.hook == Hook::AfterControlPlaneInitialized => {
+            run.current().is_some() || (announced.is_none() && addon.inventory().is_empty())
+        }
+        Some(_) => false,
         None => addon.inventory().is_empty() && !stages.is_empty(),
     };
     let hook = match *announced {

@@ -23,6 +23,10 @@ pub(super) fn cause_of(component: &ComponentStatus) -> Cause {
     Cause::new(&component.reason, format!("{}: {}", component.name, component.message))
 }
 
+pub(super) fn resolving() -> Cause {
+    Cause::new("ResolvingVersion", "asking the repository for its versions")
+}
+
 /// A stage that waits for a condition of its own, of which no component tells.
 fn waiting_stage(status: &ClusterAddonStatus) -> Option<Cause> {
     let (run, stage) = status.run.as_ref().and_then(|run| Some((run, run.current()?)))?;
@@ -68,6 +72,8 @@ pub(super) fn summarize(addon: &Addon, status: &ClusterAddonStatus, reach: &Reac
         (Standing::Reconciling, cause)
     } else if let Some(stage) = status.run.as_ref().and_then(Run::current) {
         (Standing::Reconciling, Cause::new("Progressing", format!("finishing the stage of {}", stage.component)))
+    } else if addon.occasion.0.is_some() && addon.is_resolving() {
+        (Standing::Reconciling, resolving())
     } else {
         (
             Standing::Ready,

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use outfitter_api::{Cause, ClusterApiStatus, ManagedCluster, ObjectRef, Presence};
+use outfitter_api::{Cause, ClusterApiStatus, ManagedCluster, Metadata, ObjectRef, Presence};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,6 +24,9 @@ use crate::{
 pub(crate) const CLUSTER: Kind = ("cluster.x-k8s.io/v1beta2", "Cluster");
 const OLDER_CLUSTER: Kind = ("cluster.x-k8s.io/v1beta1", "Cluster");
 pub(crate) const WATCHED: &[Watched] = &[(CLUSTER, "clusters", None), (OLDER_CLUSTER, "clusters", None)];
+
+/// Which labels are copies. An annotation is stored in the same write as they are.
+const CARRIED_LABELS: &str = "outfitter.dev/carried-labels";
 
 /// Only the Cluster is watched. The objects that it refers to are read again this often.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -62,10 +65,20 @@ impl View {
     pub(super) fn are_workers_upgraded(&self, hinted: bool) -> bool {
         let pending = objects::annotation(self.cluster(), "runtime.cluster.x-k8s.io/pending-hooks").unwrap_or_default();
         let is_pending = |hook| pending.split(',').any(|name| name.trim() == hook);
-        let mut conditions = self.cluster()["status"]["conditions"].as_array().into_iter().flatten();
-        let rolling = conditions.any(|condition| condition["type"] == "RollingOut" && condition["status"] == "True");
+        // v1beta1 has the newer conditions in a list of their own.
+        let lists = [&self.cluster()["status"], &self.cluster()["status"]["v1beta2"]]
+            .map(|status| status["conditions"].as_array());
+        let conditions =
+            |kind| lists.into_iter().flatten().flatten().filter(move |condition| condition["type"] == kind);
+        let rolling = conditions("RollingOut").any(|condition| condition["status"] == "True");
+        let is_current =
+            |generation: &Value| generation.is_null() || *generation == self.cluster()["metadata"]["generation"];
+        let reconciled = conditions("TopologyReconciled")
+            .all(|condition| condition["status"] == "True" && is_current(&condition["observedGeneration"]));
         let earlier = ["AfterControlPlaneUpgrade", "BeforeWorkersUpgrade", "AfterWorkersUpgrade"];
-        !rolling && !earlier.into_iter().any(is_pending) && (hinted || !is_pending("AfterClusterUpgrade"))
+        !rolling
+            && !earlier.into_iter().any(is_pending)
+            && if is_pending("AfterClusterUpgrade") { hinted } else { reconciled }
     }
 }
 
@@ -160,11 +173,56 @@ fn steady(mut object: Value) -> Value {
     object
 }
 
-/// The ManagedCluster's labels with the Cluster's carried over. A label that someone else has set or changed stays.
-pub(super) fn carried_labels(cluster: &ManagedCluster, theirs: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let was_carried = |key: &String, value: &String| {
-        cluster.status.cluster_api.as_ref().is_some_and(|last| last.labels.get(key) == Some(value))
-    };
-    let own = cluster.metadata.labels.iter().filter(|(key, value)| !was_carried(key, value));
-    theirs.iter().chain(own).map(|(key, value)| (key.clone(), value.clone())).collect()
+/// Copies the Cluster's labels. One that someone else has set or changed stays theirs. Returns whether anything changed.
+pub(super) fn carry_labels(metadata: &mut Metadata, theirs: &BTreeMap<String, String>) -> bool {
+    let before = (metadata.labels.clone(), metadata.annotations.clone());
+    let carried = metadata.annotations.remove(CARRIED_LABELS).unwrap_or_default();
+    metadata.labels.retain(|key, value| !carried.split(',').any(|pair| pair.split_once('=') == Some((key, value))));
+    let mut carried = Vec::new();
+    for (key, value) in theirs {
+        metadata.labels.entry(key.clone()).or_insert_with(|| {
+            carried.push(format!("{key}={value}"));
+            value.clone()
+        });
+    }
+    metadata.annotations.extend((!carried.is_empty()).then(|| (CARRIED_LABELS.into(), carried.join(","))));
+    (&metadata.labels, &metadata.annotations) != (&before.0, &before.1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_labels_that_were_copied_follow_the_cluster() {
+        let labels = |value| serde_json::from_value::<BTreeMap<_, _>>(value).unwrap();
+        let mut metadata = Metadata { labels: labels(json!({"env": "prod"})), ..Metadata::default() };
+        for (theirs, changed, expected) in [
+            (json!({"env": "prod", "tier": "a"}), true, json!({"env": "prod", "tier": "a"})),
+            (json!({"env": "test", "tier": "a"}), false, json!({"env": "prod", "tier": "a"})),
+            (json!({"tier": "b"}), true, json!({"env": "prod", "tier": "b"})),
+            (json!({}), true, json!({"env": "prod"})),
+        ] {
+            assert_eq!(carry_labels(&mut metadata, &labels(theirs)), changed);
+            assert_eq!(metadata.labels, labels(expected));
+        }
+    }
+
+    #[test]
+    fn workers_are_upgraded_when_the_cluster_says_so_and_a_call_counts_only_if_it_is_due() {
+        let topology = |status: &str, generation: u32| json!({"conditions": [{"type": "TopologyReconciled", "status": status, "observedGeneration": generation}]});
+        for (pending, status, hinted, expected) in [
+            ("", topology("True", 2), false, true),
+            ("", topology("True", 1), false, false),
+            ("", topology("False", 2), true, false),
+            ("", json!({"v1beta2": {"conditions": [{"type": "RollingOut", "status": "True"}]}}), true, false),
+            ("AfterClusterUpgrade", topology("False", 2), true, true),
+            ("AfterClusterUpgrade", topology("False", 2), false, false),
+            ("AfterClusterUpgrade,AfterWorkersUpgrade", topology("False", 2), true, false),
+        ] {
+            let metadata = json!({"generation": 2, "annotations": {"runtime.cluster.x-k8s.io/pending-hooks": pending}});
+            let view = View(json!({"Cluster": {"metadata": metadata, "status": status}}));
+            assert_eq!(view.are_workers_upgraded(hinted), expected, "{pending} {status} {hinted}");
+        }
+    }
 }

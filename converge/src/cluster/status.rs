@@ -8,7 +8,7 @@ use outfitter_api::{
 use outfitter_apiserver::registry::ApiError;
 
 use super::{
-    capi::{View, carried_labels},
+    capi::{View, carry_labels},
     link::Link,
     upgrade::{self, Sight},
 };
@@ -32,9 +32,8 @@ pub(super) async fn follow_capi(
     let last = cluster.status.cluster_api.clone();
     Ok(match (reading, last) {
         (Ok(Some(view)), _) => {
-            let (status, labels) = (view.status(), carried_labels(cluster, &view.status().labels));
-            if labels != cluster.metadata.labels {
-                cluster.metadata.labels = labels;
+            let status = view.status();
+            if carry_labels(&mut cluster.metadata, &status.labels) {
                 *cluster = context.clusters.update(cluster).await?;
             }
             (Ok(Some(view)), Some(status))

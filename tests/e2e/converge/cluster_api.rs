@@ -78,7 +78,7 @@ fn an_upgrade_is_held_until_its_stages_are_done_even_across_a_kill() {
     let says = |message: &str| json!({"values": {"message": message}});
     let changes = json!([{"name": "cni", "helm": says("new")}, {"name": "late", "helm": says("new")}, {"name": "old", "install": false}]);
     fleet.addon_on_capi(json!({
-        "components": [fleet.helm("cni", says("old")), fleet.helm("old", json!({})), fleet.helm("late", says("old"))],
+        "components": [fleet.helm("cni", says("old")), fleet.helm("old", json!({})), fleet.helm("late", with(says("old"), json!({"chart": {"version": "1.x"}})))],
         "overrides": [{"kubernetesVersion": ">=1.34", "components": changes}],
         "stages": {
             "BeforeClusterUpgrade": [{"component": "cni"}, {"component": "old", "action": "Delete", "waitForPreCondition": fleet.gate("gate")}],
@@ -122,9 +122,12 @@ fn an_upgrade_is_held_until_its_stages_are_done_even_across_a_kill() {
 fn a_deletion_is_held_until_its_stages_are_done_and_a_forged_call_changes_nothing() {
     let fleet = SHARED.fleet();
     let stages = json!([{"component": "backup", "waitForPostCondition": fleet.gate("gate")}, {"component": "lb", "action": "Delete"}]);
-    let components = ["backup", "lb", "cni"].map(|name| fleet.helm(name, json!({})));
+    let needs = |name, dependency: &str| with(fleet.helm(name, json!({})), json!({"dependsOn": [dependency]}));
+    let components = [needs("backup", "lb"), fleet.helm("lb", json!({}))];
+    fleet.apply("cad/b", json!({"clusterRef": {"name": "capi"}, "components": [needs("cni", "a/lb")]}));
     fleet.addon_on_capi(json!({"components": components, "stages": {"BeforeClusterDelete": stages}}));
     fleet.await_ready("cad/a");
+    fleet.await_ready("cad/b");
     let releases = || ["backup", "lb", "cni"].map(|release| fleet.history(release).len());
 
     let forged = json!({"cluster": {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}});

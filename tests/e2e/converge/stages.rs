@@ -31,7 +31,7 @@ fn a_first_install_takes_its_stages_in_order_and_waits_for_a_condition() {
 fn a_new_version_runs_the_upgrade_stages_by_itself_and_a_failed_stage_stops_them() {
     let fleet = Fleet::new();
     let stages = json!({"BeforeClusterUpgrade": [{"component": "b", "waitForPostCondition": fleet.gate("gate")}, {"component": "a"}]});
-    let old = ["a", "b", "old"].map(|name| fleet.helm(name, json!({})));
+    let old = ["a", "b", "old"].map(|name| fleet.helm(name, json!({"chart": {"version": "1.x"}})));
     staged(&fleet, json!(old), stages.clone());
     fleet.await_ready("cad/a");
 
