@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use outfitter_lab::{Api, Command, ControlPlane, Outfitter, Reply, Watch, eventually};
 use serde_json::{Value, json};
 
+pub(super) use crate::{text, until, with};
+
 pub(super) const ROOT: &str = "/apis/outfitter.dev/v1alpha1";
 /// A resourceVersion that no server reaches.
 pub(super) const FAR_FUTURE: u64 = 1 << 62;
@@ -151,22 +153,8 @@ pub(super) fn bulky(name: &str, bytes: usize) -> Value {
     with_values(name, json!({"text": "x".repeat(bytes)}))
 }
 
-/// `base` with `patch` merged into it.
-pub(super) fn with(mut base: Value, patch: Value) -> Value {
-    let (true, Some(fields)) = (base.is_object(), patch.as_object()) else { return patch };
-    for (name, value) in fields {
-        base[name] = with(base[name].take(), value.clone());
-    }
-    base
-}
-
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
-}
-
-#[track_caller]
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
 }
 
 #[track_caller]
@@ -176,11 +164,6 @@ pub(super) fn version(object: &Value) -> &str {
 
 pub(super) fn names(list: &Value) -> Vec<&str> {
     items(&list["items"]).iter().map(|item| text(&item["metadata"]["name"])).collect()
-}
-
-#[track_caller]
-pub(super) fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    eventually(what, || holds().then_some(()).ok_or_else(|| "not yet".to_owned()));
 }
 
 #[track_caller]

@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock};
 use outfitter_lab::{Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
 use serde_json::{Value, json};
 
+pub(super) use crate::{text, until, with};
+
 pub(super) struct Hub {
     pub(super) server: Outfitter,
     pub(super) plane: ControlPlane,
@@ -28,22 +30,9 @@ pub(super) fn repository() -> ChartRepository {
     repository
 }
 
-pub(super) fn with(mut base: Value, changes: Value) -> Value {
-    outfitter_plan::merge(&mut base, changes);
-    base
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
-}
-
 #[track_caller]
 pub(super) fn assert_mentions(message: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
-}
-
-pub(super) fn until(what: &str, holds: impl Fn() -> bool) {
-    eventually(what, || holds().then_some(()).ok_or("not yet".to_owned()));
 }
 
 /// Its ManagedCluster `one` is the shared workload cluster, where its releases go to a namespace of the same name.
