@@ -21,7 +21,12 @@ impl Installation {
 
 /// Maps are written with sorted keys, so equal values give equal hashes.
 pub(crate) fn hash(value: &Value, digits: usize) -> String {
-    hex::encode(&Sha256::digest(value.to_string())[..digits / 2])
+    short_hash(value.to_string(), digits)
+}
+
+/// The first `digits` hexadecimal digits of SHA-256: an even number, at most 64.
+pub fn short_hash(bytes: impl AsRef<[u8]>, digits: usize) -> String {
+    hex::encode(&Sha256::digest(bytes)[..digits / 2])
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub mod yaml;
 
 pub use check::{check_bundle, check_service_template};
 pub use condition::evaluate_condition;
-pub use digest::Installation;
+pub use digest::{Installation, short_hash};
 pub use graph::depends_on;
 pub use identity::{Manifest, copy_identity, manifests, profile_name, release_identity};
 pub use overrides::components_for;

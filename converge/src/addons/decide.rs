@@ -97,6 +97,15 @@ impl Addon {
         self.desired().iter().any(|desired| matches!(desired.want, Want::Present(_, Resolution::Waiting)))
     }
 
+    /// Whether the stored status speaks of the spec as it is.
+    pub(super) fn is_unedited(&self) -> bool {
+        self.object.status.observed_generation == self.object.metadata.generation
+    }
+
+    pub(super) fn desired_named(&self, component: &str) -> Option<&Desired> {
+        self.desired().iter().find(|desired| desired.component.name == component)
+    }
+
     pub(super) fn desired(&self) -> &[Desired] {
         if let Intent::Converge(desired) = &self.intent { desired } else { &[] }
     }
@@ -184,9 +193,7 @@ impl<'a> World<'a> {
 
     /// Whether a stored entry is still its component's. One that is not has to be retired.
     pub(super) fn is_current(&self, addon: &Addon, entry: &InventoryEntry) -> bool {
-        let Some(Desired { component, want }) =
-            addon.desired().iter().find(|desired| desired.component.name == entry.component)
-        else {
+        let Some(Desired { component, want }) = addon.desired_named(&entry.component) else {
             return false;
         };
         match want {

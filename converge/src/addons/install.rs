@@ -161,9 +161,7 @@ impl<'a> World<'a> {
             Resolution::Waiting => {
                 let recorded =
                     addon.inventory().iter().any(|entry| entry.component == *name && self.is_current(addon, entry));
-                let unchanged = stored.filter(|_| {
-                    recorded && addon.object.status.observed_generation == addon.object.metadata.generation
-                });
+                let unchanged = stored.filter(|_| recorded && addon.is_unedited());
                 return unchanged
                     .cloned()
                     .unwrap_or_else(|| with_phase(addon, name, Phase::Pending, super::summary::resolving()));
@@ -294,10 +292,7 @@ impl<'a> World<'a> {
 /// Why a dependency is not satisfied. It goes by the stored status, and only if that speaks of the current inputs.
 pub(super) fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
     let stored = addon.stored(name).filter(|stored| matches!(stored.phase, Phase::Ready | Phase::Superseded));
-    let satisfied = match (
-        &addon.intent,
-        addon.desired().iter().find(|desired| desired.component.name == name).map(|desired| &desired.want),
-    ) {
+    let satisfied = match (&addon.intent, addon.desired_named(name).map(|desired| &desired.want)) {
         _ if addon.object.metadata.is_deleting() => return Some("which is being deleted"),
         (Intent::Converge(_), None) => return Some("which does not exist"),
         (_, Some(Want::Absent)) => return Some("which is not to be installed"),

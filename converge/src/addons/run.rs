@@ -1,8 +1,8 @@
 //! The run of a hook's stages: which one is current, and so which components may change.
 
 use outfitter_api::{Action, Cause, Hook, Phase, Placement, Run, Stage, StageStatus, WaitCondition};
+use outfitter_plan::short_hash;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{
     decide::{Addon, Draft, World},
@@ -48,10 +48,9 @@ fn inputs(addon: &Addon) -> String {
         Want::Present(_, Resolution::Done(resolved)) => (&desired.component.name, resolved.placed_digest.as_str()),
         _ => (&desired.component.name, addon.stored(&desired.component.name).map_or("", |stored| &stored.digest)),
     });
-    hex::encode(
-        &Sha256::digest(
-            json!([tokens.collect::<std::collections::BTreeMap<_, _>>(), addon.object.spec.bundle.stages]).to_string(),
-        )[..16],
+    short_hash(
+        json!([tokens.collect::<std::collections::BTreeMap<_, _>>(), addon.object.spec.bundle.stages]).to_string(),
+        32,
     )
 }
 
@@ -63,9 +62,9 @@ fn due_run(addon: &Addon) -> Option<Run> {
         return None;
     }
     // After a restart, ranges are resolved anew. That alone must not begin the run again.
-    let is_unedited = addon.object.status.observed_generation == addon.object.metadata.generation;
-    let digest =
-        stored.filter(|_| is_unedited && addon.is_resolving()).map_or_else(|| inputs(addon), |run| run.digest.clone());
+    let digest = stored
+        .filter(|_| addon.is_unedited() && addon.is_resolving())
+        .map_or_else(|| inputs(addon), |run| run.digest.clone());
     let is_first = match stored {
         Some(run) if run.hook == Hook::AfterControlPlaneInitialized => {
             run.current().is_some() || (announced.is_none() && addon.inventory().is_empty())
@@ -153,7 +152,7 @@ impl<'a> World<'a> {
         message: &mut String,
         draft: &mut Draft,
     ) -> bool {
-        let component = addon.desired().iter().find(|desired| desired.component.name == stage.component);
+        let component = addon.desired_named(&stage.component);
         let placement = component.map_or(Placement::Cluster, |desired| desired.component.placement);
         let Some((site, server)) = self.site_for(placement, &addon.object.spec.bundle.hub_service_account_name) else {
             return false;

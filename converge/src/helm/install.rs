@@ -2,9 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{AdoptPolicy, Cause, DriftPolicy, FailurePolicy, ReleaseRef};
-use outfitter_plan::Manifest;
+use outfitter_plan::{Manifest, short_hash};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{
     FIELD_MANAGER, ReleaseContent,
@@ -57,7 +56,7 @@ pub(super) async fn observe(attempt: &Attempt<'_>, release: &ReleaseRef) -> Resu
 
 /// Stands for these inputs until `reconcile-at` asks for another try.
 fn attempt_id(attempt: &Attempt<'_>) -> String {
-    hex::encode(&Sha256::digest(format!("{}\n{}", attempt.goal.digest, attempt.goal.reconcile_at))[..16])
+    short_hash(format!("{}\n{}", attempt.goal.digest, attempt.goal.reconcile_at), 32)
 }
 
 async fn converge(

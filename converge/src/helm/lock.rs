@@ -10,12 +10,12 @@ use std::{
 };
 
 use outfitter_api::ReleaseRef;
-use sha2::{Digest, Sha256};
+use outfitter_plan::short_hash;
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) fn path(directory: &Path, server: &str, release: &ReleaseRef) -> PathBuf {
-    directory.join(hex::encode(&Sha256::digest(format!("{server} {release}"))[..16]))
+    directory.join(short_hash(format!("{server} {release}"), 32))
 }
 
 pub(super) fn take(path: &Path) -> io::Result<File> {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use outfitter_api::{AdoptPolicy, CrdPolicy, DriftPolicy, IgnoreRule, ReleaseRef};
+use outfitter_plan::short_hash;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::{Kind, ProfileGoal, secrets::Secrets};
 use crate::{
@@ -82,8 +82,7 @@ impl Blueprint<'_> {
     fn chart(&self, edition: &Edition) -> Value {
         let Self { goal, release, content: ReleaseContent { source, version, crds, .. }, secrets, .. } = self;
         // Sveltos keeps one URL, login and index under each such name, for all namespaces and until it restarts.
-        let repository_name =
-            format!("outfitter-{}", hex::encode(&Sha256::digest(format!("{} {version}", goal.circumstances))[..10]));
+        let repository_name = format!("outfitter-{}", short_hash(format!("{} {version}", goal.circumstances), 20));
         let take_ownership = goal.adopt == AdoptPolicy::Always;
         let mut chart = json!({
             "repositoryURL": source.repository.as_str().trim_end_matches('/'),

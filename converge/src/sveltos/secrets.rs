@@ -2,9 +2,8 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{Cause, ObjectRef};
-use outfitter_plan::Redactor;
+use outfitter_plan::{Redactor, short_hash};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::{ProfileGoal, SECRET, Sveltos, is_ours};
 use crate::{
@@ -27,9 +26,7 @@ pub(super) struct Secrets {
 impl Secrets {
     pub(super) fn new(goal: &Goal, profile: &ProfileGoal, content: &ReleaseContent) -> Self {
         let secret = |role: &str, stands_for: &str, kind: &str, data: Vec<(&str, &[u8])>| {
-            let id = profile
-                .cluster
-                .id(SECRET, &format!("{}-{role}-{}", profile.name, hex::encode(&Sha256::digest(stands_for)[..5])));
+            let id = profile.cluster.id(SECRET, &format!("{}-{role}-{}", profile.name, short_hash(stands_for, 10)));
             let mut body = profile.cluster.object(&id, &goal.mark);
             body["metadata"]["labels"][PROFILE_LABEL] = profile.name.as_str().into();
             body["type"] = kind.into();
