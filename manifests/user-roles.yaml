@@ -17,5 +17,5 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
 - apiGroups: [outfitter.dev]
-  resources: [clusteraddons, managedclusters, managedservices, servicetemplates]
+  resources: [clusteraddons, clusterdiscoveries, managedclusters, managedservices, servicetemplates]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]

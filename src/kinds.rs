@@ -1,8 +1,8 @@
 //! Hands the kinds to the registry, which knows nothing of them.
 
 use outfitter_api::{
-    CATEGORY, ClusterAddonSpec, Column, FaultKind, Faults, ManagedClusterSpec, ManagedServiceSpec, Object,
-    ServiceTemplateSpec, Spec, Use,
+    CATEGORY, ClusterAddonSpec, ClusterDiscoverySpec, Column, FaultKind, Faults, ManagedClusterSpec,
+    ManagedServiceSpec, Object, ServiceTemplateSpec, Spec, Use,
 };
 use outfitter_apiserver::registry::{self, FieldError, FieldReason, Kind, Reference, Strategy};
 use serde::Deserialize;
@@ -11,6 +11,7 @@ use serde_json::Value;
 pub(crate) fn all() -> Vec<Kind> {
     vec![
         kind::<ClusterAddonSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
+        kind::<ClusterDiscoverySpec>(|_, _| {}),
         kind::<ManagedClusterSpec>(|_, _| {}),
         kind::<ManagedServiceSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
         kind::<ServiceTemplateSpec>(outfitter_plan::check_service_template),
@@ -44,6 +45,18 @@ struct Typed<S: Spec> {
 }
 
 impl<S: Spec> Strategy for Typed<S> {
+    /// The EKS name is defaulted once, and stays through a write that leaves it out.
+    fn complete(&self, object: &mut Value, old: Option<&Value>) {
+        let eks = &object["spec"]["eks"];
+        if S::KIND == ManagedClusterSpec::KIND && eks.is_object() && (eks["name"].is_null() || eks["name"] == "") {
+            let part = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+            let earlier = old.and_then(|old| old.pointer("/spec/eks/name")).cloned();
+            let name = earlier
+                .unwrap_or_else(|| outfitter_plan::cloud::eks_cluster_name(part("namespace"), part("name")).into());
+            object["spec"]["eks"]["name"] = name;
+        }
+    }
+
     fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
         let mut faults = Faults::default();
         match Object::<S>::deserialize(object) {

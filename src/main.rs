@@ -21,7 +21,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the API server, and the loop that converges clusters.
-    Serve(serve::Flags),
+    Serve(Box<serve::Flags>),
     /// Turn another tool's add-ons into a ManagedService.
     #[command(subcommand)]
     Import(import::Source),
@@ -32,7 +32,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(flags) => serve::run(flags),
+        Command::Serve(flags) => serve::run(*flags),
         Command::Import(source) => import::run(source),
         Command::PostRender { instructions } => outfitter_converge::post_render(&instructions).map_err(Into::into),
     };

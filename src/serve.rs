@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use outfitter_api::{GROUP, VERSION, parse_duration};
 use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
-use outfitter_converge::{HookServer, Loop, Settings};
+use outfitter_converge::{CloudSettings, HookServer, Loop, Settings};
 use outfitter_storage::{HistoryLimits, SledStore};
 use tokio::{
     net::TcpListener,
@@ -50,6 +50,15 @@ pub(crate) struct Flags {
     /// What tells this installation's releases from another's. By default the UID of the hub's kube-system namespace.
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     installation_id: Option<String>,
+    /// The namespaces whose specs may use the server's own AWS or Azure identity, by giving no credentials.
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    ambient_credentials_namespaces: Vec<String>,
+    /// Takes the place of the endpoints of EKS, IAM and STS.
+    #[arg(long, value_name = "URL")]
+    aws_endpoint_url: Option<url::Url>,
+    /// Takes the place of Azure's login service and Resource Manager.
+    #[arg(long, value_name = "URL")]
+    azure_endpoint_url: Option<url::Url>,
     /// Serve the API, and neither install nor remove anything.
     #[arg(long)]
     api_only: bool,
@@ -106,6 +115,11 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         data_dir: flags.data_dir,
         resync_interval: flags.resync_interval,
         installation_id: flags.installation_id,
+        clouds: CloudSettings {
+            ambient_namespaces: flags.ambient_credentials_namespaces,
+            aws_endpoint: flags.aws_endpoint_url.map(Into::into),
+            azure_endpoint: flags.azure_endpoint_url.map(Into::into),
+        },
         post_render_command: vec![std::env::current_exe()?.to_string_lossy().into(), crate::POST_RENDER.into()],
     };
     let converge = if flags.api_only { None } else { Some(Loop::new(&registry, hub_config, settings).await?) };

@@ -98,7 +98,7 @@ pub struct ComponentStatus {
     pub name: String,
     /// Where the component stands. Superseded means that a ClusterAddon of higher priority holds its release.
     pub phase: Phase,
-    /// The chart version that was last Ready.
+    /// The version of the chart or EKS add-on that was last Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
     /// The Helm revision that was last Ready.
@@ -113,17 +113,22 @@ pub struct ComponentStatus {
     /// The cause of the phase, as a sentence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// The release that the component wants, while another holds it.
+    /// The release or EKS add-on that the component wants, while another holds it.
     #[serde(skip_serializing_if = "is_default")]
     pub contested: Option<Contested>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Contested {
     /// Where the release is.
     pub placement: Placement,
-    /// The release.
-    pub release: ReleaseRef,
+    /// The release, if it is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub release: Option<ReleaseRef>,
+    /// The EKS add-on, if it is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eks_addon: Option<String>,
     /// The ClusterAddon that holds it.
     pub addon: String,
     /// The component that holds it.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Conditions, DeletionPolicy, Faults, Hook, NameRef, Object, Spec, Use, Values, is_default, names,
-    schema::free_form,
+    Column, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, Hook, Management, NameRef, Object, Ownership,
+    Spec, Use, Values, is_default, names, schema::free_form,
 };
 
 pub type ManagedCluster = Object<ManagedClusterSpec>;
@@ -27,7 +27,7 @@ pub struct ManagedClusterSpec {
     /// Stops all work on this cluster but deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
-    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `clusterAPI` and `hub`.
+    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `clusterAPI`, `hub` and `eks`.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeconfig: Option<KubeconfigAccess>,
     /// A Cluster of Cluster API. Its kubeconfig is the Secret `<name>-kubeconfig`, and its labels carry over.
@@ -36,6 +36,9 @@ pub struct ManagedClusterSpec {
     /// The hub itself.
     #[serde(skip_serializing_if = "is_default")]
     pub hub: Option<HubAccess>,
+    /// A cluster of Amazon EKS.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eks: Option<Eks>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +71,7 @@ pub struct ManagedClusterStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling, Stalled and ControlPlaneReady.
+    /// Ready, Reconciling, Stalled and ControlPlaneReady; and EKSReady for a cluster of EKS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The version of the control plane, without the leading `v`.
@@ -83,6 +86,12 @@ pub struct ManagedClusterStatus {
     /// What its Cluster of Cluster API last said.
     #[serde(rename = "clusterAPI", skip_serializing_if = "is_default")]
     pub cluster_api: Option<ClusterApiStatus>,
+    /// What EKS last said.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eks: Option<EksStatus>,
+    /// Whether the ClusterDiscovery that owns it is suspended, which suspends it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub discovery_suspended: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +106,13 @@ pub struct Upgrade {
     /// The first 20 ClusterAddons that this step waits for. With none, the upgrade may go on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_by: Vec<String>,
+}
+
+impl Upgrade {
+    /// Whether every add-on is through with `hook`.
+    pub fn has_passed(&self, hook: Hook) -> bool {
+        self.step > hook || (self.step == hook && self.held_by.is_empty())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -129,14 +145,34 @@ impl ManagedCluster {
 
     /// `None` for a Cluster of Cluster API that has never been seen.
     pub fn presence(&self) -> Option<Presence> {
-        self.spec
-            .cluster_api
-            .as_ref()
-            .map_or(Some(Presence::Present), |_| self.status.cluster_api.as_ref().map(|theirs| theirs.presence))
+        match (&self.spec.cluster_api, &self.status.eks) {
+            (Some(_), _) => self.status.cluster_api.as_ref().map(|theirs| theirs.presence),
+            (None, Some(eks)) if eks.state == EksState::Gone => Some(Presence::Gone),
+            _ if self.metadata.is_deleting() && !self.is_being_torn_down() => Some(Presence::Deleting),
+            _ => Some(Presence::Present),
+        }
+    }
+
+    /// Whether deleting this object deletes an EKS cluster.
+    pub fn takes_eks_along(&self) -> bool {
+        let Some(eks) = self.spec.eks.as_ref().filter(|eks| eks.management == Management::Manage) else { return false };
+        let adopted = self.status.eks.as_ref().is_some_and(|seen| seen.ownership == Some(Ownership::Adopted));
+        eks.settings.deletion_policy.map_or(!adopted, |policy| policy == DeletionPolicy::Delete)
+    }
+
+    /// It is deleted, and its add-ons are to go. Before an EKS cluster is deleted, their stages come first.
+    pub fn is_being_torn_down(&self) -> bool {
+        let has_stages_ahead =
+            |seen: &EksStatus| seen.state == EksState::Active && seen.ownership.is_some() && !seen.cleared_for_deletion;
+        let lingers = self.takes_eks_along()
+            && self.spec.deletion_policy == DeletionPolicy::Delete
+            && self.status.eks.as_ref().is_some_and(has_stages_ahead);
+        self.metadata.is_deleting() && !lingers
     }
 
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend
+            || self.status.discovery_suspended
             || self.status.cluster_api.as_ref().is_some_and(|theirs| theirs.paused && theirs.presence != Presence::Gone)
     }
 }
@@ -184,11 +220,16 @@ impl Spec for ManagedClusterSpec {
     }
 
     fn validate(cluster: &ManagedCluster, old: Option<&ManagedCluster>, faults: &mut Faults) {
-        let Self { kubeconfig, cluster_api, hub, .. } = &cluster.spec;
+        let Self { kubeconfig, cluster_api, hub, eks, .. } = &cluster.spec;
         faults.check("metadata.name", &cluster.metadata.name, names::dns_label);
         faults.exactly_one(
             "spec",
-            &[("kubeconfig", kubeconfig.is_some()), ("clusterAPI", cluster_api.is_some()), ("hub", hub.is_some())],
+            &[
+                ("kubeconfig", kubeconfig.is_some()),
+                ("clusterAPI", cluster_api.is_some()),
+                ("hub", hub.is_some()),
+                ("eks", eks.is_some()),
+            ],
         );
         if let Some(reference) = cluster_api {
             faults.check("spec.clusterAPI.name", &reference.name, names::dns_subdomain);
@@ -205,6 +246,20 @@ impl Spec for ManagedClusterSpec {
             was_hub.as_ref(),
             "a cluster cannot become the hub, or stop being it",
         );
+        let was_eks = old.map(|old| old.spec.eks.is_some());
+        faults.immutable(
+            "spec.eks",
+            &eks.is_some(),
+            was_eks.as_ref(),
+            "a cluster cannot become one of EKS, or stop being one",
+        );
+        if let Some(eks) = eks {
+            eks.validate(
+                old.and_then(|old| old.spec.eks.as_ref()),
+                old.and_then(|old| old.status.eks.as_ref()),
+                faults,
+            );
+        }
         if let Some(access) = kubeconfig {
             faults.check("spec.kubeconfig.secretRef.name", &access.secret_ref.name, names::dns_subdomain);
         }

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Delivery, Duration, FailurePolicy, FaultKind, Faults, Helm, WaitCondition, is_default, names, parse_duration, yes,
+    Delivery, Duration, EksAddon, FailurePolicy, FaultKind, Faults, Helm, WaitCondition, is_default, names,
+    parse_duration, yes,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +44,7 @@ pub struct Component {
     /// What must hold after each change, before the component is Ready.
     #[serde(skip_serializing_if = "is_default")]
     pub wait_for_post_condition: Option<WaitCondition>,
-    /// A Helm release. Give exactly one of `helm`, `manifests` and `secretCopy`.
+    /// A Helm release. Give exactly one of `helm`, `manifests`, `secretCopy` and `eksAddon`.
     #[serde(skip_serializing_if = "is_default")]
     pub helm: Option<Helm>,
     /// Plain objects, which are server-side applied and pruned.
@@ -52,6 +53,9 @@ pub struct Component {
     /// A copy of one of this namespace's Secrets.
     #[serde(skip_serializing_if = "is_default")]
     pub secret_copy: Option<SecretCopy>,
+    /// An add-on that EKS installs. The cluster must be one of EKS.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eks_addon: Option<EksAddon>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -133,6 +137,7 @@ pub enum Payload<'a> {
     Helm(&'a Helm),
     Manifests(&'a Manifests),
     SecretCopy(&'a SecretCopy),
+    EksAddon(&'a EksAddon),
 }
 
 /// An entry of `dependsOn`, as the service (if it is another) and the component.
@@ -144,7 +149,9 @@ impl Component {
     /// `None` only if the component is invalid.
     pub fn payload(&self) -> Option<Payload<'_>> {
         let helm = self.helm.as_ref().map(Payload::Helm);
-        helm.or(self.manifests.as_ref().map(Payload::Manifests)).or(self.secret_copy.as_ref().map(Payload::SecretCopy))
+        helm.or(self.manifests.as_ref().map(Payload::Manifests))
+            .or(self.secret_copy.as_ref().map(Payload::SecretCopy))
+            .or(self.eks_addon.as_ref().map(Payload::EksAddon))
     }
 
     pub fn delivery(&self) -> Delivery {
@@ -207,6 +214,7 @@ impl Component {
             ("helm", self.helm.is_some()),
             ("manifests", self.manifests.is_some()),
             ("secretCopy", self.secret_copy.is_some()),
+            ("eksAddon", self.eks_addon.is_some()),
         ];
         faults.exactly_one(path, &given);
         match self.payload() {
@@ -224,6 +232,23 @@ impl Component {
             }
             Some(Payload::SecretCopy(copy)) => {
                 faults.check(format_args!("{path}.secretCopy.source"), &copy.source, names::dns_subdomain)
+            }
+            Some(Payload::EksAddon(addon)) => {
+                addon.validate(&format!("{path}.eksAddon"), faults);
+                if self.placement == Placement::Hub {
+                    faults.add(
+                        FaultKind::Forbidden,
+                        format_args!("{path}.placement"),
+                        "an EKS add-on goes on its cluster",
+                    );
+                }
+                if self.drift.as_ref().is_some_and(|drift| !drift.ignore.is_empty()) {
+                    faults.add(
+                        FaultKind::Forbidden,
+                        format_args!("{path}.drift.ignore"),
+                        "EKS keeps an add-on's objects; use onConflict: Preserve",
+                    );
+                }
             }
             None => {}
         }

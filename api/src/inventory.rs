@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DeletionPolicy, Duration, Placement, is_default, names};
 
-/// One release or one set of objects, with all that its removal needs.
+/// One release, EKS add-on or set of objects, with all that its removal needs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InventoryEntry {
@@ -24,7 +24,10 @@ pub struct InventoryEntry {
     /// The Sveltos Profile that delivers the release, in this namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub profile: Option<String>,
-    /// If it is no release, the objects, in the order in which they are applied.
+    /// The EKS add-on, if it is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eks_addon: Option<String>,
+    /// If it is neither, the objects, in the order in which they are applied.
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Vec<ObjectRef>,
     /// What must outlast it.

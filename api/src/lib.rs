@@ -6,7 +6,9 @@ mod addon;
 mod cluster;
 mod component;
 mod condition;
+mod discovery;
 mod duration;
+mod eks;
 mod fault;
 mod helm;
 mod inventory;
@@ -22,7 +24,9 @@ pub use addon::*;
 pub use cluster::*;
 pub use component::*;
 pub use condition::*;
+pub use discovery::*;
 pub use duration::*;
+pub use eks::*;
 pub use fault::*;
 pub use helm::*;
 pub use inventory::*;
@@ -42,6 +46,8 @@ pub const FINALIZER: &str = "outfitter.dev/teardown";
 /// The labels of a ClusterAddon that a ManagedService made.
 pub const SERVICE_LABEL: &str = "outfitter.dev/service";
 pub const CLUSTER_LABEL: &str = "outfitter.dev/cluster";
+/// The label of a ManagedCluster that a ClusterDiscovery made.
+pub const DISCOVERY_LABEL: &str = "outfitter.dev/discovery";
 /// Changing this annotation clears backoff and acts now.
 pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
 

@@ -39,11 +39,19 @@ pub(crate) fn label_value(value: &str) -> Result<(), &'static str> {
     require(valid, "must be at most 63 letters, digits, '-', '_' or '.', and start and end with a letter or digit")
 }
 
-pub(crate) fn label_key(key: &str) -> Result<(), &'static str> {
+pub fn label_key(key: &str) -> Result<(), &'static str> {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     let valid =
         !name.is_empty() && label_value(name).is_ok() && prefix.is_none_or(|prefix| dns_subdomain(prefix).is_ok());
     require(valid, "must be a label key, such as env or example.com/env")
+}
+
+pub fn arn(arn: &str) -> Result<(), &'static str> {
+    let valid = arn.len() <= 2048
+        && arn.starts_with("arn:")
+        && arn.split(':').count() >= 6
+        && arn.chars().all(|next| next.is_ascii_graphic());
+    require(valid, "must be an ARN, such as arn:aws:iam::111122223333:role/name")
 }
 
 pub(crate) fn chart_name(name: &str) -> Result<(), &'static str> {

@@ -45,6 +45,20 @@ pub struct Object<S: Spec> {
     pub status: S::Status,
 }
 
+impl<S: Spec> Object<S> {
+    /// A reference to it as the controller. If it `blocks`, a deletion in the foreground waits for the dependent.
+    pub fn as_owner(&self, blocks: bool) -> OwnerReference {
+        OwnerReference {
+            api_version: crate::API_VERSION.into(),
+            kind: S::KIND.into(),
+            name: self.metadata.name.clone(),
+            uid: self.metadata.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: blocks.then_some(true),
+        }
+    }
+}
+
 /// All of `metadata` that a write must send back. The server keeps the rest by itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -77,6 +91,14 @@ impl Metadata {
 
     pub fn is_owned_by(&self, owner: &Self) -> bool {
         self.owner_references.iter().any(|reference| reference.uid == owner.uid)
+    }
+
+    /// Puts `owner` in the place of any other controller.
+    pub fn set_controller(&mut self, owner: OwnerReference) {
+        if self.owner_references.iter().all(|reference| reference.uid != owner.uid) {
+            self.owner_references.retain(|reference| reference.controller != Some(true));
+            self.owner_references.push(owner);
+        }
     }
 
     pub fn reconcile_at(&self) -> &str {

@@ -44,7 +44,7 @@ pub struct Stages {
     /// Once the whole cluster has the new version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after_cluster_upgrade: StageList,
-    /// When a Cluster of Cluster API is deleted, which waits for them.
+    /// When Cluster API or Outfitter deletes the cluster itself, which waits for them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub before_cluster_delete: StageList,
 }

@@ -6,7 +6,8 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterAddon, Conditions, FINALIZER, ManagedCluster, ManagedService, Object, ServiceTemplate, Spec, Standing,
+    Cause, ClusterAddon, ClusterDiscovery, Conditions, FINALIZER, ManagedCluster, ManagedService, Object,
+    ServiceTemplate, Spec, Standing,
 };
 use outfitter_apiserver::registry::{ApiError, Handle, Registry};
 use outfitter_plan::Installation;
@@ -17,7 +18,10 @@ use crate::{
     Settings, StartError,
     addons::Drivers,
     charts::Charts,
+    clouds::Clouds,
     cluster::{CAPI_KINDS, ClusterState},
+    discovery::Lister,
+    eks::{Pace, kubeconfigs::Minted},
     events::Events,
     helm::Helm,
     hub::Hub,
@@ -26,10 +30,15 @@ use crate::{
     sveltos::Sveltos,
 };
 
+/// Writes that run at once share an fsync.
+pub(crate) const WRITES_AT_ONCE: usize = 32;
+pub(crate) const PROBLEM_LIMIT: usize = 20;
+
 /// What the reconcilers share. Nothing here is needed after a restart: the loop's state is in `status`.
 pub(crate) struct Context {
     pub(crate) addons: Handle<ClusterAddon>,
     pub(crate) clusters: Handle<ManagedCluster>,
+    pub(crate) discoveries: Handle<ClusterDiscovery>,
     pub(crate) services: Handle<ManagedService>,
     pub(crate) templates: Handle<ServiceTemplate>,
     pub(crate) queue: Queue,
@@ -42,6 +51,9 @@ pub(crate) struct Context {
     /// The clusters for which AfterClusterUpgrade has been called. Cluster API calls again if this is lost.
     pub(crate) upgrade_hints: Mutex<HashSet<Name>>,
     pub(crate) cluster_states: Mutex<HashMap<Name, ClusterState>>,
+    pub(crate) eks_paces: Mutex<HashMap<Name, Pace>>,
+    pub(crate) minted: Mutex<HashMap<Name, Minted>>,
+    pub(crate) listers: Mutex<HashMap<Name, Lister>>,
     pub(crate) service_status_written: Mutex<HashMap<Name, Instant>>,
 }
 
@@ -56,7 +68,7 @@ impl Context {
         queue: Queue,
         settings: Settings,
     ) -> Result<Self, StartError> {
-        let Settings { data_dir, resync_interval, installation_id, post_render_command } = settings;
+        let Settings { data_dir, resync_interval, installation_id, post_render_command, clouds } = settings;
         let hub = Hub::new(hub, queue.clone()).map_err(StartError::Hub)?;
         let installation = match installation_id {
             Some(id) => id,
@@ -64,12 +76,14 @@ impl Context {
         };
         let drivers = Drivers {
             helm: Helm::new(&data_dir.join("helm"), &post_render_command)?,
+            clouds: Clouds::new(clouds),
             sveltos: Sveltos::new(&hub),
             charts: Charts::new(&data_dir.join("charts"), queue.clone(), resync_interval)?,
         };
         Ok(Self {
             addons: handle(registry)?,
             clusters: handle(registry)?,
+            discoveries: handle(registry)?,
             services: handle(registry)?,
             templates: handle(registry)?,
             queue,
@@ -81,6 +95,9 @@ impl Context {
             installation: Installation(installation),
             resync_interval,
             cluster_states: Mutex::default(),
+            eks_paces: Mutex::default(),
+            minted: Mutex::default(),
+            listers: Mutex::default(),
             service_status_written: Mutex::default(),
         })
     }

@@ -32,9 +32,13 @@ const READ_PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// The content of a Secret or a ConfigMap. It has no `Debug`, so that it cannot reach a log.
+#[derive(Default)]
 pub(crate) struct Source {
     pub(crate) data: BTreeMap<String, Vec<u8>>,
     pub(crate) secret_type: Option<String>,
+    /// A Secret's ownership mark, and the UIDs of its owners.
+    pub(crate) mark: Option<String>,
+    pub(crate) owners: Vec<String>,
 }
 
 struct Entry {
@@ -139,12 +143,17 @@ impl Hub {
         let source = match kind {
             SourceKind::Secret => {
                 let secret = self.read(Api::<Secret>::namespaced(self.client.clone(), namespace), name).await?;
-                secret.map(|secret| Source { data: bytes(secret.data).collect(), secret_type: secret.type_ })
+                secret.map(|secret| Source {
+                    data: bytes(secret.data).collect(),
+                    secret_type: secret.type_,
+                    mark: secret.metadata.annotations.and_then(|mut all| all.remove(crate::objects::OWNER_MARK)),
+                    owners: secret.metadata.owner_references.into_iter().flatten().map(|owner| owner.uid).collect(),
+                })
             }
             SourceKind::ConfigMap => {
                 self.read(Api::<ConfigMap>::namespaced(self.client.clone(), namespace), name).await?.map(|map| {
                     let texts = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-                    Source { data: texts.chain(bytes(map.binary_data)).collect(), secret_type: None }
+                    Source { data: texts.chain(bytes(map.binary_data)).collect(), ..Source::default() }
                 })
             }
         };

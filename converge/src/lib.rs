@@ -7,9 +7,12 @@ mod addons;
 mod address;
 mod backoff;
 mod charts;
+mod clouds;
 mod cluster;
 mod connection;
 mod context;
+mod discovery;
+mod eks;
 mod events;
 mod helm;
 mod hooks;
@@ -27,8 +30,8 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use futures::future::OptionFuture;
 use outfitter_apiserver::registry::Registry;
 
+pub use crate::{clouds::CloudSettings, helm::post_render, hooks::HookServer};
 use crate::{context::Context, queue::Key};
-pub use crate::{helm::post_render, hooks::HookServer};
 
 pub struct Settings {
     /// Holds the chart cache and helm's scratch files.
@@ -39,6 +42,7 @@ pub struct Settings {
     pub installation_id: Option<String>,
     /// The command that runs [`post_render`], given one more argument.
     pub post_render_command: Vec<String>,
+    pub clouds: CloudSettings,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +76,9 @@ impl Loop {
             async move {
                 match &key {
                     Key::Cluster(name) => cluster::reconcile(&context, name).await,
+                    Key::Discovery(name) => discovery::reconcile(&context, name).await,
+                    Key::Eks(name) => eks::reconcile(&context, name).await,
+                    Key::EksToken(name) => eks::kubeconfigs::reconcile(&context, name).await,
                     Key::Service(name) => service::reconcile(&context, name).await,
                     Key::Template(name) => template::reconcile(&context, name).await,
                 }
@@ -84,6 +91,8 @@ impl Loop {
                    () = triggers::follow(&context) => {}
                    () = context.hub.follow(context.resync_interval) => {}
                }
+        // They hold the context.
+        context.listers.lock().clear();
         context.drivers.helm.stop().await;
     }
 }

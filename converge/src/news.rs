@@ -44,6 +44,11 @@ impl News {
         Self { hub, kinds, listeners: Arc::default(), watching: OnceLock::new() }
     }
 
+    /// Ends at the first change, from now on, in the namespace.
+    pub(crate) fn within(&self, namespace: &str) -> impl Future<Output = ()> + use<> {
+        self.about([Name { namespace: namespace.into(), name: String::new() }])
+    }
+
     /// Ends at the first change, from now on, that concerns one of the names.
     pub(crate) fn about<const N: usize>(&self, names: [Name; N]) -> impl Future<Output = ()> + use<N> {
         self.watching.get_or_init(|| {
@@ -67,7 +72,9 @@ async fn follow(hub: Client, ((api_version, kind), plural, label): Watched, list
             Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) => {
                 let name =
                     label.and_then(|label| object.labels().get(label).cloned()).unwrap_or_else(|| object.name_any());
-                listeners.lock().remove(&Name { namespace: object.namespace().unwrap_or_default(), name });
+                for name in [name, String::new()] {
+                    listeners.lock().remove(&Name { namespace: object.namespace().unwrap_or_default(), name });
+                }
             }
             Ok(watcher::Event::InitDone) => listeners.lock().clear(),
             Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}

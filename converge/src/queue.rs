@@ -35,6 +35,11 @@ impl Name {
 pub(crate) enum Key {
     /// A ManagedCluster and all of its ClusterAddons.
     Cluster(Name),
+    Discovery(Name),
+    /// What a ManagedCluster has in EKS.
+    Eks(Name),
+    /// Its token and kubeconfig Secrets.
+    EksToken(Name),
     Service(Name),
     Template(Name),
 }
@@ -43,6 +48,9 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, Name { namespace, name }) = match self {
             Self::Cluster(name) => ("cluster", name),
+            Self::Discovery(name) => ("discovery", name),
+            Self::Eks(name) => ("eks", name),
+            Self::EksToken(name) => ("eks-token", name),
             Self::Service(name) => ("service", name),
             Self::Template(name) => ("template", name),
         };

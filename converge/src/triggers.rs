@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outfitter_api::{Bundle, ClusterAddon, Metadata, Object, SERVICE_LABEL, Spec};
+use outfitter_api::{Bundle, ClusterAddon, DISCOVERY_LABEL, ManagedCluster, Metadata, Object, SERVICE_LABEL, Spec};
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle};
 
 use crate::{
@@ -30,11 +30,19 @@ pub(crate) async fn follow(context: &Context) {
             previous.filter(|_| more_than_status).inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
             Ok(())
         }),
-        each_change(&context.clusters, async |cluster, previous, more_than_status| {
-            queue.add(Key::Cluster(Name::of(&cluster.metadata)));
-            if more_than_status || previous.is_some_and(|old| old.status.cluster_api != cluster.status.cluster_api) {
-                let services = context.services.list(&cluster.metadata.namespace, Filter::All).await?;
-                services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));
+        each_change(&context.clusters, async |cluster, previous, more_than_status| follow_cluster(
+            context,
+            cluster,
+            previous,
+            more_than_status
+        )
+        .await),
+        each_change(&context.discoveries, async |discovery, _, more_than_status| {
+            if more_than_status {
+                queue.add(Key::Discovery(Name::of(&discovery.metadata)));
+                let children = Filter::Label { key: DISCOVERY_LABEL, value: &discovery.metadata.name };
+                let children = context.clusters.list(&discovery.metadata.namespace, children).await?;
+                children.iter().for_each(|cluster| queue.add(Key::Cluster(Name::of(&cluster.metadata))));
             }
             Ok(())
         }),
@@ -59,6 +67,37 @@ pub(crate) async fn follow(context: &Context) {
             Ok(())
         }),
     );
+}
+
+async fn follow_cluster(
+    context: &Context,
+    cluster: &ManagedCluster,
+    previous: Option<&ManagedCluster>,
+    more_than_status: bool,
+) -> Result<(), ApiError> {
+    let (queue, name, old) = (&context.queue, Name::of(&cluster.metadata), previous.unwrap_or(cluster));
+    queue.add(Key::Cluster(name.clone()));
+    if cluster.spec.eks.is_some() {
+        if more_than_status || old.status.eks != cluster.status.eks {
+            queue.add(Key::EksToken(name.clone()));
+        }
+        if more_than_status
+            || old.status.upgrade != cluster.status.upgrade
+            || old.is_suspended() != cluster.is_suspended()
+        {
+            queue.add(Key::Eks(name.clone()));
+        }
+    }
+    let is_seen_alike = old.status.cluster_api == cluster.status.cluster_api
+        && old.presence() == cluster.presence()
+        && old.status.api_server == cluster.status.api_server;
+    if more_than_status || !is_seen_alike {
+        let services = context.services.list(&name.namespace, Filter::All).await?;
+        services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));
+        let discoveries = context.discoveries.list(&name.namespace, Filter::All).await?;
+        discoveries.iter().for_each(|discovery| queue.add(Key::Discovery(Name::of(&discovery.metadata))));
+    }
+    Ok(())
 }
 
 /// Calls `react` with the object's last known state, the one before, and whether more than its status changed.

@@ -125,6 +125,12 @@ fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
             check("secretCopy.namespace", &copy.namespace, &name(names::dns_label, true));
             check("secretCopy.name", &copy.name, &name(names::dns_subdomain, false));
         }
+        Some(Payload::EksAddon(addon)) => {
+            check("eksAddon.serviceAccountRoleARN", &addon.service_account_role_arn, &name(names::arn, false));
+            check("eksAddon.configurationTemplate", &addon.configuration_template, &|text| {
+                crate::values::parse(text.as_bytes(), false).map(drop)
+            });
+        }
         None => {}
     }
 }

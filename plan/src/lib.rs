@@ -3,6 +3,7 @@
 //! There is no IO here, so admission and the loop share it.
 
 mod check;
+pub mod cloud;
 mod condition;
 mod digest;
 mod graph;

@@ -27,7 +27,16 @@ fn a_service_follows_its_selector_and_its_spec_and_survives_a_kill() {
     hub.kubectl("wait apiservice/v1alpha1.outfitter.dev --for condition=Available").ok();
     let resources = hub.kubectl("api-resources --api-group outfitter.dev --no-headers").ok();
     let names: Vec<_> = cells(&resources).iter().map(|row| row[..2].join(" ")).collect();
-    assert_eq!(names, ["clusteraddons cad", "managedclusters mcl", "managedservices msvc", "servicetemplates stpl"]);
+    assert_eq!(
+        names,
+        [
+            "clusteraddons cad",
+            "clusterdiscoveries cdisc",
+            "managedclusters mcl",
+            "managedservices msvc",
+            "servicetemplates stpl"
+        ]
+    );
 
     assert_eq!(releases(&prod), ["certificates@1", "ingress@1"]);
     assert!(releases(&staging).is_empty());

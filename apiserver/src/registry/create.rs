@@ -52,6 +52,7 @@ impl Resource {
         object.set_meta("creationTimestamp", now());
         object.set_meta("generation", 1);
         object.set_status(self.schema.field("status").and_then(|status| status.default.clone()));
+        object.complete(&*self.kind.strategy, None);
         self.approve(review, object).await?;
         if !object.meta("resourceVersion").is_null() {
             return Err(ApiError::untyped("resourceVersion should not be set on objects to be created"));

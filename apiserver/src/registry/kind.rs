@@ -28,6 +28,9 @@ pub struct Column {
 
 /// A kind's own rules. Every object passed in has the types that the schema gives.
 pub trait Strategy: Send + Sync {
+    /// Fills in the defaults that the schema cannot express. It alone may be given an object that is not valid.
+    fn complete(&self, object: &mut Value, old: Option<&Value>);
+
     /// The faults that the schema cannot express. Called on creation, and when the spec changes.
     fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError>;
 

@@ -88,6 +88,10 @@ impl Object {
         }
     }
 
+    pub(super) fn complete(&mut self, strategy: &dyn super::Strategy, old: Option<&Self>) {
+        strategy.complete(&mut self.0, old.map(Self::value));
+    }
+
     /// Replaces the status; `None` removes it.
     pub(super) fn set_status(&mut self, status: Option<Value>) {
         if let Some(fields) = self.0.as_object_mut() {

@@ -109,6 +109,7 @@ impl Resource {
         Self::address(attempt, name, &mut object)?;
         self.check_version(&object, record)?;
         metadata::drop_repeated_owners(attempt, &mut object);
+        object.complete(&*self.kind.strategy, Some(&live));
         let mut object = self.confine(attempt.part, object, &live);
         self.approve(&review, &object).await?;
 

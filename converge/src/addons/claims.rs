@@ -1,4 +1,4 @@
-//! Who holds a release that several components of one cluster want.
+//! Who holds a release or an EKS add-on that several components of one cluster want.
 
 use std::collections::HashMap;
 
@@ -28,15 +28,15 @@ pub(super) struct Claims<'a> {
     records: HashMap<Target, Vec<(&'a Addon, &'a InventoryEntry)>>,
 }
 
-pub(super) fn release_of(entry: &InventoryEntry) -> Option<Target> {
-    entry.release.as_ref().map(|release| Target::of_release(entry.placement, release))
+pub(super) fn exclusive_of(entry: &InventoryEntry) -> Option<Target> {
+    Target::exclusive(entry.placement, entry.release.as_ref(), entry.eks_addon.as_ref())
 }
 
 impl<'a> Claims<'a> {
     pub(super) fn new(addons: &'a [Addon]) -> Self {
         let mut claims = Self { holders: HashMap::new(), records: HashMap::new() };
         for addon in addons {
-            for (target, entry) in addon.inventory().iter().filter_map(|entry| Some((release_of(entry)?, entry))) {
+            for (target, entry) in addon.inventory().iter().filter_map(|entry| Some((exclusive_of(entry)?, entry))) {
                 claims.records.entry(target).or_default().push((addon, entry));
             }
         }
@@ -95,10 +95,14 @@ impl<'a> Claims<'a> {
 /// Where it is not known what a component wants, it goes on wanting what it has or was waiting for.
 fn wanted_releases(addon: &Addon) -> Vec<(Target, &str)> {
     let held = |component: Option<&str>| {
-        let entries = addon.inventory().iter().filter_map(|entry| Some((release_of(entry)?, entry.component.as_str())));
+        let entries =
+            addon.inventory().iter().filter_map(|entry| Some((exclusive_of(entry)?, entry.component.as_str())));
         let awaited = addon.object.status.components.iter().filter_map(|status| {
             let contested = status.contested.as_ref()?;
-            Some((Target::of_release(contested.placement, &contested.release), status.name.as_str()))
+            Some((
+                Target::exclusive(contested.placement, contested.release.as_ref(), contested.eks_addon.as_ref())?,
+                status.name.as_str(),
+            ))
         });
         entries.chain(awaited).filter(|(_, name)| component.is_none_or(|wanted| *name == wanted)).collect::<Vec<_>>()
     };
@@ -110,8 +114,7 @@ fn wanted_releases(addon: &Addon) -> Vec<(Target, &str)> {
                 Want::Absent => Vec::new(),
                 Want::Unidentified(_) => held(Some(&desired.component.name)),
                 Want::Present(things, _) => {
-                    let target =
-                        things.release.as_ref().map(|release| Target::of_release(desired.component.placement, release));
+                    let target = things.exclusive(desired.component.placement);
                     target.map(|target| (target, desired.component.name.as_str())).into_iter().collect()
                 }
             })

@@ -3,18 +3,22 @@
 use std::collections::HashMap;
 
 use outfitter_api::{
-    Action, Bundle, Cause, ClusterAddon, ClusterAddonStatus, ComponentStatus, Delivery, Hook, InventoryEntry, Phase,
-    Placement, Run, Standing, split_dependency,
+    Action, Bundle, Cause, ClusterAddon, ClusterAddonStatus, Component, ComponentStatus, Delivery, Hook,
+    InventoryEntry, Phase, Placement, Run, Standing, split_dependency,
 };
 
 use super::{
-    claims::Claims,
-    desire::{Desired, Resolution, Want},
+    claims::{Claims, exclusive_of},
+    desire::{Desired, Resolution, Things, Want},
     job::{Goal, Job, Report, Site, Target},
     summary,
     tasks::Reports,
 };
-use crate::sveltos::{ProfileGoal, Registrant};
+use crate::{
+    eks::addon::AddonGoal,
+    queue::Name,
+    sveltos::{ProfileGoal, Registrant},
+};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Reach {
@@ -33,6 +37,8 @@ pub(super) struct Addon {
     pub(super) reconcile_at: String,
     pub(super) intent: Intent,
     pub(super) registrant: Registrant,
+    /// The cluster's name in EKS, if it is one of EKS.
+    pub(super) eks_name: String,
     /// The hook that the cluster has come to, if any, and the Kubernetes version that goes with it.
     pub(super) occasion: (Option<Hook>, String),
 }
@@ -75,10 +81,32 @@ impl Addon {
         entry.profile.clone().map(|name| ProfileGoal { name, cluster, priority, leave_release })
     }
 
+    pub(super) fn eks_goal(&self, entry: &InventoryEntry) -> Option<AddonGoal> {
+        let cluster = Name::beside(&self.object.metadata, &self.object.spec.cluster_ref.name);
+        entry.eks_addon.clone().map(|name| AddonGoal { name, cluster, eks_name: self.eks_name.clone() })
+    }
+
+    pub(super) fn target_for(&self, component: &Component, things: &Things) -> Target {
+        things
+            .exclusive(component.placement)
+            .unwrap_or_else(|| self.objects_target(&component.name, component.placement))
+    }
+
+    pub(super) fn target_of(&self, entry: &InventoryEntry) -> Target {
+        exclusive_of(entry).unwrap_or_else(|| self.objects_target(&entry.component, entry.placement))
+    }
+
+    fn objects_target(&self, component: &str, placement: Placement) -> Target {
+        Target::Objects { placement, addon: self.name().into(), component: component.into() }
+    }
+
     /// A component of plain objects that cannot be rendered, and so may want any object.
     pub(super) fn unrendered_objects(&self) -> Option<&str> {
-        let unrendered =
-            |desired: &&Desired| matches!(desired.want, Want::Unidentified(_)) && desired.component.helm.is_none();
+        let unrendered = |desired: &&Desired| {
+            matches!(desired.want, Want::Unidentified(_))
+                && desired.component.helm.is_none()
+                && desired.component.eks_addon.is_none()
+        };
         self.desired().iter().find(unrendered).map(|desired| desired.component.name.as_str())
     }
 
@@ -200,8 +228,8 @@ impl<'a> World<'a> {
             Want::Absent => false,
             Want::Unidentified(_) => true,
             Want::Present(things, _) => {
-                let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
-                target == target_of(addon, &entry.component, entry.placement, entry.release.as_ref())
+                let target = addon.target_for(component, things);
+                target == addon.target_of(entry)
                     && entry.profile.is_some() == (component.delivery() == Delivery::Sveltos)
                     && self.claims.holder(&target).is_none_or(|holder| holder.is_of(addon, &component.name))
             }
@@ -210,7 +238,7 @@ impl<'a> World<'a> {
 
     /// Gives the holder's entry the marks that its release may still carry.
     pub(super) fn inherit(&self, addon: &Addon, entry: &mut InventoryEntry) {
-        let Some(target) = super::claims::release_of(entry) else { return };
+        let Some(target) = exclusive_of(entry) else { return };
         let Some(holder) = self.claims.holder(&target).filter(|holder| holder.is_of(addon, &entry.component)) else {
             return;
         };
@@ -250,18 +278,6 @@ impl<'a> World<'a> {
 
 pub(super) fn service_of(addon: &str) -> &str {
     addon.split_once('.').map_or(addon, |(service, _)| service)
-}
-
-pub(super) fn target_of(
-    addon: &Addon,
-    component: &str,
-    placement: Placement,
-    release: Option<&outfitter_api::ReleaseRef>,
-) -> Target {
-    match release {
-        Some(release) => Target::of_release(placement, release),
-        None => Target::Objects { placement, addon: addon.name().into(), component: component.into() },
-    }
 }
 
 /// A status in a new phase. The version and revision that were last Ready stay.

@@ -2,16 +2,17 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{
-    Cause, Chart, ClusterAddon, Component, Delivery, Helm, ManagedCluster, ObjectRef, Payload, Placement, ReleaseRef,
-    SecretCopy, Values,
+    Cause, Chart, ClusterAddon, Component, Delivery, EksAddon, Helm, ManagedCluster, ObjectRef, Payload, Placement,
+    ReleaseRef, SecretCopy, Values,
 };
 use outfitter_plan::{self as plan, Manifest, Range, Redactor, Scope, Version};
 use serde_json::{Value, json};
 
-use super::job::Content;
+use super::job::{Content, Target};
 use crate::{
     charts::ChartSource,
     context::Context,
+    eks::addon::AddonContent,
     helm::ReleaseContent,
     hub::not_found,
     objects::ObjectsContent,
@@ -34,7 +35,14 @@ pub(super) enum Want {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Things {
     pub(super) release: Option<ReleaseRef>,
+    pub(super) eks_addon: Option<String>,
     pub(super) objects: Vec<ObjectRef>,
+}
+
+impl Things {
+    pub(super) fn exclusive(&self, placement: Placement) -> Option<Target> {
+        Target::exclusive(placement, self.release.as_ref(), self.eks_addon.as_ref())
+    }
 }
 
 pub(super) enum Resolution {
@@ -74,14 +82,14 @@ impl Resolver<'_> {
     }
 
     async fn want(&self, component: &Component) -> Result<Want, Cause> {
-        let objects = |objects| Things { release: None, objects };
+        let objects = |objects| Things { objects, ..Things::default() };
         let (things, resolution) = match component.payload() {
             _ if !component.install => return Ok(Want::Absent),
             None => return Err(Cause::new("InvalidSpec", "it has nothing to install")),
             Some(Payload::Helm(helm)) => {
                 let release = plan::release_identity(component, helm, self.scope)?;
                 (
-                    Things { release: Some(release.clone()), objects: Vec::new() },
+                    Things { release: Some(release.clone()), ..Things::default() },
                     self.release(component, helm, &release).await,
                 )
             }
@@ -91,6 +99,9 @@ impl Resolver<'_> {
                     objects(manifests.iter().map(|manifest| manifest.id.clone()).collect()),
                     Ok(self.objects(component, manifests, None, Redactor::default())),
                 )
+            }
+            Some(Payload::EksAddon(addon)) => {
+                (Things { eks_addon: Some(addon.name.clone()), ..Things::default() }, self.eks_addon(component, addon))
             }
             Some(Payload::SecretCopy(copy)) => {
                 let id = plan::copy_identity(copy, self.scope)?;
@@ -171,6 +182,34 @@ impl Resolver<'_> {
             installed.and_then(|status| status.version.parse().ok()).filter(|version| range.contains(version));
         let newest = self.context.drivers.charts.newest(source, text, self.reconcile_at, self.reader);
         newest.map(|outcome| outcome.or_else(|cause| installed.ok_or(cause))).transpose()
+    }
+
+    fn eks_addon(&self, component: &Component, addon: &EksAddon) -> Result<Resolution, Cause> {
+        if self.cluster.spec.eks.is_none() {
+            return Err(Cause::new("NotEKS", "an eksAddon needs a ManagedCluster with spec.eks"));
+        }
+        let follows = plan::cloud::followed_version(self.cluster, &self.addon.spec.bundle.stages, &component.name);
+        let follows =
+            follows.ok_or_else(|| Cause::new("KubernetesVersionUnknown", "EKS has not said the cluster's version"))?;
+        let follows = addon.follows_the_cluster().then_some(follows);
+        let (configuration, role_arn) = plan::cloud::eks_addon_settings(addon, self.scope)?;
+        let inputs =
+            json!([addon.name, addon.version, follows.map(|minor| minor.to_string()), configuration, role_arn]);
+        let digest = self.context.installation.digest(&inputs);
+        let content = AddonContent {
+            version: addon.version.clone(),
+            follows,
+            configuration,
+            role_arn,
+            on_conflict: addon.on_conflict,
+        };
+        Ok(Resolution::Done(Box::new(Resolved {
+            content: Content::EksAddon(content),
+            placed_digest: self.placed(component, &digest),
+            digest,
+            circumstances: format!("{:?}", addon.on_conflict),
+            version: addon.version.clone(),
+        })))
     }
 
     async fn secret_copy(&self, component: &Component, copy: &SecretCopy, id: ObjectRef) -> Result<Resolution, Cause> {

@@ -8,7 +8,7 @@ use outfitter_api::{
 use outfitter_plan::profile_name;
 
 use super::{
-    decide::{Addon, Draft, Intent, Reach, World, service_of, target_of, with_phase},
+    decide::{Addon, Draft, Intent, Reach, World, service_of, with_phase},
     desire::{Desired, Resolution, Resolved, Things, Want},
     job::{DRIFT_CORRECTED, Goal, Job, Memory, POSTCONDITION, PRECONDITION, ROLLED_BACK, Report},
     run::hold_on,
@@ -57,24 +57,26 @@ impl<'a> World<'a> {
     /// The component's status, if another has a better claim to its things.
     fn rival(&self, addon: &Addon, component: &Component, things: &Things) -> Option<ComponentStatus> {
         let Component { name, placement, .. } = component;
-        let Some(release) = &things.release else {
+        let Some(target) = things.exclusive(*placement) else {
             let earlier = addon.desired().iter().take_while(|other| other.component.name != *name);
             let (other, object) =
                 wanted_objects(earlier, *placement).find(|(_, object)| contains(&things.objects, object))?;
             let cause = Cause::new("WantedTwice", format!("the component {other} has {object} too"));
             return Some(with_phase(addon, name, Phase::Conflict, cause));
         };
-        let holder = self.claims.holder(&target_of(addon, name, *placement, Some(release)));
+        let holder = self.claims.holder(&target);
         let holder = holder.filter(|holder| !holder.is_of(addon, name))?;
         let (theirs, ours) = (holder.addon.object.spec.bundle.priority, addon.object.spec.bundle.priority);
-        let held = format!("{release} is held by the component {} of {}", holder.component, holder.addon.name());
+        let thing = super::summary::name_of(things.release.as_ref(), things.eks_addon.as_ref()).unwrap_or_default();
+        let held = format!("{thing} is held by the component {} of {}", holder.component, holder.addon.name());
         let (phase, cause) = match theirs > ours {
             true => (Phase::Superseded, Cause::new("Superseded", format!("{held}, at priority {theirs}"))),
             false => (Phase::Conflict, Cause::new("WantedTwice", format!("{held}, at the same priority"))),
         };
         let contested = Contested {
             placement: *placement,
-            release: release.clone(),
+            release: things.release.clone(),
+            eks_addon: things.eks_addon.clone(),
             addon: holder.addon.name().into(),
             component: holder.component.into(),
         };
@@ -92,7 +94,7 @@ impl<'a> World<'a> {
     }
 
     fn is_inheriting(&self, addon: &Addon, component: &Component, things: &Things) -> bool {
-        let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
+        let target = addon.target_for(component, things);
         let siblings = addon
             .inventory()
             .iter()
@@ -127,6 +129,7 @@ impl<'a> World<'a> {
                 .as_ref()
                 .filter(|_| component.delivery() == Delivery::Sveltos)
                 .map(|release| profile_name(&addon.object.spec.cluster_ref.name, release)),
+            eks_addon: things.eks_addon.clone(),
             objects: things.objects.iter().cloned().chain(stale).collect(),
             depends_on: self.prerequisites(addon, component),
             deletion_policy: component.deletion_policy,
@@ -135,7 +138,7 @@ impl<'a> World<'a> {
         };
         self.inherit(addon, &mut entry);
         // The entry must lead to the records, so it names their old place until they have moved.
-        let target = target_of(addon, &component.name, component.placement, things.release.as_ref());
+        let target = addon.target_for(component, things);
         let predecessors =
             self.claims.holder(&target).map(|holder| self.claims.predecessors(&target, holder)).unwrap_or_default();
         let old_release = old_release.or_else(|| predecessors.first().and_then(|(_, record)| record.release.clone()));
@@ -181,7 +184,7 @@ impl<'a> World<'a> {
             return with_phase(addon, name, Phase::Pending, cause);
         }
 
-        let target = target_of(addon, name, component.placement, things.release.as_ref());
+        let target = addon.target_for(component, things);
         let goal = goal(addon, component, things, resolved, entry, server);
         let phase = |phase, cause: &Cause| ComponentStatus {
             digest: resolved.placed_digest.clone(),
@@ -210,7 +213,7 @@ impl<'a> World<'a> {
                 &keep(ROLLED_BACK).filter(|_| cause.reason == ROLLED_BACK).unwrap_or(cause.clone()),
             ),
             Some(Report::Conflict(cause)) => phase(Phase::Conflict, cause),
-            Some(Report::Installed { revision, note }) => {
+            Some(Report::Installed { revision, version, note }) => {
                 entry.release.clone_from(&things.release);
                 if addon.unrendered_objects().is_none() {
                     entry.objects.clone_from(&things.objects);
@@ -227,7 +230,7 @@ impl<'a> World<'a> {
                     .or(keep(DRIFT_CORRECTED))
                     .unwrap_or_else(|| Cause::new("Installed", super::summary::describe(entry)));
                 ComponentStatus {
-                    version: resolved.version.clone(),
+                    version: version.as_ref().unwrap_or(&resolved.version).clone(),
                     revision: *revision,
                     ..phase(Phase::Ready, &cause)
                 }
@@ -273,7 +276,7 @@ impl<'a> World<'a> {
     }
 
     fn hindrance(&self, addon: &'a Addon, component: &Component, draft: &Draft) -> Option<Cause> {
-        hold_on(addon, draft.run.as_ref(), &component.name).or_else(|| self.unmet_dependency(addon, component))
+        hold_on(self, addon, draft.run.as_ref(), &component.name).or_else(|| self.unmet_dependency(addon, component))
     }
 
     fn unmet_dependency(&self, addon: &'a Addon, component: &Component) -> Option<Cause> {
@@ -328,6 +331,7 @@ fn goal(
     Goal {
         server,
         release,
+        eks_addon: addon.eks_goal(entry),
         profile: addon.profile_goal(entry, false),
         former_storage_namespace: recorded.and_then(|recorded| recorded.storage_namespace),
         unwanted,

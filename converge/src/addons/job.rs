@@ -5,7 +5,12 @@ use std::time::Duration;
 use outfitter_api::{AdoptPolicy, Cause, Drift, ObjectRef, Placement, ReleaseRef, WaitCondition};
 use outfitter_plan::Redactor;
 
-use crate::{helm::ReleaseContent, objects::ObjectsContent, sveltos::ProfileGoal};
+use crate::{
+    eks::addon::{AddonContent, AddonGoal},
+    helm::ReleaseContent,
+    objects::ObjectsContent,
+    sveltos::ProfileGoal,
+};
 
 /// Reasons that are phases too.
 pub(super) const PRECONDITION: &str = "WaitingForPreCondition";
@@ -39,6 +44,7 @@ pub(crate) enum Target {
         addon: String,
         component: String,
     },
+    EksAddon(String),
     /// A Profile to take away from a release that stays.
     Profile(String),
     /// The condition of an addon's current stage.
@@ -48,8 +54,18 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(super) fn of_release(placement: Placement, release: &ReleaseRef) -> Self {
-        Self::Release { placement, namespace: release.namespace.clone(), name: release.name.clone() }
+    /// The thing, if it is one that only one component of a cluster can hold.
+    pub(super) fn exclusive(
+        placement: Placement,
+        release: Option<&ReleaseRef>,
+        eks_addon: Option<&String>,
+    ) -> Option<Self> {
+        let release = release.map(|release| Self::Release {
+            placement,
+            namespace: release.namespace.clone(),
+            name: release.name.clone(),
+        });
+        release.or(eks_addon.cloned().map(Self::EksAddon))
     }
 }
 
@@ -58,13 +74,15 @@ impl Target {
 pub(crate) enum Content {
     Release(Box<ReleaseContent>),
     Objects(ObjectsContent),
+    EksAddon(AddonContent),
 }
 
 impl Content {
-    pub(super) fn redactor(&self) -> &Redactor {
+    pub(super) fn redactor(&self) -> Option<&Redactor> {
         match self {
-            Self::Release(release) => &release.values.redactor,
-            Self::Objects(objects) => &objects.redactor,
+            Self::Release(release) => Some(&release.values.redactor),
+            Self::Objects(objects) => Some(&objects.redactor),
+            Self::EksAddon(_) => None,
         }
     }
 }
@@ -75,6 +93,7 @@ pub(crate) struct Goal {
     /// The API server, unless it is the hub.
     pub(crate) server: String,
     pub(crate) release: Option<ReleaseRef>,
+    pub(crate) eks_addon: Option<AddonGoal>,
     /// If Sveltos delivers the release.
     pub(crate) profile: Option<ProfileGoal>,
     /// Where the release's records may still be, after `storageNamespace` has changed.
@@ -136,6 +155,8 @@ pub(crate) enum Report {
     /// `note` tells of drift.
     Installed {
         revision: Option<i32>,
+        /// If only the driver knows it.
+        version: Option<String>,
         note: Option<Cause>,
     },
     Removed,

@@ -14,7 +14,7 @@ use super::{
     desire::Resolver,
 };
 use crate::{
-    cluster::Capi,
+    cluster::{Capi, has_control_plane},
     context::{Context, add_finalizer},
     queue::{Key, Name},
     service::{orders_removal, wants},
@@ -86,7 +86,12 @@ pub(super) async fn observe(
                 Standing::Stalled,
                 Cause::new("ClusterNotFound", format!("there is no ManagedCluster {:?}", name.name)),
             ),
-            (Some((cluster, _)), _) if cluster.metadata.is_deleting() => Intent::Wait,
+            (Some((cluster, _)), _) if cluster.is_being_torn_down() => Intent::Wait,
+            // Until then, templates and overrides lack what EKS will say of the cluster.
+            (Some((cluster, _)), _) if cluster.spec.eks.is_some() && !has_control_plane(cluster) => Intent::Hold(
+                Standing::Reconciling,
+                Cause::new("WaitingForCluster", "the EKS cluster has no control plane yet"),
+            ),
             // An edit of a child by anyone but its service is about to be undone, and must remove nothing meanwhile.
             _ if owner.as_ref().is_some_and(|service| service.spec.bundle != object.spec.bundle) => Intent::Wait,
             (Some((cluster, _)), _) if holder_will_return(context, &object, cluster, &staying).await? => Intent::Wait,
@@ -113,6 +118,7 @@ pub(super) async fn observe(
             reconcile_at,
             intent,
             registrant: registrant.clone(),
+            eks_name: cluster.and_then(|cluster| Some(cluster.spec.eks.as_ref()?.name.clone())).unwrap_or_default(),
             occasion: cluster.map(occasion).unwrap_or_default(),
         });
     }
@@ -158,7 +164,7 @@ pub(super) fn departure(
     namespace_going: &Result<bool, Cause>,
 ) -> Intent {
     let is_gone = cluster.is_some_and(|cluster| cluster.presence() == Some(Presence::Gone));
-    let cluster_going = is_gone || cluster.is_some_and(|cluster| cluster.metadata.is_deleting());
+    let cluster_going = is_gone || cluster.is_some_and(ManagedCluster::is_being_torn_down);
     let ordered = addon.service_name().is_none()
         || cluster_going
         || owner.is_some_and(|service| orders_removal(service, cluster));

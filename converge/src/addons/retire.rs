@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use outfitter_api::{Cause, ComponentStatus, DeletionPolicy, InventoryEntry, Phase, Placement};
 
 use super::{
-    decide::{Addon, Draft, Intent, Reach, World, target_of, with_phase},
+    claims::exclusive_of,
+    decide::{Addon, Draft, Intent, Reach, World, with_phase},
     desire::{Desired, Want},
     install::unwanted_objects,
     job::{Goal, Job, Memory, Report, Site, Target},
@@ -31,7 +32,7 @@ impl<'a> World<'a> {
         let name = &entry.component;
         let deleting =
             |reason, message: String| Some(with_phase(addon, name, Phase::Deleting, Cause::new(reason, message)));
-        let target = target_of(addon, name, entry.placement, entry.release.as_ref());
+        let target = addon.target_of(entry);
         if let Some(holder) = self.claims.holder(&target) {
             // A holder that is not at work may take long, and Orphan is the way out of waiting for it.
             let will_take_it =
@@ -61,12 +62,12 @@ impl<'a> World<'a> {
             return status;
         }
         if let Some(cause) =
-            hold_on(addon, draft.run.as_ref(), name).or_else(|| self.obstacle(addon, entry, &draft.components))
+            hold_on(self, addon, draft.run.as_ref(), name).or_else(|| self.obstacle(addon, entry, &draft.components))
         {
             return Some(with_phase(addon, name, Phase::Deleting, cause));
         }
         let unwanted: Vec<_> = unwanted_objects(addon, entry).collect();
-        if entry.release.is_none() && unwanted.is_empty() {
+        if exclusive_of(entry).is_none() && unwanted.is_empty() {
             return None;
         }
         let Some((site, server)) = self.site(entry) else {
@@ -133,7 +134,7 @@ impl<'a> World<'a> {
             matches!(desired.want, Want::Unidentified(_))
                 && addon.inventory().iter().all(|other| other.component != desired.component.name)
         };
-        let unrendered = match entry.release {
+        let unrendered = match exclusive_of(entry) {
             Some(_) => addon.desired().iter().find(is_new_release).map(|desired| desired.component.name.as_str()),
             None => addon.unrendered_objects(),
         };
@@ -183,7 +184,7 @@ impl<'a> World<'a> {
     }
 
     /// Whether `entry` depends, at any remove, on the addon and component that `goal` names.
-    fn leads_to(
+    pub(super) fn leads_to(
         &self,
         addon: &'a Addon,
         entry: &InventoryEntry,
@@ -203,6 +204,7 @@ impl<'a> World<'a> {
 fn removal_goal(addon: &Addon, entry: &InventoryEntry, leave_release: bool) -> Goal {
     Goal {
         release: entry.release.clone(),
+        eks_addon: addon.eks_goal(entry),
         profile: addon.profile_goal(entry, leave_release),
         mark: addon.mark.clone(),
         inherited_marks: entry.inherited_marks.clone(),

@@ -13,7 +13,7 @@ use super::{
 };
 
 /// Why a component that the run has not reached must wait. `None` if it may be changed.
-pub(super) fn hold_on(addon: &Addon, run: Option<&Run>, component: &str) -> Option<Cause> {
+pub(super) fn hold_on<'a>(world: &World<'a>, addon: &'a Addon, run: Option<&Run>, component: &str) -> Option<Cause> {
     // Which run is due is not known until all inputs are.
     if !addon.object.spec.bundle.stages.is_empty() && addon.is_resolving() {
         return Some(resolving());
@@ -28,17 +28,15 @@ pub(super) fn hold_on(addon: &Addon, run: Option<&Run>, component: &str) -> Opti
             !addon.is_unwanted(component)
                 && outfitter_plan::depends_on(components.iter().copied(), &stage.component, component)
         }
-        Action::Delete => addon.is_unwanted(component) && needs(addon, component, &stage.component, 0),
+        Action::Delete => {
+            addon.is_unwanted(component)
+                && addon.inventory().iter().filter(|entry| entry.component == component).any(|entry| {
+                    world.leads_to(addon, entry, (addon.name(), &stage.component), &mut Default::default())
+                })
+        }
     };
     let waiting = || Cause::new("WaitingForStage", format!("{:?} is at the stage of {}", run.hook, current.component));
     (!run.stages.iter().filter(has_begun).any(covers)).then(waiting)
-}
-
-/// Whether the inventory says that `dependent` depends on `component`, at any remove.
-fn needs(addon: &Addon, dependent: &str, component: &str, depth: usize) -> bool {
-    let mut direct =
-        addon.inventory().iter().filter(|entry| entry.component == dependent).flat_map(|entry| &entry.depends_on);
-    depth < 8 && direct.any(|name| name == component || needs(addon, name, component, depth + 1))
 }
 
 /// A digest of all that the addon wants. While that is not known for a component, its last digest stands in.

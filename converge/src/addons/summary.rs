@@ -1,6 +1,8 @@
 //! An addon's conditions, from its components.
 
-use outfitter_api::{Cause, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, Run, Standing};
+use outfitter_api::{
+    Cause, ClusterAddonStatus, ComponentStatus, InventoryEntry, Phase, Placement, ReleaseRef, Run, Standing,
+};
 
 use super::{
     decide::{Addon, Reach},
@@ -11,9 +13,13 @@ use crate::context::brief_list;
 
 pub(crate) const CLUSTER_UNREACHABLE: &str = "ClusterUnreachable";
 
+pub(super) fn name_of(release: Option<&ReleaseRef>, eks_addon: Option<&String>) -> Option<String> {
+    release.map(ToString::to_string).or(eks_addon.map(|name| format!("EKS add-on {name}")))
+}
+
 pub(super) fn describe(entry: &InventoryEntry) -> String {
-    match &entry.release {
-        Some(release) => release.to_string(),
+    match name_of(entry.release.as_ref(), entry.eks_addon.as_ref()) {
+        Some(name) => name,
         None if entry.objects.is_empty() => "no objects".into(),
         None => brief_list(&entry.objects),
     }

@@ -16,8 +16,10 @@ use super::job::{Content, Goal, Job, Memory, Outcome, POSTCONDITION, PRECONDITIO
 use crate::{
     backoff::{Backoff, spread},
     charts::Charts,
+    clouds::Clouds,
     connection::Connection,
     context::Context,
+    eks,
     helm::{self, Helm},
     objects,
     queue::{Key, Queue},
@@ -30,6 +32,7 @@ const RETRY_CAP: Duration = Duration::from_secs(300);
 pub(crate) struct Drivers {
     pub(crate) helm: Helm,
     pub(crate) charts: Charts,
+    pub(crate) clouds: Clouds,
     pub(crate) sveltos: Sveltos,
 }
 
@@ -195,6 +198,12 @@ impl Worker {
     }
 
     async fn drive(&self, attempt: &Attempt<'_>) -> Outcome {
+        if let Some(goal) = &self.job.goal.eks_addon {
+            return match &self.job.content {
+                Some(Content::EksAddon(content)) => Box::pin(eks::addon::install(attempt, goal, content)).await,
+                _ => Box::pin(eks::addon::remove(attempt, goal)).await,
+            };
+        }
         match (&self.job.content, &self.job.goal.release, &self.job.goal.profile) {
             (Some(Content::Objects(content)), ..) => objects::install(attempt, content).await,
             (_, None, _) => objects::remove(attempt).await,
@@ -202,8 +211,8 @@ impl Worker {
             (Some(Content::Release(content)), Some(release), Some(profile)) => {
                 sveltos::install(attempt, profile, release, content).await
             }
-            (None, Some(release), None) => helm::remove(attempt, release).await,
-            (None, Some(release), Some(profile)) => sveltos::remove(attempt, profile, release).await,
+            (_, Some(release), None) => helm::remove(attempt, release).await,
+            (_, Some(release), Some(profile)) => sveltos::remove(attempt, profile, release).await,
         }
     }
 
@@ -214,7 +223,8 @@ impl Worker {
         | Report::Conflict(cause)
         | Report::Installed { note: Some(cause), .. } = &mut report
         {
-            let redacted = self.job.content.as_ref().map(|content| content.redactor().redact(&cause.message));
+            let redacted =
+                self.job.content.as_ref().and_then(Content::redactor).map(|redactor| redactor.redact(&cause.message));
             *cause = Cause::new(&cause.reason, redacted.as_ref().unwrap_or(&cause.message));
         }
         if self.report.lock().replace(report.clone()) != Some(report) {

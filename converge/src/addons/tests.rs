@@ -31,7 +31,7 @@ fn desire(component: &Component) -> Desired {
         "?" => Want::Unidentified(Cause::new("TemplateFailed", "")),
         _ => {
             let release = Some(ReleaseRef { name, namespace: "ns".into(), storage_namespace: None });
-            Want::Present(Things { release, objects: Vec::new() }, Resolution::Done(resolved.into()))
+            Want::Present(Things { release, ..Things::default() }, Resolution::Done(resolved.into()))
         }
     };
     Desired { component: component.clone(), want }
@@ -74,6 +74,7 @@ impl Cluster {
                 reconcile_at: String::new(),
                 intent,
                 registrant: Default::default(),
+                eks_name: String::new(),
                 occasion: Default::default(),
             }
         };
@@ -97,7 +98,7 @@ impl Cluster {
                 let report = if job.content.is_some() {
                     done.extend(owner.is_none().then(|| format!("+{}", release.name)));
                     self.releases.insert(release.name, goal.mark.clone());
-                    Report::Installed { revision: Some(1), note: None }
+                    Report::Installed { revision: Some(1), version: None, note: None }
                 } else {
                     done.extend(owner.map(|_| format!("-{}", release.name)));
                     Report::Removed

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use outfitter_api::{Cause, ClusterApiStatus, ManagedCluster, Metadata, ObjectRef, Presence};
+use outfitter_api::{Cause, ClusterApiStatus, ManagedCluster, ObjectRef, Presence};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,9 +24,6 @@ use crate::{
 pub(crate) const CLUSTER: Kind = ("cluster.x-k8s.io/v1beta2", "Cluster");
 const OLDER_CLUSTER: Kind = ("cluster.x-k8s.io/v1beta1", "Cluster");
 pub(crate) const WATCHED: &[Watched] = &[(CLUSTER, "clusters", None), (OLDER_CLUSTER, "clusters", None)];
-
-/// Which labels are copies. An annotation is stored in the same write as they are.
-const CARRIED_LABELS: &str = "outfitter.dev/carried-labels";
 
 /// Only the Cluster is watched. The objects that it refers to are read again this often.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -139,11 +136,7 @@ async fn read(hub: &Connection, namespace: &str, name: &str, last: Option<&View>
     let Some(cluster) = objects::get(hub, &id(CLUSTER, name)).await? else {
         // Without the kind, nothing is known of the cluster.
         let served = hub.serves(&id(CLUSTER, name)).await? || hub.serves(&id(OLDER_CLUSTER, name)).await?;
-        return if served {
-            Ok(None)
-        } else {
-            Err(Cause::new("ClusterAPINotInstalled", "the hub does not serve Clusters of cluster.x-k8s.io"))
-        };
+        return if served { Ok(None) } else { Err(not_installed()) };
     };
     let mut view = json!({});
     for (key, field) in [("ControlPlane", "controlPlaneRef"), ("InfraCluster", "infrastructureRef")] {
@@ -173,40 +166,33 @@ fn steady(mut object: Value) -> Value {
     object
 }
 
-/// Copies the Cluster's labels. One that someone else has set or changed stays theirs. Returns whether anything changed.
-pub(super) fn carry_labels(metadata: &mut Metadata, theirs: &BTreeMap<String, String>) -> bool {
-    let before = (metadata.labels.clone(), metadata.annotations.clone());
-    let carried = metadata.annotations.remove(CARRIED_LABELS).unwrap_or_default();
-    metadata.labels.retain(|key, value| !carried.split(',').any(|pair| pair.split_once('=') == Some((key, value))));
-    let mut carried = Vec::new();
-    for (key, value) in theirs {
-        metadata.labels.entry(key.clone()).or_insert_with(|| {
-            carried.push(format!("{key}={value}"));
-            value.clone()
-        });
+/// The name and the labels of each Cluster in the namespace. Without the kind, that is not known.
+pub(crate) async fn list(hub: &Connection, namespace: &str) -> Result<Vec<(String, BTreeMap<String, String>)>, Cause> {
+    for (api_version, kind) in [CLUSTER, OLDER_CLUSTER] {
+        let like = ObjectRef {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: String::new(),
+        };
+        if hub.serves(&like).await? {
+            let identity = |cluster: &Value| {
+                let labels = serde_json::from_value(cluster["metadata"]["labels"].clone()).unwrap_or_default();
+                (cluster["metadata"]["name"].as_str().unwrap_or_default().to_owned(), labels)
+            };
+            return Ok(hub.list(&like, "").await?.iter().map(identity).collect());
+        }
     }
-    metadata.annotations.extend((!carried.is_empty()).then(|| (CARRIED_LABELS.into(), carried.join(","))));
-    (&metadata.labels, &metadata.annotations) != (&before.0, &before.1)
+    Err(not_installed())
+}
+
+fn not_installed() -> Cause {
+    Cause::new("ClusterAPINotInstalled", "the hub does not serve Clusters of cluster.x-k8s.io")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_labels_that_were_copied_follow_the_cluster() {
-        let labels = |value| serde_json::from_value::<BTreeMap<_, _>>(value).unwrap();
-        let mut metadata = Metadata { labels: labels(json!({"env": "prod"})), ..Metadata::default() };
-        for (theirs, changed, expected) in [
-            (json!({"env": "prod", "tier": "a"}), true, json!({"env": "prod", "tier": "a"})),
-            (json!({"env": "test", "tier": "a"}), false, json!({"env": "prod", "tier": "a"})),
-            (json!({"tier": "b"}), true, json!({"env": "prod", "tier": "b"})),
-            (json!({}), true, json!({"env": "prod"})),
-        ] {
-            assert_eq!(carry_labels(&mut metadata, &labels(theirs)), changed);
-            assert_eq!(metadata.labels, labels(expected));
-        }
-    }
 
     #[test]
     fn workers_are_upgraded_when_the_cluster_says_so_and_a_call_counts_only_if_it_is_due() {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use outfitter_api::{Cause, Endpoint, ManagedCluster, SecretKeyRef, SourceKind};
+use outfitter_api::{Cause, DISCOVERY_LABEL, Endpoint, ManagedCluster, SecretKeyRef, SourceKind};
 
 use crate::{
     connection::{Connection, Health, Prober, Session, UNAUTHORIZED, parse_kubeconfig, server_of},
     context::Context,
+    eks::kubeconfigs::Minted,
     queue::{Key, Name},
 };
 
@@ -50,6 +51,15 @@ impl Link {
     pub(super) async fn refresh(&mut self, context: &Context, cluster: &ManagedCluster) -> Health {
         let connected = self.connect(context, cluster).await;
         let live = match (connected, &self.live) {
+            // Its discovery is about to write the Secret.
+            (Err(cause), live)
+                if cause.reason == "SecretNotFound" && cluster.metadata.labels.contains_key(DISCOVERY_LABEL) =>
+            {
+                match live {
+                    Some(live) => live,
+                    None => return Health::Unknown,
+                }
+            }
             (Err(cause), live) if live.is_none() || !cluster.metadata.is_deleting() => return Health::Down(cause),
             (_, None) => return Health::Unknown,
             (_, Some(live)) => live,
@@ -75,7 +85,12 @@ impl Link {
         let origin = match (&cluster.spec.kubeconfig_secret(), &cluster.spec.hub) {
             (Some(access), _) => Origin::Kubeconfig(read_kubeconfig(context, cluster, access, &key).await?),
             (None, Some(hub)) => Origin::ServiceAccount(hub.service_account_name.clone()),
-            (None, None) => return Err(Cause::new("InvalidSpec", "the spec gives no way to reach the cluster")),
+            (None, None) => {
+                match context.minted.lock().get(&Name::of(&cluster.metadata)).cloned().unwrap_or_default() {
+                    Minted { kubeconfig: Some(kubeconfig), .. } => Origin::Kubeconfig(kubeconfig),
+                    Minted { failure, .. } => return failure.map_or(Ok(()), Err),
+                }
+            }
         };
         if self.live.as_ref().is_some_and(|live| live.origin == origin) {
             return Ok(());
@@ -83,8 +98,11 @@ impl Link {
         let config = match &origin {
             Origin::ServiceAccount(name) => context.hub.config_as(&cluster.metadata.namespace, name),
             Origin::Kubeconfig(text) => parse_kubeconfig(text).map_err(|why| {
-                let secret = cluster.spec.kubeconfig_secret().map(|secret| secret.name).unwrap_or_default();
-                Cause::new("InvalidKubeconfig", format!("the kubeconfig in Secret {secret:?} cannot be used: {why}"))
+                let source = cluster
+                    .spec
+                    .kubeconfig_secret()
+                    .map_or("from EKS".into(), |secret| format!("in Secret {:?}", secret.name));
+                Cause::new("InvalidKubeconfig", format!("the kubeconfig {source} cannot be used: {why}"))
             })?,
         };
         let (server, session) = (server_of(&config), Session::new(config)?);

@@ -1,7 +1,10 @@
 //! The reconciler of a ManagedCluster and of all the ClusterAddons that name it.
 
 mod capi;
+mod eks;
+mod labels;
 mod link;
+mod secret;
 mod status;
 mod upgrade;
 
@@ -12,7 +15,10 @@ use outfitter_apiserver::registry::Filter;
 
 use self::{capi::Follower, link::Link};
 pub(crate) use self::{
-    capi::{CLUSTER as CAPI_CLUSTER, WATCHED as CAPI_KINDS},
+    capi::{CLUSTER as CAPI_CLUSTER, WATCHED as CAPI_KINDS, list as list_capi_clusters},
+    eks::has_control_plane,
+    labels::carry_labels,
+    secret::keep_kubeconfig,
     status::Capi,
     upgrade::has_reached,
 };
@@ -74,7 +80,7 @@ async fn pass(context: &Context, name: &Name, state: &mut ClusterState) -> Recon
         }
     };
     let mut refusal = None;
-    if cluster.as_ref().is_some_and(|cluster| cluster.metadata.is_deleting()) {
+    if cluster.as_ref().is_some_and(ManagedCluster::is_being_torn_down) {
         for addon in addons.iter().filter(|addon| !addon.metadata.is_deleting()) {
             refusal = context.addons.delete(addon).await.err().or(refusal);
         }

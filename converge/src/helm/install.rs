@@ -157,7 +157,7 @@ async fn verify(
         wait::until_healthy(attempt, objects.iter().collect()).await?;
     }
     let policy = if just_deployed { DriftPolicy::Correct } else { goal.drift.policy };
-    Ok(Report::Installed { revision: Some(latest.number), note: findings.note(policy) })
+    Ok(Report::Installed { revision: Some(latest.number), version: None, note: findings.note(policy) })
 }
 
 async fn correct(

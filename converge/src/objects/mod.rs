@@ -99,7 +99,7 @@ pub(crate) async fn install(attempt: &Attempt<'_>, content: &ObjectsContent) -> 
         wait::until_healthy(attempt, content.objects.iter().map(|(_, manifest)| manifest).collect()).await?;
     }
     delete(attempt, &kept).await?;
-    Ok(Report::Installed { revision: None, note: findings.note(goal.drift.policy) })
+    Ok(Report::Installed { revision: None, version: None, note: findings.note(goal.drift.policy) })
 }
 
 async fn apply_one(attempt: &Attempt<'_>, content: &ObjectsContent, wanted: &Manifest) -> Result<Value, Cause> {

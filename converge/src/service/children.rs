@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use outfitter_api::{
-    API_VERSION, CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, FINALIZER, ManagedCluster, ManagedService,
-    ManagedServiceSpec, Metadata, NameRef, Presence, SERVICE_LABEL, Spec,
+    CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, FINALIZER, ManagedCluster, ManagedService, Metadata, NameRef,
+    Presence, SERVICE_LABEL,
 };
 
 /// Set by `kubectl delete --cascade=orphan`, until the garbage collector has disowned the children.
@@ -29,7 +28,7 @@ pub(super) struct Fleet<'a> {
 
 pub(crate) fn wants(service: &ManagedService, cluster: &ManagedCluster) -> bool {
     !service.metadata.is_deleting()
-        && !cluster.metadata.is_deleting()
+        && !cluster.is_being_torn_down()
         && cluster.presence().is_some_and(|presence| presence != Presence::Gone)
         && service.spec.selects(cluster)
 }
@@ -89,17 +88,7 @@ impl<'a> Fleet<'a> {
             ..Metadata::default()
         });
         metadata.labels.extend([(SERVICE_LABEL.into(), service.name.clone()), (CLUSTER_LABEL.into(), cluster.clone())]);
-        if !metadata.is_owned_by(service) {
-            metadata.owner_references.retain(|owner| owner.controller != Some(true));
-            metadata.owner_references.push(OwnerReference {
-                api_version: API_VERSION.into(),
-                kind: ManagedServiceSpec::KIND.into(),
-                name: service.name.clone(),
-                uid: service.uid.clone(),
-                controller: Some(true),
-                block_owner_deletion: Some(true),
-            });
-        }
+        metadata.set_controller(self.service.as_owner(true));
         let spec = ClusterAddonSpec {
             cluster_ref: NameRef { name: cluster.clone() },
             suspend: existing.is_some_and(|child| child.spec.suspend),

@@ -13,13 +13,11 @@ use tokio::time::Instant;
 use self::children::{Fleet, Step};
 pub(crate) use self::children::{orders_removal, wants};
 use crate::{
-    context::{Context, add_finalizer, remove_finalizer},
+    context::{Context, WRITES_AT_ONCE, add_finalizer, remove_finalizer},
     queue::{Name, Reconciled},
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
-/// Writes that run at once share an fsync.
-const WRITES_AT_ONCE: usize = 32;
 
 pub(crate) async fn reconcile(context: &Context, name: &Name) -> Reconciled {
     let Some(mut service) = context.services.get(&name.namespace, &name.name).await? else {

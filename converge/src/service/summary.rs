@@ -3,9 +3,10 @@
 use outfitter_api::{Cause, ClusterAddon, ClusterCounts, Problem, Standing};
 
 use super::children::Fleet;
-use crate::{addons::CLUSTER_UNREACHABLE, context::brief_list};
-
-const PROBLEM_LIMIT: usize = 20;
+use crate::{
+    addons::CLUSTER_UNREACHABLE,
+    context::{PROBLEM_LIMIT, brief_list},
+};
 
 fn standing(child: &ClusterAddon) -> Option<(Standing, Cause)> {
     child.status.conditions.standing(child.metadata.generation)

@@ -53,7 +53,7 @@ pub(super) fn verdict(summary: Option<&Value>, edition: &Edition, version: &Vers
         && release["valuesHash"].is_string()
         && installed.is_some_and(|installed| installed == *version || installed.is_build_of(version))
     {
-        Report::Installed { revision: None, note: None }
+        Report::Installed { revision: None, version: None, note: None }
     } else if has_failed {
         let why = failure(feature).or(failure(release)).unwrap_or("it gives no reason");
         Report::Failed(cause("SveltosFailed", &format!("Sveltos: {why}")))

@@ -30,7 +30,12 @@ impl Scope {
         });
         cluster["spec"]["vars"] = spec.vars.clone().into();
         if let Some(status) = cluster["status"].as_object_mut() {
-            status.retain(|field, _| !["conditions", "observedGeneration", "upgrade"].contains(&field.as_str()));
+            status.retain(|field, _| {
+                !["conditions", "observedGeneration", "upgrade", "discoverySuspended"].contains(&field.as_str())
+            });
+        }
+        if let Some(eks) = cluster.pointer_mut("/status/eks").and_then(|eks| eks.as_object_mut()) {
+            eks.retain(|field, _| !["state", "update", "nodeVersion", "clearedForDeletion"].contains(&field.as_str()));
         }
         Self {
             cluster_name: metadata.name.clone(),

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use outfitter_lab::{Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use outfitter_lab::{Aks, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
 use serde_json::{Value, json};
 
 pub(super) use crate::{text, until, with};
@@ -13,13 +14,17 @@ pub(super) struct Hub {
 }
 
 impl Hub {
-    fn start(flags: &[&str]) -> Arc<Self> {
+    pub(super) fn start(flags: &[&str]) -> Arc<Self> {
         let plane = ControlPlane::hub();
         Arc::new(Self { server: Outfitter::start(&plane, crate::binary(), flags), plane })
     }
 }
 
 static HUB: LazyLock<Arc<Hub>> = LazyLock::new(|| Hub::start(&[]));
+pub(super) static AWS: LazyLock<Aws> = LazyLock::new(Aws::start);
+pub(super) static AKS: LazyLock<Aks> = LazyLock::new(Aks::start);
+static CLOUD_HUB: LazyLock<Arc<Hub>> =
+    LazyLock::new(|| Hub::start(&["--aws-endpoint-url", &AWS.url(), "--azure-endpoint-url", &AKS.url()]));
 pub(super) static WORKLOAD: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::workload);
 pub(super) static CHARTS: LazyLock<ChartRepository> = LazyLock::new(repository);
 
@@ -53,9 +58,19 @@ impl Fleet {
         Self::on(Hub::start(flags))
     }
 
-    pub(super) fn on(hub: Arc<Hub>) -> Self {
+    /// With no cluster yet, on a hub whose clouds are the fakes.
+    pub(super) fn in_cloud() -> Self {
+        Self::empty(CLOUD_HUB.clone())
+    }
+
+    pub(super) fn empty(hub: Arc<Hub>) -> Self {
         let fleet = Self { hub, namespace: crate::unique("fleet") };
         fleet.hub.plane.create_namespace(&fleet.namespace);
+        fleet
+    }
+
+    pub(super) fn on(hub: Arc<Hub>) -> Self {
+        let fleet = Self::empty(hub);
         fleet.add_cluster("one", &WORKLOAD.kubeconfig_text());
         fleet
     }
@@ -72,6 +87,7 @@ impl Fleet {
             "cad" => ("outfitter.dev/v1alpha1", "ClusterAddon", "clusteraddons"),
             "msvc" => ("outfitter.dev/v1alpha1", "ManagedService", "managedservices"),
             "mcl" => ("outfitter.dev/v1alpha1", "ManagedCluster", "managedclusters"),
+            "cdisc" => ("outfitter.dev/v1alpha1", "ClusterDiscovery", "clusterdiscoveries"),
             "stpl" => ("outfitter.dev/v1alpha1", "ServiceTemplate", "servicetemplates"),
             "cluster" => ("cluster.x-k8s.io/v1beta2", "Cluster", "clusters"),
             "oldcluster" => ("cluster.x-k8s.io/v1beta1", "Cluster", "clusters"),
@@ -103,9 +119,7 @@ impl Fleet {
     }
 
     pub(super) fn secret(&self, name: &str, data: Value) {
-        use base64::Engine;
-        let encode =
-            |(key, value): (&String, &Value)| (key.clone(), base64::prelude::BASE64_STANDARD.encode(text(value)));
+        let encode = |(key, value): (&String, &Value)| (key.clone(), BASE64_STANDARD.encode(text(value)));
         self.apply_object(
             &format!("secret/{name}"),
             json!({"data": data.as_object().unwrap().iter().map(encode).collect::<Value>()}),
@@ -142,6 +156,18 @@ impl Fleet {
 
     pub(super) fn get(&self, object: &str) -> Value {
         self.hub.plane.api().get(&self.path(object)).ok()
+    }
+
+    /// The names of the objects of a kind, such as `mcl`.
+    pub(super) fn names(&self, kind: &str) -> Vec<String> {
+        let list = self.hub.plane.api().get(self.path(&format!("{kind}/")).trim_end_matches('/')).ok();
+        list["items"].as_array().unwrap().iter().map(|item| text(&item["metadata"]["name"]).into()).collect()
+    }
+
+    /// What a Secret has under `value`.
+    pub(super) fn secret_value(&self, name: &str) -> String {
+        String::from_utf8(BASE64_STANDARD.decode(text(&self.get(&format!("secret/{name}"))["data"]["value"])).unwrap())
+            .unwrap()
     }
 
     pub(super) fn patch(&self, object: &str, patch: Value) {

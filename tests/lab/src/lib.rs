@@ -5,8 +5,10 @@
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a lab that cannot be set up fails the test that asked for it")]
 
+mod aks;
 mod api;
 mod authority;
+mod aws;
 mod charts;
 mod control_plane;
 mod crds;
@@ -25,8 +27,10 @@ mod wait;
 #[cfg(test)]
 mod tests;
 
+pub use aks::Aks;
 pub use api::{Api, Request};
 pub use authority::{Authority, Identity};
+pub use aws::{Aws, AwsAccount, Moto};
 pub use charts::{Chart, ChartRepository, OciRegistry};
 pub use control_plane::ControlPlane;
 pub use demo::Demo;

@@ -31,6 +31,7 @@ pub struct Outfitter {
 
 impl Outfitter {
     /// Runs `binary serve` as its own service account, and returns when clients of the hub can use it.
+    /// An extra argument such as `NAME=value` is a variable of its environment.
     pub fn start(hub: &ControlPlane, binary: &Path, extra_arguments: &[&str]) -> Self {
         let (home, authority) = (Scratch::new("server"), Authority::new("outfitter-ca"));
         let serving = authority.server(&[registration::SERVICE_HOST, "localhost", "127.0.0.1"]);
@@ -132,6 +133,7 @@ impl Outfitter {
         path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
         let mut command = Command::isolated(&self.binary, home)
             .env("PATH", path)
+            .env("AWS_EC2_METADATA_DISABLED", "true")
             .inherit("RUST_LOG")
             .inherit("RUST_BACKTRACE")
             .args(&format!("serve --bind-address 127.0.0.1 --secure-port {}", self.port()));
@@ -143,7 +145,10 @@ impl Outfitter {
         ] {
             command = command.arg(flag).arg(file);
         }
-        self.extra_arguments.iter().fold(command, Command::arg)
+        self.extra_arguments.iter().fold(command, |command, argument| match argument.split_once('=') {
+            Some((variable, value)) if !variable.starts_with('-') => command.env(variable, value),
+            _ => command.arg(argument),
+        })
     }
 }
 

@@ -39,7 +39,14 @@ impl Etcd {
     }
 }
 
-pub(super) fn apiserver(home: &Scratch, port: &Port, etcd: &Etcd, ca: &Authority, proxy_ca: &Authority) -> Process {
+pub(super) fn apiserver(
+    home: &Scratch,
+    port: &Port,
+    etcd: &Etcd,
+    ca: &Authority,
+    proxy_ca: &Authority,
+    flags: &str,
+) -> Process {
     let serving = ca.server(&["localhost", "127.0.0.1"]);
     let proxy = proxy_ca.client("front-proxy-client", &[]);
     let token_key = KeyPair::generate().unwrap();
@@ -68,6 +75,7 @@ pub(super) fn apiserver(home: &Scratch, port: &Port, etcd: &Etcd, ca: &Authority
         .args("--requestheader-uid-headers X-Remote-Uid --requestheader-group-headers X-Remote-Group")
         .args("--requestheader-extra-headers-prefix X-Remote-Extra-")
         .args("--enable-priority-and-fairness=false --profiling=false")
+        .args(flags)
         .spawn()
 }
 

@@ -29,10 +29,14 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn hub() -> Self {
+        Self::start("")
+    }
+
+    fn start(apiserver_flags: &str) -> Self {
         let (home, port, etcd) = (Scratch::new("cluster"), Port::reserve(), Etcd::start());
         let (client_ca, front_proxy_ca) = (Authority::new("cluster-ca"), Authority::new("front-proxy-ca"));
         let anonymous = Api::new(&port.url("https"), &client_ca.pem());
-        let apiserver = components::apiserver(&home, &port, &etcd, &client_ca, &front_proxy_ca);
+        let apiserver = components::apiserver(&home, &port, &etcd, &client_ca, &front_proxy_ca, apiserver_flags);
         apiserver.wait_until("kube-apiserver to be ready", || anonymous.with_token("admin").probe("/readyz"));
 
         let mut plane = Self {
@@ -56,7 +60,11 @@ impl ControlPlane {
 
     /// A control plane whose workloads become ready.
     pub fn workload() -> Self {
-        let plane = Self::hub();
+        Self::workload_with("")
+    }
+
+    pub(crate) fn workload_with(apiserver_flags: &str) -> Self {
+        let plane = Self::start(apiserver_flags);
         Self { kubelet: Some(Kubelet::start(plane.api())), ..plane }
     }
 

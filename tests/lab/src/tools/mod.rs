@@ -2,6 +2,7 @@
 
 mod cache;
 mod catalog;
+mod python;
 mod release;
 
 use std::os::unix::fs::PermissionsExt;
@@ -14,6 +15,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use crate::{Command, Scratch};
 use cache::Cache;
 use catalog::{CondaPackage, Hosts, Tool};
+pub(crate) use python::python;
 
 pub struct Tools {
     pub etcd: PathBuf,

@@ -1,0 +1,181 @@
+//! What EKS would refuse is refused at admission.
+
+use super::{AwsAccess, Eks, EksAdoptPolicy, EksSettings, EksStatus, Management, Minor, NodeGroup, network};
+use crate::{FaultKind, Faults, names};
+
+/// EKS allows 50, and two are Outfitter's.
+const TAG_LIMIT: usize = 48;
+
+/// It becomes part of a host name.
+pub(crate) fn check_region(region: &str) -> Result<(), &'static str> {
+    let fits = names::dns_label(region).is_ok()
+        && region.contains('-')
+        && region.ends_with(|last: char| last.is_ascii_digit());
+    fits.then_some(()).ok_or("must be an AWS region, such as eu-west-1")
+}
+
+pub(super) fn check_name<const LIMIT: usize>(name: &str) -> Result<(), String> {
+    let fits = name.len() <= LIMIT
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|next| next.is_ascii_alphanumeric() || "-_".contains(next));
+    fits.then_some(())
+        .ok_or_else(|| format!("must be 1 to {LIMIT} letters, digits, '-' or '_', and start with a letter or digit"))
+}
+
+/// Checks each ARN that is given.
+fn check_arns<'a>(path: &str, arns: impl IntoIterator<Item = &'a String>, faults: &mut Faults) {
+    arns.into_iter().for_each(|arn| faults.check(path, arn, names::arn));
+}
+
+fn given(text: &String) -> Option<&String> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+impl AwsAccess {
+    pub(crate) fn validate(&self, faults: &mut Faults) {
+        if let Some(secret) = &self.credentials_secret_ref {
+            faults.check("spec.eks.credentialsSecretRef.name", &secret.name, names::dns_subdomain);
+        }
+        check_arns("spec.eks.assumeRoleARN", given(&self.assume_role_arn), faults);
+    }
+}
+
+impl Eks {
+    pub(crate) fn validate(&self, old: Option<&Self>, seen: Option<&EksStatus>, faults: &mut Faults) {
+        const ADVICE: &str = "create another ManagedCluster";
+        faults.check("spec.eks.region", &self.region, check_region);
+        faults.check("spec.eks.name", &self.name, check_name::<100>);
+        faults.immutable("spec.eks.region", &self.region, old.map(|old| &old.region), ADVICE);
+        faults.immutable("spec.eks.name", &self.name, old.map(|old| &old.name), ADVICE);
+        self.access.validate(faults);
+        if self.management == Management::Manage {
+            self.settings.validate(faults);
+            let old = old.filter(|old| old.management == Management::Manage).map(|old| &old.settings);
+            self.settings.validate_change(old, seen.filter(|seen| !seen.arn.is_empty()), faults);
+        } else {
+            let [ours, unset] = [&self.settings, &EksSettings::default()].map(|settings| serde_json::json!(settings));
+            for (field, _) in ours.as_object().into_iter().flatten().filter(|(field, value)| unset[field] != **value) {
+                faults.add(FaultKind::Forbidden, format_args!("spec.eks.{field}"), "it needs management: Manage");
+            }
+        }
+    }
+}
+
+impl EksSettings {
+    fn validate(&self, faults: &mut Faults) {
+        given(&self.version).inspect(|version| faults.check("spec.eks.version", version, str::parse::<Minor>));
+        let may_create = self.adopt == EksAdoptPolicy::Never || !self.subnet_ids.is_empty();
+        if may_create || self.create_role {
+            faults.exactly_one("spec.eks", &[("roleARN", !self.role_arn.is_empty()), ("createRole", self.create_role)]);
+        }
+        if may_create && self.subnet_ids.len() < 2 {
+            faults.add(FaultKind::Required, "spec.eks.subnetIDs", "EKS needs two subnets, in two availability zones");
+        }
+        check_arns("spec.eks.roleARN", given(&self.role_arn), faults);
+        check_arns("spec.eks.encryptionKeyARN", given(&self.encryption_key_arn), faults);
+        if let Some(access) = &self.endpoint_access {
+            access
+                .public_cidrs
+                .iter()
+                .for_each(|cidr| faults.check("spec.eks.endpointAccess.publicCIDRs", cidr, network));
+            if !access.public && (!access.private || !access.public_cidrs.is_empty()) {
+                faults.add(
+                    FaultKind::Invalid,
+                    "spec.eks.endpointAccess",
+                    "without public, it needs private and no publicCIDRs",
+                );
+            }
+        }
+        if self.tags.len() > TAG_LIMIT {
+            faults.add(FaultKind::Invalid, "spec.eks.tags", format_args!("there may be {TAG_LIMIT}"));
+        }
+        for (key, value) in &self.tags {
+            faults.check("spec.eks.tags", key, |key| match key.chars().count() {
+                _ if key.starts_with("aws:") || key.starts_with("outfitter.dev/") => Err("the prefix is reserved"),
+                1..=128 if value.chars().count() <= 256 => Ok(()),
+                _ => Err("a key has 1 to 128 characters, and a value at most 256"),
+            });
+        }
+        for (index, entry) in self.access_entries.iter().enumerate() {
+            let path = format!("spec.eks.accessEntries[{index}]");
+            check_arns(&format!("{path}.principalARN"), [&entry.principal_arn], faults);
+            check_arns(&format!("{path}.policyARNs"), &entry.policy_arns, faults);
+        }
+        for (index, group) in self.node_groups.iter().enumerate() {
+            group.validate(&format!("spec.eks.nodeGroups[{index}]"), faults);
+        }
+    }
+
+    /// `seen` is there once the cluster is. Until then, a mistake in its settings can be mended.
+    fn validate_change(&self, old: Option<&Self>, seen: Option<&EksStatus>, faults: &mut Faults) {
+        let reached = match seen {
+            Some(seen) => {
+                Minor::of(&seen.version).max(seen.update.as_ref().and_then(|update| Minor::of(&update.version)))
+            }
+            None => old.and_then(|old| Minor::of(&old.version)),
+        };
+        let wanted =
+            Minor::of(&self.version).filter(|wanted| old.is_none_or(|old| Minor::of(&old.version) != Some(*wanted)));
+        if let Some((wanted, reached)) = wanted.zip(reached).filter(|(wanted, reached)| wanted < reached) {
+            faults.add(
+                FaultKind::Forbidden,
+                "spec.eks.version",
+                format_args!("EKS cannot downgrade from {reached} to {wanted}"),
+            );
+        }
+        let Some((old, seen)) = old.zip(seen) else { return };
+        let fixed = [
+            ("roleARN", self.role_arn != old.role_arn),
+            ("createRole", self.create_role != old.create_role),
+            ("subnetIDs", self.subnet_ids != old.subnet_ids),
+            ("securityGroupIDs", self.security_group_ids != old.security_group_ids),
+            ("bootstrapSelfManagedAddons", self.bootstrap_self_managed_addons != old.bootstrap_self_managed_addons),
+            (
+                "encryptionKeyARN",
+                !seen.encryption_key_arn.is_empty()
+                    && ![&old.encryption_key_arn, &seen.encryption_key_arn].contains(&&self.encryption_key_arn),
+            ),
+        ];
+        for (field, _) in fixed.into_iter().filter(|(_, changed)| *changed) {
+            faults.add(FaultKind::Invalid, format_args!("spec.eks.{field}"), "field is immutable: the cluster has it");
+        }
+        for (index, group) in self.node_groups.iter().enumerate() {
+            let (path, before) = (
+                format!("spec.eks.nodeGroups[{index}]"),
+                old.node_groups.iter().find(|before| before.name == group.name),
+            );
+            let advice = "add a node group of another name, and then remove this one";
+            faults.immutable(
+                &format!("{path}.roleARN"),
+                &group.role_arn,
+                before.map(|before| &before.role_arn),
+                advice,
+            );
+            faults.immutable(
+                &format!("{path}.instanceTypes"),
+                &group.instance_types,
+                before.map(|before| &before.instance_types),
+                advice,
+            );
+        }
+    }
+}
+
+impl NodeGroup {
+    fn validate(&self, path: &str, faults: &mut Faults) {
+        faults.check(format_args!("{path}.name"), &self.name, check_name::<63>);
+        check_arns(&format!("{path}.roleARN"), [&self.role_arn], faults);
+        if self.min_size > self.max_size {
+            faults.add(
+                FaultKind::Invalid,
+                format_args!("{path}.minSize"),
+                format_args!("must be at most maxSize, {}", self.max_size),
+            );
+        }
+        let labels = self.labels.iter().map(|(key, value)| ("labels", key, value));
+        for (field, key, value) in labels.chain(self.taints.iter().map(|taint| ("taints", &taint.key, &taint.value))) {
+            faults.check(format_args!("{path}.{field}"), key, names::label_key);
+            faults.check(format_args!("{path}.{field}"), value, names::label_value);
+        }
+    }
+}

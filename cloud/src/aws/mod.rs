@@ -1,0 +1,121 @@
+//! One identity in one region.
+
+mod credentials;
+mod iam;
+mod token;
+
+use std::sync::{Arc, OnceLock};
+
+use aws_config::{
+    BehaviorVersion, Region, SdkConfig, identity::IdentityCache, retry::RetryConfig, timeout::TimeoutConfig,
+};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_sdk_eks::config::SharedHttpClient;
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use tokio::sync::OnceCell;
+
+use self::credentials::Source;
+pub use self::{credentials::Keys, iam::Role, token::Token};
+use crate::{Error, Result};
+
+/// What all accounts share.
+pub struct Aws {
+    endpoint: Option<String>,
+    /// Made at the first use, since it loads the system's CAs.
+    http: OnceLock<SharedHttpClient>,
+}
+
+pub struct Account {
+    region: String,
+    endpoint: Option<String>,
+    source: Arc<Source>,
+    config: SdkConfig,
+    pub(crate) eks: aws_sdk_eks::Client,
+    identity: OnceCell<Identity>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub account_id: String,
+    /// Such as `aws` or `aws-cn`.
+    pub partition: String,
+    /// The IAM user or role, and not one of its sessions.
+    pub principal_arn: String,
+}
+
+impl Aws {
+    /// `endpoint` takes the place of those of EKS, IAM and STS.
+    pub fn new(endpoint: Option<String>) -> Self {
+        Self { endpoint, http: OnceLock::new() }
+    }
+
+    /// Without `keys`, it has the identity of this process. It calls nothing yet.
+    pub fn account(&self, region: &str, keys: Option<Keys>, assumed_role: Option<String>) -> Account {
+        let http = self.http.get_or_init(|| {
+            aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build_https()
+        });
+        let mut builder = SdkConfig::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .http_client(http.clone())
+            .identity_cache(IdentityCache::no_cache())
+            .retry_config(RetryConfig::standard())
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(crate::PATIENCE).build());
+        builder.set_endpoint_url(self.endpoint.clone());
+        let anonymous = builder.build();
+        let source = Arc::new(Source::new(anonymous.clone(), keys, assumed_role));
+        let config = anonymous
+            .into_builder()
+            .credentials_provider(SharedCredentialsProvider::from(
+                source.clone() as Arc<dyn aws_credential_types::provider::ProvideCredentials>
+            ))
+            .build();
+        Account {
+            region: region.into(),
+            endpoint: self.endpoint.clone(),
+            source,
+            eks: aws_sdk_eks::Client::new(&config),
+            config,
+            identity: OnceCell::new(),
+        }
+    }
+}
+
+impl Account {
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
+    /// Asked once. It is also what tells of credentials that cannot be had.
+    pub async fn identity(&self) -> Result<&Identity> {
+        self.source.current().await?;
+        self.identity.get_or_try_init(|| Box::pin(self.ask_identity())).await
+    }
+
+    async fn ask_identity(&self) -> Result<Identity> {
+        let answer = aws_sdk_sts::Client::new(&self.config)
+            .get_caller_identity()
+            .send()
+            .await
+            .map_err(Error::of("GetCallerIdentity"))?;
+        let arn = answer.arn.unwrap_or_default();
+        let [_, partition, _, _, account_id, resource] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
+            return Err(Error::malformed("GetCallerIdentity", "ARN"));
+        };
+        let session_of = resource.strip_prefix("assumed-role/").and_then(|rest| rest.split('/').next());
+        let principal_arn = match (&self.source.assumed_role, session_of) {
+            (Some(role), _) => role.clone(),
+            (None, Some(role)) => format!("arn:{partition}:iam::{account_id}:role/{role}"),
+            (None, None) => arn.clone(),
+        };
+        Ok(Identity { account_id: account_id.into(), partition: partition.into(), principal_arn })
+    }
+}
+
+impl Identity {
+    /// A session's ARN leaves out its role's path, and a name is unique without it.
+    pub fn is(&self, principal_arn: &str) -> bool {
+        let ends = |arn: &str| (arn.split('/').next().map(str::to_owned), arn.rsplit('/').next().map(str::to_owned));
+        ends(&self.principal_arn) == ends(principal_arn)
+    }
+}

@@ -1,0 +1,90 @@
+use aws_sdk_eks::types::{AccessScope, AccessScopeType};
+use outfitter_api::AccessEntry;
+
+use super::{Eks, from_sdk, to_sdk, unless_empty};
+use crate::{Error, Result, Tags, error::unless_absent};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SeenAccessEntry {
+    pub settings: AccessEntry,
+    pub arn: String,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AccessChange {
+    Create { groups: Vec<String>, tags: Tags },
+    SetGroups(Vec<String>),
+    Associate(String),
+    Disassociate(String),
+    Delete,
+}
+
+impl Eks<'_> {
+    pub async fn access_entries(self) -> Result<Vec<SeenAccessEntry>> {
+        let principals =
+            self.client.list_access_entries().cluster_name(self.name).into_paginator().items().send().try_collect();
+        let mut entries = Vec::new();
+        for principal_arn in principals.await.map_err(Error::of("ListAccessEntries"))? {
+            entries.extend(unless_absent(Box::pin(self.access_entry(principal_arn)).await)?);
+        }
+        Ok(entries)
+    }
+
+    async fn access_entry(self, principal_arn: String) -> Result<SeenAccessEntry> {
+        let request = self.client.describe_access_entry().cluster_name(self.name).principal_arn(&principal_arn);
+        let entry = request.send().await.map_err(Error::of("DescribeAccessEntry"))?.access_entry;
+        let entry = entry.ok_or_else(|| Error::malformed("DescribeAccessEntry", "entry"))?;
+        let request =
+            self.client.list_associated_access_policies().cluster_name(self.name).principal_arn(&principal_arn);
+        let policies = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .map_err(Error::of("ListAssociatedAccessPolicies"))?;
+        Ok(SeenAccessEntry {
+            settings: AccessEntry {
+                principal_arn,
+                groups: entry.kubernetes_groups.unwrap_or_default(),
+                policy_arns: policies.into_iter().filter_map(|policy| policy.policy_arn).collect(),
+            },
+            arn: entry.access_entry_arn.unwrap_or_default(),
+            tags: from_sdk(entry.tags),
+        })
+    }
+
+    pub async fn change_access(self, principal: &str, change: &AccessChange) -> Result<()> {
+        let Self { client, name } = self;
+        match change {
+            AccessChange::Create { groups, tags } => {
+                let request = client.create_access_entry().cluster_name(name).principal_arn(principal);
+                let request = request.set_kubernetes_groups(unless_empty(groups)).set_tags(to_sdk(tags));
+                Box::pin(request.send()).await.map(drop).map_err(Error::of("CreateAccessEntry"))
+            }
+            AccessChange::SetGroups(groups) => {
+                let request = client.update_access_entry().cluster_name(name).principal_arn(principal);
+                Box::pin(request.set_kubernetes_groups(Some(groups.clone())).send())
+                    .await
+                    .map(drop)
+                    .map_err(Error::of("UpdateAccessEntry"))
+            }
+            AccessChange::Associate(policy) => {
+                let request =
+                    client.associate_access_policy().cluster_name(name).principal_arn(principal).policy_arn(policy);
+                let request = request.access_scope(AccessScope::builder().r#type(AccessScopeType::Cluster).build());
+                Box::pin(request.send()).await.map(drop).map_err(Error::of("AssociateAccessPolicy"))
+            }
+            AccessChange::Disassociate(policy) => {
+                let request =
+                    client.disassociate_access_policy().cluster_name(name).principal_arn(principal).policy_arn(policy);
+                Box::pin(request.send()).await.map(drop).map_err(Error::of("DisassociateAccessPolicy"))
+            }
+            AccessChange::Delete => {
+                let request = client.delete_access_entry().cluster_name(name).principal_arn(principal);
+                Box::pin(request.send()).await.map(drop).map_err(Error::of("DeleteAccessEntry"))
+            }
+        }
+    }
+}

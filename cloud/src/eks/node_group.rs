@@ -1,0 +1,170 @@
+use aws_sdk_eks::types::{
+    self as sdk, NodegroupScalingConfig, NodegroupStatus, UpdateLabelsPayload, UpdateTaintsPayload,
+};
+use outfitter_api::{Minor, NodeGroup, Taint, TaintEffect};
+
+use super::{Eks, from_sdk, id_of, issue, to_sdk, unless_empty};
+use crate::{Error, Result, Tags, error::unless_absent};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SeenNodeGroup {
+    pub settings: NodeGroup,
+    pub state: NodeGroupState,
+    pub arn: String,
+    pub version: Option<Minor>,
+    pub desired_size: i32,
+    pub tags: Tags,
+    pub issues: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum NodeGroupState {
+    #[default]
+    Active,
+    Creating,
+    Updating,
+    Deleting,
+    Degraded,
+    CreateFailed,
+    DeleteFailed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NodeGroupChange {
+    Create { wanted: NodeGroup, version: String, subnet_ids: Vec<String>, tags: Tags },
+    Configure { wanted: NodeGroup, seen: Box<SeenNodeGroup> },
+    Upgrade(Minor),
+    Delete,
+}
+
+const EFFECTS: [(TaintEffect, sdk::TaintEffect); 3] = [
+    (TaintEffect::NoSchedule, sdk::TaintEffect::NoSchedule),
+    (TaintEffect::PreferNoSchedule, sdk::TaintEffect::PreferNoSchedule),
+    (TaintEffect::NoExecute, sdk::TaintEffect::NoExecute),
+];
+
+fn taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -> Option<Vec<sdk::Taint>> {
+    let convert = |taint: &Taint| {
+        let effect = EFFECTS.into_iter().find_map(|(ours, theirs)| (ours == taint.effect).then_some(theirs));
+        sdk::Taint::builder().key(&taint.key).set_value(unless_empty(&taint.value)).set_effect(effect).build()
+    };
+    unless_empty(&taints.into_iter().map(convert).collect())
+}
+
+fn scaling(wanted: &NodeGroup, desired_size: Option<i32>) -> NodegroupScalingConfig {
+    NodegroupScalingConfig::builder()
+        .min_size(wanted.min_size)
+        .max_size(wanted.max_size)
+        .set_desired_size(desired_size)
+        .build()
+}
+
+impl From<sdk::Nodegroup> for SeenNodeGroup {
+    fn from(group: sdk::Nodegroup) -> Self {
+        let scaling = group.scaling_config.clone().unwrap_or_else(|| NodegroupScalingConfig::builder().build());
+        let taint = |taint: &sdk::Taint| {
+            let effect =
+                EFFECTS.into_iter().find_map(|(ours, theirs)| (Some(&theirs) == taint.effect()).then_some(ours))?;
+            Some(Taint { key: taint.key()?.into(), value: taint.value().unwrap_or_default().into(), effect })
+        };
+        let issues = group.health().into_iter().flat_map(|health| health.issues());
+        Self {
+            state: match group.status() {
+                Some(NodegroupStatus::Active) => NodeGroupState::Active,
+                Some(NodegroupStatus::Creating) => NodeGroupState::Creating,
+                Some(NodegroupStatus::Deleting) => NodeGroupState::Deleting,
+                Some(NodegroupStatus::Degraded) => NodeGroupState::Degraded,
+                Some(NodegroupStatus::CreateFailed) => NodeGroupState::CreateFailed,
+                Some(NodegroupStatus::DeleteFailed) => NodeGroupState::DeleteFailed,
+                _ => NodeGroupState::Updating,
+            },
+            version: group.version().and_then(Minor::of),
+            desired_size: scaling.desired_size.unwrap_or_default(),
+            issues: issues.map(|found| issue(found.code().map(|code| code.as_str()), found.message())).collect(),
+            settings: NodeGroup {
+                taints: group.taints().iter().filter_map(taint).collect(),
+                name: group.nodegroup_name.unwrap_or_default(),
+                role_arn: group.node_role.unwrap_or_default(),
+                instance_types: group.instance_types.unwrap_or_default(),
+                min_size: scaling.min_size.unwrap_or_default(),
+                max_size: scaling.max_size.unwrap_or_default(),
+                labels: from_sdk(group.labels),
+            },
+            arn: group.nodegroup_arn.unwrap_or_default(),
+            tags: from_sdk(group.tags),
+        }
+    }
+}
+
+impl Eks<'_> {
+    pub async fn node_groups(self) -> Result<Vec<SeenNodeGroup>> {
+        let names = self.client.list_nodegroups().cluster_name(self.name).into_paginator().items().send().try_collect();
+        let mut groups = Vec::new();
+        for name in names.await.map_err(Error::of("ListNodegroups"))? {
+            let request = self.client.describe_nodegroup().cluster_name(self.name).nodegroup_name(name);
+            let answer = unless_absent(Box::pin(request.send()).await.map_err(Error::of("DescribeNodegroup")))?;
+            groups.extend(answer.and_then(|answer| answer.nodegroup).map(Into::into));
+        }
+        Ok(groups)
+    }
+
+    /// Returns the id of the update, if it is one.
+    pub async fn change_node_group(self, name: &str, change: &NodeGroupChange) -> Result<Option<String>> {
+        match change {
+            NodeGroupChange::Create { wanted, version, subnet_ids, tags } => {
+                let request = self
+                    .client
+                    .create_nodegroup()
+                    .cluster_name(self.name)
+                    .nodegroup_name(name)
+                    .version(version)
+                    .node_role(&wanted.role_arn)
+                    .set_subnets(Some(subnet_ids.clone()))
+                    .set_instance_types(unless_empty(&wanted.instance_types))
+                    .scaling_config(scaling(wanted, Some(wanted.min_size)))
+                    .set_labels(to_sdk(&wanted.labels))
+                    .set_taints(taints(&wanted.taints))
+                    .set_tags(to_sdk(tags));
+                Box::pin(request.send()).await.map(|_| None).map_err(Error::of("CreateNodegroup"))
+            }
+            NodeGroupChange::Configure { wanted, seen } => self.configure_node_group(wanted, seen).await,
+            NodeGroupChange::Upgrade(version) => {
+                let request = self
+                    .client
+                    .update_nodegroup_version()
+                    .cluster_name(self.name)
+                    .nodegroup_name(name)
+                    .version(version.to_string());
+                Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateNodegroupVersion"))?.update))
+            }
+            NodeGroupChange::Delete => {
+                let request = self.client.delete_nodegroup().cluster_name(self.name).nodegroup_name(name);
+                unless_absent(Box::pin(request.send()).await.map_err(Error::of("DeleteNodegroup"))).map(|_| None)
+            }
+        }
+    }
+
+    async fn configure_node_group(self, wanted: &NodeGroup, seen: &SeenNodeGroup) -> Result<Option<String>> {
+        let had = &seen.settings;
+        let labels = UpdateLabelsPayload::builder().set_add_or_update_labels(to_sdk(&wanted.labels)).set_remove_labels(
+            unless_empty(&had.labels.keys().filter(|key| !wanted.labels.contains_key(*key)).cloned().collect()),
+        );
+        let is_unwanted =
+            |old: &&Taint| wanted.taints.iter().all(|new| (&new.key, new.effect) != (&old.key, old.effect));
+        let changed_taints = UpdateTaintsPayload::builder()
+            .set_add_or_update_taints(taints(&wanted.taints))
+            .set_remove_taints(taints(had.taints.iter().filter(is_unwanted)));
+        // The size is an autoscaler's, and is sent only if it is out of bounds.
+        let size =
+            Some(seen.desired_size.max(wanted.min_size).min(wanted.max_size)).filter(|size| *size != seen.desired_size);
+        let request = self
+            .client
+            .update_nodegroup_config()
+            .cluster_name(self.name)
+            .nodegroup_name(&wanted.name)
+            .scaling_config(scaling(wanted, size))
+            .set_labels((wanted.labels != had.labels).then(|| labels.build()))
+            .set_taints((wanted.taints != had.taints).then(|| changed_taints.build()));
+        Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateNodegroupConfig"))?.update))
+    }
+}

@@ -1,0 +1,185 @@
+//! Listings, each in a task of its own, so that a slow region delays no other and no reconciler.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, future::OptionFuture, stream};
+use outfitter_api::{Cause, ClusterDiscovery, EksState, LabelSelector};
+use outfitter_cloud::{Account, Aks, AzureLogin, Tags};
+use outfitter_plan::cloud::labels_from_tags;
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    backoff::Backoff,
+    cluster::list_capi_clusters,
+    context::Context,
+    queue::{Key, Name},
+};
+
+const REGION_LABEL: &str = "topology.kubernetes.io/region";
+const READS_AT_ONCE: usize = 4;
+const AKS: &str = "aks";
+const CLUSTER_API: &str = "clusterAPI";
+
+#[derive(Clone)]
+pub(super) struct Found {
+    /// `<scope>/<identity there>`, where the scope is what one listing covers.
+    pub(super) id: String,
+    /// What to call its ManagedCluster.
+    pub(super) name: String,
+    /// An error for a cluster that is there, and could not be read.
+    pub(super) details: Result<(Tags, Origin), Cause>,
+    /// It is being deleted, or had a ManagedCluster of someone else's, which may have taken it along. Only a later listing can tell.
+    pub(super) in_doubt: bool,
+}
+
+/// It may hold a credential, so it has no `Debug`.
+#[derive(Clone)]
+pub(super) enum Origin {
+    Eks { region: String, name: String, arn: String, endpoint: String },
+    Aks { hosts: Vec<String>, kubeconfig: Vec<u8> },
+    ClusterApi { name: String },
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Listing {
+    /// From the last listing that was complete.
+    pub(super) found: Vec<Found>,
+    /// Why the latest was not.
+    pub(super) failure: Option<Cause>,
+}
+
+/// By scope. `None` until the first listing has ended.
+pub(super) type Listings = BTreeMap<String, Option<Listing>>;
+
+/// Lists until it is dropped.
+pub(crate) struct Lister {
+    pub(super) inputs: String,
+    pub(super) listings: Arc<Mutex<Listings>>,
+    _tasks: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Lister {
+    pub(super) fn doubt(&self, ids: &[&str]) {
+        let mut listings = self.listings.lock();
+        let found = listings.values_mut().flatten().flat_map(|listing| &mut listing.found);
+        found.filter(|found| ids.contains(&found.id.as_str())).for_each(|found| found.in_doubt = true);
+    }
+
+    pub(super) fn start(context: &Arc<Context>, discovery: &ClusterDiscovery, inputs: String) -> Self {
+        let scopes = match (&discovery.spec.eks, &discovery.spec.aks) {
+            (Some(eks), _) => eks.regions.clone(),
+            (_, Some(_)) => vec![AKS.into()],
+            _ => vec![CLUSTER_API.into()],
+        };
+        let listings = Arc::new(Mutex::new(scopes.iter().map(|scope| (scope.clone(), None)).collect::<Listings>()));
+        let start = |scope| {
+            AbortOnDropHandle::new(tokio::spawn(keep_listing(
+                context.clone(),
+                discovery.clone(),
+                scope,
+                listings.clone(),
+            )))
+        };
+        Self { inputs, _tasks: scopes.into_iter().map(start).collect(), listings }
+    }
+}
+
+async fn keep_listing(
+    context: Arc<Context>,
+    discovery: ClusterDiscovery,
+    scope: String,
+    listings: Arc<Mutex<Listings>>,
+) {
+    let (key, interval, mut backoff) =
+        (Key::Discovery(Name::of(&discovery.metadata)), discovery.spec.interval.span(), Backoff::default());
+    loop {
+        let news = discovery.spec.cluster_api.as_ref().map(|_| context.capi_news.within(&discovery.metadata.namespace));
+        let outcome = Box::pin(list(&context, &discovery, &scope, &key)).await;
+        let is_whole = outcome.as_ref().is_ok_and(|found| found.iter().all(|cluster| cluster.details.is_ok()));
+        if let Some(listing) = listings.lock().get_mut(&scope).map(Option::get_or_insert_default) {
+            listing.failure = outcome.map(|found| listing.found = found).err();
+        }
+        context.queue.add(key.clone());
+        let pause: Duration = if is_whole { interval } else { backoff.next(interval) };
+        backoff = if is_whole { Backoff::default() } else { backoff };
+        tokio::select! {
+            () = tokio::time::sleep(pause) => {}
+            Some(()) = OptionFuture::from(news) => {}
+        }
+    }
+}
+
+/// Every cluster of the scope that the selector takes, or an error.
+async fn list(context: &Context, discovery: &ClusterDiscovery, scope: &str, reader: &Key) -> Result<Vec<Found>, Cause> {
+    let (clouds, namespace) = (&context.drivers.clouds, &discovery.metadata.namespace);
+    let selector = discovery.spec.selector.clone().unwrap_or_default();
+    if let Some(eks) = &discovery.spec.eks {
+        let account = clouds.account(scope, clouds.aws_login(&context.hub, namespace, &eks.access, reader).await?);
+        let account_id = &account.identity().await?.account_id;
+        let clusters = stream::iter(account.cluster_names().await?)
+            .map(|name| describe_eks(&account, account_id, name, &selector));
+        Ok(clusters.buffered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
+    } else if let Some(aks) = &discovery.spec.aks {
+        let login =
+            match clouds.credentials(&context.hub, namespace, aks.credentials_secret_ref.as_ref(), reader).await? {
+                Some(secret) => secret.for_azure()?,
+                None => AzureLogin::of_workload().await?,
+            };
+        list_aks(
+            &Aks::sign_in(clouds.settings.azure_endpoint.as_deref(), &login).await?,
+            &aks.subscription_id,
+            &selector,
+        )
+        .await
+    } else {
+        let clusters = list_capi_clusters(context.hub.connection(), namespace).await?.into_iter();
+        // The cluster's own reconciler carries its labels over.
+        let found = |name: String| Found {
+            id: format!("{CLUSTER_API}/{name}"),
+            name: name.clone(),
+            details: Ok((Tags::new(), Origin::ClusterApi { name })),
+            in_doubt: false,
+        };
+        Ok(clusters.filter(|(_, labels)| selector.matches(labels)).map(|(name, _)| found(name)).collect())
+    }
+}
+
+fn labels_of(tags: &Tags, region: &str) -> Tags {
+    labels_from_tags(&tags.clone().into_iter().chain([(REGION_LABEL.into(), region.into())]).collect())
+}
+
+async fn describe_eks(account: &Account, account_id: &str, name: String, selector: &LabelSelector) -> Option<Found> {
+    let region = account.region();
+    let seen = account.eks(&name).cluster().await.transpose()?;
+    let in_doubt = seen.as_ref().is_ok_and(|seen| seen.state == EksState::Deleting);
+    let details = match seen {
+        Ok(seen) => {
+            let labels = Some(labels_of(&seen.tags, region)).filter(|labels| selector.matches(labels))?;
+            Ok((
+                labels,
+                Origin::Eks { region: region.into(), name: name.clone(), arn: seen.arn, endpoint: seen.endpoint },
+            ))
+        }
+        Err(error) => Err(error.into()),
+    };
+    Some(Found { id: format!("{region}/{account_id}/{name}"), name: format!("{name}-{region}"), details, in_doubt })
+}
+
+async fn list_aks(aks: &Aks, subscription: &str, selector: &LabelSelector) -> Result<Vec<Found>, Cause> {
+    let mut found = Vec::new();
+    for cluster in aks.clusters(subscription).await? {
+        let labels = labels_of(&cluster.tags, &cluster.location);
+        if selector.matches(&labels) {
+            let kubeconfig = aks.kubeconfig(&cluster).await.map_err(Cause::from);
+            // Azure's names are the same in any case, and it does not keep to one.
+            found.push(Found {
+                id: format!("{AKS}/{subscription}/{}/{}", cluster.resource_group, cluster.name).to_lowercase(),
+                name: format!("{}-{}", cluster.name, cluster.resource_group).to_lowercase(),
+                in_doubt: false,
+                details: kubeconfig.map(|kubeconfig| (labels, Origin::Aks { hosts: cluster.hosts, kubeconfig })),
+            });
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,116 @@
+//! Names, labels and add-on settings for clusters in a cloud.
+
+use std::collections::BTreeMap;
+
+use outfitter_api::{Cause, EksAddon, Hook, ManagedCluster, Minor, Stages, names};
+use serde_json::Value;
+
+use crate::{Scope, merge, short_hash, values};
+
+const HASH_DIGITS: usize = 8;
+
+/// `name` is ASCII.
+fn with_hash(name: &str, identity: &str, limit: usize) -> String {
+    let kept = name[..name.floor_char_boundary(limit - HASH_DIGITS - 1)].trim_end_matches('-');
+    format!("{kept}-{}", short_hash(identity, HASH_DIGITS))
+}
+
+pub fn eks_cluster_name(namespace: &str, name: &str) -> String {
+    const LIMIT: usize = 100;
+    let whole = format!("{namespace}_{name}");
+    if whole.len() < LIMIT { whole } else { with_hash(&whole, &whole, LIMIT) }
+}
+
+/// Roles belong to the whole account, and clusters to a region, so the name always has a hash.
+pub fn eks_role_name(region: &str, cluster: &str) -> String {
+    with_hash(&format!("outfitter-{cluster}"), &format!("{region}/{cluster}"), 64)
+}
+
+/// Replaces what `keep` refuses with '-', and trims it to at most 63 characters with a letter or digit at each end.
+fn sanitized(text: &str, keep: impl Fn(char) -> bool) -> String {
+    let is_filler = |next: char| !next.is_ascii_alphanumeric();
+    let replaced = text.trim_start_matches(is_filler).chars().map(|next| if keep(next) { next } else { '-' });
+    replaced.take(63).collect::<String>().trim_end_matches(is_filler).into()
+}
+
+/// The names for the ManagedCluster of a discovered cluster, best first. The second is for when the first is taken.
+pub fn discovered_names(wanted: &str, identity: &str) -> [String; 2] {
+    let plain = sanitized(&wanted.to_ascii_lowercase(), |next| next.is_ascii_alphanumeric());
+    let hashed = with_hash(if plain.is_empty() { "cluster" } else { &plain }, identity, 63);
+    [if plain == wanted { plain } else { hashed.clone() }, hashed]
+}
+
+/// A key that is valid as it stands wins over one that became equal to it. Outfitter's own keys cannot be forged.
+pub fn labels_from_tags(tags: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let word = |text: &str| sanitized(text, |next| next.is_ascii_alphanumeric() || "-_.".contains(next));
+    let (valid, invalid): (Vec<_>, Vec<_>) = tags.iter().partition(|(key, _)| names::label_key(key).is_ok());
+    let mended = invalid.into_iter().map(|(key, value)| (word(key), value));
+    mended
+        .chain(valid.into_iter().map(|(key, value)| (key.clone(), value)))
+        .filter(|(key, _)| !key.is_empty() && !key.starts_with("outfitter.dev/"))
+        .map(|(key, value)| (key, word(value)))
+        .collect()
+}
+
+/// An add-on's configuration and its role, for one cluster.
+pub fn eks_addon_settings(addon: &EksAddon, scope: &Scope) -> Result<(Value, String), Cause> {
+    let rendered = scope.render("configurationTemplate", &addon.configuration_template)?;
+    let layer = values::parse(rendered.as_bytes(), false)
+        .map_err(|why| Cause::new("InvalidValues", format!("the result of configurationTemplate: {why}")))?;
+    let mut configuration = addon.configuration.clone().into();
+    merge(&mut configuration, layer);
+    let role = scope.render("serviceAccountRoleARN", &addon.service_account_role_arn)?.trim().to_owned();
+    match names::arn(&role) {
+        Err(why) if !role.is_empty() => {
+            Err(Cause::new("TemplateFailed", format!("serviceAccountRoleARN gives {role:?}: {why}")))
+        }
+        _ => Ok((configuration, role)),
+    }
+}
+
+/// The Kubernetes version by which a component's `default` or `latest` goes. In an upgrade it rises once the control
+/// plane has, or at the component's own stage if that is later.
+pub fn followed_version(cluster: &ManagedCluster, stages: &Stages, component: &str) -> Option<Minor> {
+    let Some(upgrade) = &cluster.status.upgrade else { return Minor::of(&cluster.status.kubernetes_version) };
+    let staged = Hook::OF_AN_UPGRADE.into_iter().find(|hook| stages.action(*hook, component).is_some());
+    let is_due = Some(upgrade.step) >= staged.max(Some(Hook::AfterControlPlaneUpgrade));
+    Minor::of(if is_due { &upgrade.to } else { &upgrade.from })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_eks_name_is_hashed_from_100_characters_on() {
+        let name = |length: usize| eks_cluster_name(&"n".repeat(50), &"a".repeat(length));
+        assert_eq!(eks_cluster_name("fleet", "prod-1"), "fleet_prod-1");
+        assert!(name(48).ends_with("aaaaaaaaaa") && name(48).len() == 99);
+        assert!(!name(49).ends_with("aaaaaaaaaa") && name(49).len() == 100);
+        assert_ne!(name(49), name(50));
+    }
+
+    #[test]
+    fn any_name_gives_a_dns_label_that_stays_distinct() {
+        assert_eq!(discovered_names("prod-eu-west-1", "id")[0], "prod-eu-west-1");
+        let long = "x".repeat(200);
+        let all = ["Prod_1", "prod.1", "___", "é", &long].map(|name| discovered_names(name, name)[0].clone());
+        assert!(all.iter().all(|name| names::dns_label(name).is_ok()), "{all:?}");
+        assert_eq!(all.iter().collect::<std::collections::HashSet<_>>().len(), all.len());
+    }
+
+    #[test]
+    fn tags_become_valid_labels() {
+        let map =
+            |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        let tags = map(&[
+            ("cost center", "R&D / EU!"),
+            ("cost-center", "x y"),
+            ("aws:stack", "é"),
+            ("???", "v"),
+            ("outfitter.dev/discovery", "x"),
+            ("a.io/b", "c"),
+        ]);
+        assert_eq!(labels_from_tags(&tags), map(&[("cost-center", "x-y"), ("aws-stack", ""), ("a.io/b", "c")]));
+    }
+}
