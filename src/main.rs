@@ -1,46 +1,81 @@
 //! The `outfitter` command.
 
+mod client;
 mod import;
 mod kinds;
 mod serve;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    io::{ErrorKind, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::client::{approve, plan, status, wait};
 
 const POST_RENDER: &str = "post-render";
 
 /// Keeps add-ons installed on a fleet of Kubernetes clusters.
 #[derive(Parser)]
-#[command(version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
+#[command(name = "outfitter", version)]
 enum Command {
     /// Run the API server, and the loop that converges clusters.
     Serve(Box<serve::Flags>),
+    /// Show each cluster's components, and what to do about each problem.
+    Status(status::Flags),
+    /// Show what applying ManagedServices would change. It exits with 0 for no change, 1 for a change and 2 for an error.
+    Plan(plan::Flags),
+    /// Follow services until they have reached their clusters. It fails if one cannot go on by itself.
+    Wait(wait::Flags),
+    /// Show held removals and manual waves, and release them.
+    Approve(approve::Flags),
     /// Turn another tool's add-ons into a ManagedService.
     #[command(subcommand)]
     Import(import::Source),
+    /// Print a shell's completion script.
+    Completion { shell: clap_complete::Shell },
     /// Run by helm during an upgrade, to keep the fields that `drift.ignore` names.
     #[command(name = POST_RENDER, hide = true)]
     PostRender { instructions: PathBuf },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Serve(flags) => serve::run(*flags),
-        Command::Import(source) => import::run(source),
-        Command::PostRender { instructions } => outfitter_converge::post_render(&instructions).map_err(Into::into),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", outfitter_apiserver::describe(&*error));
-            ExitCode::FAILURE
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|program| program.as_encoded_bytes().ends_with(b"kubectl-outfitter"));
+    let matches = Command::command().bin_name(if is_plugin { "kubectl outfitter" } else { "outfitter" }).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let failure = if matches!(command, Command::Plan(_)) { plan::ERROR_CODE.into() } else { ExitCode::FAILURE };
+    run(command).unwrap_or_else(|error| {
+        // Such as into `head`.
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            complain(&error);
         }
+        failure
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Serve(flags) => serve::run(*flags)?,
+        Command::Status(flags) => status::run(flags)?,
+        Command::Plan(flags) => return plan::run(flags),
+        Command::Wait(flags) => wait::run(flags)?,
+        Command::Approve(flags) => approve::run(flags)?,
+        Command::Import(source) => import::run(source)?,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "outfitter", &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
+        Command::PostRender { instructions } => outfitter_converge::post_render(&instructions)?,
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn complain(error: &anyhow::Error) {
+    eprintln!("error: {}", client::harmless(&outfitter_apiserver::describe(&**error)));
 }

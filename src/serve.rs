@@ -81,7 +81,6 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     let tls = outfitter_apiserver::tls_config(&read(&flags.tls_cert_file)?, &read(&flags.tls_private_key_file)?)?;
     let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     CLUSTER_LABEL, Column, Component, Conditions, DeletionPolicy, FaultKind, Faults, InventoryEntry, LabelSelector,
-    NameRef, Object, Placement, ReleaseRef, Run, SERVICE_LABEL, Spec, Stages, Use, is_default, names,
+    NameRef, Object, Placement, ReleaseRef, Revision, Run, SERVICE_LABEL, Spec, Stages, Use, is_default, names,
     schema::partial_components,
 };
 
@@ -21,6 +21,9 @@ pub struct ClusterAddonSpec {
     /// Stops all work but deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+    /// The revision of its ManagedService that it has. The service sets it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: Option<Revision>,
     #[serde(flatten)]
     pub bundle: Bundle,
 }
@@ -205,6 +208,9 @@ impl Spec for ClusterAddonSpec {
                 "metadata.name",
                 format!("{name:?}: names with a dot are kept for the children of a ManagedService"),
             );
+        }
+        if addon.spec.revision.is_some() && addon.service_name().is_none() {
+            faults.add(FaultKind::Forbidden, "spec.revision", "only the child of a ManagedService has one");
         }
         faults.check(CLUSTER_REF_FIELD, cluster, names::dns_label);
         faults.immutable(

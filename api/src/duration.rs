@@ -12,7 +12,7 @@ impl Duration {
         Self("5m".into())
     }
 
-    /// Validation has made sure that there is one.
+    /// Validation has made sure that there is one, or that it is zero.
     pub fn span(&self) -> time::Duration {
         parse_duration(&self.0).unwrap_or_default()
     }

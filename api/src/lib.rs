@@ -14,6 +14,8 @@ mod helm;
 mod inventory;
 pub mod names;
 mod object;
+mod preview;
+mod rollout;
 mod schema;
 mod selector;
 mod service;
@@ -31,6 +33,8 @@ pub use fault::*;
 pub use helm::*;
 pub use inventory::*;
 pub use object::*;
+pub use preview::*;
+pub use rollout::*;
 pub use schema::schema;
 pub use selector::*;
 pub use service::*;
@@ -53,6 +57,14 @@ pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
 
 /// On a ManagedCluster, announces the Kubernetes version that it is about to be upgraded to.
 pub const UPGRADE_TO: &str = "outfitter.dev/upgrade-to";
+
+/// On a ManagedService, each takes a token from its status.
+pub const APPROVE_REMOVAL: &str = "outfitter.dev/approve-removal";
+pub const APPROVE_WAVE: &str = "outfitter.dev/approve-wave";
+/// On a service's ClusterAddon: the inventory entries that the service has cleared for removal.
+pub const CLEARED_REMOVALS: &str = "outfitter.dev/cleared-removals";
+/// A condition of a ManagedService, and the reason of whatever waits for it.
+pub const REMOVAL_HELD: &str = "RemovalHeld";
 
 /// Free-form content.
 pub type Values = serde_json::Map<String, serde_json::Value>;

@@ -102,7 +102,12 @@ impl Metadata {
     }
 
     pub fn reconcile_at(&self) -> &str {
-        self.annotations.get(RECONCILE_AT).map_or("", String::as_str)
+        self.annotation(RECONCILE_AT)
+    }
+
+    /// Empty if there is none.
+    pub fn annotation(&self, key: &str) -> &str {
+        self.annotations.get(key).map_or("", String::as_str)
     }
 }
 

@@ -1,7 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bundle, Column, Conditions, Faults, LabelSelector, ManagedCluster, Object, Spec, Use, is_default, names};
+use crate::{
+    Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, RecentRemoval, Rollout,
+    RolloutStatus, Spec, Use, is_default, names,
+};
 
 pub type ManagedService = Object<ManagedServiceSpec>;
 
@@ -14,8 +17,19 @@ pub struct ManagedServiceSpec {
     /// Stops all work but deletion, here and in the service's ClusterAddons.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+    /// Removals from more clusters than this, by one edit or by ten minutes of label changes, wait for approval.
+    #[serde(default = "default_removal_limit")]
+    #[schemars(range(min = 0))]
+    pub removal_limit: i32,
+    /// How changes reach the clusters. Without it, they reach all at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: Option<Rollout>,
     #[serde(flatten)]
     pub bundle: Bundle,
+}
+
+fn default_removal_limit() -> i32 {
+    5
 }
 
 /// How the clusters stand. Each one's ClusterAddon has the details. Only Outfitter writes it.
@@ -25,7 +39,7 @@ pub struct ManagedServiceStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling and Stalled; and RemovalHeld, once there has been a hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// How many clusters are in each state.
@@ -34,6 +48,15 @@ pub struct ManagedServiceStatus {
     /// The first 20 clusters that are failing or unreachable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub problems: Vec<Problem>,
+    /// How far the rollout has come, if the spec asks for one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: Option<RolloutStatus>,
+    /// The removals that wait for approval.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_removal: Option<HeldRemoval>,
+    /// Removals that changes of labels have led to in the last ten minutes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recent_removals: Vec<RecentRemoval>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,7 +64,7 @@ pub struct ManagedServiceStatus {
 pub struct ClusterCounts {
     /// Clusters that the selector matches.
     pub matched: i32,
-    /// Matched clusters whose ClusterAddon has taken up the current spec.
+    /// Matched clusters whose ClusterAddon has taken up the current revision.
     pub updated: i32,
     /// Matched clusters where every component is in place.
     pub ready: i32,
@@ -61,6 +84,12 @@ pub struct Problem {
     pub reason: String,
     /// The cause, as a sentence.
     pub message: String,
+}
+
+impl ManagedService {
+    pub fn last_good(&self) -> Option<&crate::Edition> {
+        self.status.rollout.as_ref()?.last_good.as_ref()
+    }
 }
 
 impl ManagedServiceSpec {
@@ -99,6 +128,7 @@ impl Spec for ManagedServiceSpec {
     fn validate(service: &ManagedService, old: Option<&ManagedService>, faults: &mut Faults) {
         faults.check("metadata.name", &service.metadata.name, names::dns_label);
         service.spec.cluster_selector.validate("spec.clusterSelector", faults);
+        service.spec.rollout.iter().for_each(|rollout| rollout.validate(faults));
         service.spec.bundle.validate(old.map(|old| &old.spec.bundle), faults);
     }
 

@@ -254,7 +254,7 @@ impl ApiError {
             .retry_after(1)
     }
 
-    pub(crate) fn internal(why: impl Display) -> Self {
+    pub fn internal(why: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", format!("Internal error occurred: {why}"))
     }
 

@@ -11,8 +11,8 @@ use outfitter_api::{
 };
 use outfitter_apiserver::registry::{ApiError, Handle, Registry};
 use outfitter_plan::Installation;
+pub(crate) use outfitter_plan::brief_list;
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use crate::{
     Settings, StartError,
@@ -54,7 +54,7 @@ pub(crate) struct Context {
     pub(crate) eks_paces: Mutex<HashMap<Name, Pace>>,
     pub(crate) minted: Mutex<HashMap<Name, Minted>>,
     pub(crate) listers: Mutex<HashMap<Name, Lister>>,
-    pub(crate) service_status_written: Mutex<HashMap<Name, Instant>>,
+    pub(crate) service_paces: Mutex<HashMap<Name, crate::service::Pace>>,
 }
 
 fn handle<S: Spec>(registry: &Registry) -> Result<Handle<Object<S>>, StartError> {
@@ -98,7 +98,7 @@ impl Context {
             eks_paces: Mutex::default(),
             minted: Mutex::default(),
             listers: Mutex::default(),
-            service_status_written: Mutex::default(),
+            service_paces: Mutex::default(),
         })
     }
 
@@ -147,14 +147,4 @@ pub(crate) async fn remove_finalizer<S: Spec>(
         handle.update_finalizers(&object).await?;
     }
     Ok(())
-}
-
-/// The first few of `items`, and how many more there are.
-pub(crate) fn brief_list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

@@ -19,6 +19,7 @@ mod hooks;
 mod hub;
 mod news;
 mod objects;
+mod preview;
 mod queue;
 mod service;
 mod sveltos;
@@ -28,6 +29,7 @@ mod triggers;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
+use outfitter_api::{ManagedServiceSpec, Spec};
 use outfitter_apiserver::registry::Registry;
 
 pub use crate::{clouds::CloudSettings, helm::post_render, hooks::HookServer};
@@ -65,7 +67,9 @@ pub struct Loop {
 impl Loop {
     pub async fn new(registry: &Registry, hub: kube::Config, settings: Settings) -> Result<Self, StartError> {
         let (queue, inbox) = queue::channel();
-        Ok(Self { context: Arc::new(Context::new(registry, hub, queue, settings).await?), inbox })
+        let context = Arc::new(Context::new(registry, hub, queue, settings).await?);
+        registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(preview::Previewer(context.clone())));
+        Ok(Self { context, inbox })
     }
 
     /// Converges until `shutdown`, then lets every helm process finish or fail cleanly.
@@ -79,6 +83,7 @@ impl Loop {
                     Key::Discovery(name) => discovery::reconcile(&context, name).await,
                     Key::Eks(name) => eks::reconcile(&context, name).await,
                     Key::EksToken(name) => eks::kubeconfigs::reconcile(&context, name).await,
+                    Key::Nobody => Ok(None),
                     Key::Service(name) => service::reconcile(&context, name).await,
                     Key::Template(name) => template::reconcile(&context, name).await,
                 }

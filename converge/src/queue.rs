@@ -42,6 +42,8 @@ pub(crate) enum Key {
     EksToken(Name),
     Service(Name),
     Template(Name),
+    /// For a reader that is not to be called back.
+    Nobody,
 }
 
 impl fmt::Display for Key {
@@ -53,6 +55,7 @@ impl fmt::Display for Key {
             Self::EksToken(name) => ("eks-token", name),
             Self::Service(name) => ("service", name),
             Self::Template(name) => ("template", name),
+            Self::Nobody => return write!(f, "nobody"),
         };
         write!(f, "{kind}/{namespace}/{name}")
     }
@@ -79,7 +82,9 @@ impl Queue {
     /// Of several requests for one key, the earliest counts.
     pub(crate) fn add_after(&self, key: Key, delay: Duration) {
         // The inbox is gone only during shutdown.
-        let _ = self.0.send((key, delay));
+        if key != Key::Nobody {
+            let _ = self.0.send((key, delay));
+        }
     }
 }
 

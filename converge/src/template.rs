@@ -63,8 +63,12 @@ async fn digest(context: &Context, template: &ServiceTemplate) -> Result<String,
 
 async fn users(context: &Context, Name { namespace, name }: &Name) -> Result<Vec<String>, ApiError> {
     let uses = |bundle: &Bundle| bundle.service_templates().any(|used| used == name);
-    let services =
-        context.services.list(namespace, Filter::All).await?.into_iter().filter(|service| uses(&service.spec.bundle));
+    let services = context
+        .services
+        .list(namespace, Filter::All)
+        .await?
+        .into_iter()
+        .filter(|service| uses(&service.spec.bundle) || service.last_good().is_some_and(|good| uses(&good.bundle)));
     let addons =
         context.addons.list(namespace, Filter::All).await?.into_iter().filter(|addon| uses(&addon.spec.bundle));
     let services = services.map(|service| format!("ManagedService {}", service.metadata.name));

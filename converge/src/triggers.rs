@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use outfitter_api::{Bundle, ClusterAddon, DISCOVERY_LABEL, ManagedCluster, Metadata, Object, SERVICE_LABEL, Spec};
+use outfitter_api::{
+    Bundle, CONTROL_PLANE_READY, ClusterAddon, DISCOVERY_LABEL, ManagedCluster, ManagedService, Metadata, Object,
+    SERVICE_LABEL, Spec,
+};
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle};
 
 use crate::{
@@ -47,6 +50,12 @@ pub(crate) async fn follow(context: &Context) {
             Ok(())
         }),
         each_change(&context.services, async |service, previous, more_than_status| {
+            if let Some(good) = previous
+                .and_then(ManagedService::last_good)
+                .filter(|good| more_than_status || service.last_good() != Some(good))
+            {
+                add_templates_of(&service.metadata, &good.bundle);
+            }
             if more_than_status {
                 queue.add(Key::Service(Name::of(&service.metadata)));
                 previous.inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
@@ -88,9 +97,13 @@ async fn follow_cluster(
             queue.add(Key::Eks(name.clone()));
         }
     }
+    let standing = |cluster: &ManagedCluster| {
+        (cluster.status.conditions.get(CONTROL_PLANE_READY).map(|ready| ready.status), cluster.is_suspended())
+    };
     let is_seen_alike = old.status.cluster_api == cluster.status.cluster_api
         && old.presence() == cluster.presence()
-        && old.status.api_server == cluster.status.api_server;
+        && old.status.api_server == cluster.status.api_server
+        && standing(old) == standing(cluster);
     if more_than_status || !is_seen_alike {
         let services = context.services.list(&name.namespace, Filter::All).await?;
         services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));

@@ -28,6 +28,17 @@ pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<C
     Ok(components)
 }
 
+/// Each component as it is with no override, with each override alone, and with all overrides up to each.
+pub fn possible_components(bundle: &Bundle) -> Vec<Component> {
+    let (mut all, mut cumulative) = (bundle.components.clone(), bundle.components.clone());
+    for fragment in bundle.overrides.iter().flat_map(|change| &change.components) {
+        for components in [&mut bundle.components.clone(), &mut cumulative] {
+            all.extend(merge_in(components, fragment).ok().map(|index| components[index].clone()));
+        }
+    }
+    all
+}
+
 fn at_version(bundle: &Bundle, cluster: &ManagedCluster, version: &str) -> Result<Vec<Component>, Cause> {
     let mut components = bundle.components.clone();
     let mut overridden = false;

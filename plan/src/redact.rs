@@ -18,6 +18,10 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    pub fn extend(&mut self, other: &Self) {
+        self.secrets.extend_from_slice(&other.secrets);
+    }
+
     pub fn add(&mut self, secret: &[u8]) {
         if secret.len() >= SHORTEST_VALUE {
             self.secrets

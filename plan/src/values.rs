@@ -12,6 +12,8 @@ const INTEGER_ARGUMENT_LIMIT: usize = 256;
 #[derive(Clone)]
 pub struct LayeredValues {
     pub merged: Value,
+    /// The same, with null for each value that came from a Secret.
+    pub public: Value,
     /// `path=number` for Helm's `--set`, which keeps integers whole. It has nothing that came from a Secret.
     pub large_integers: Vec<String>,
     pub redactor: Redactor,
@@ -44,7 +46,7 @@ pub fn layer_values(
     let mut large_integers = Vec::new();
     collect_large_integers(&public, "", &mut large_integers);
     large_integers.truncate(INTEGER_ARGUMENT_LIMIT);
-    Ok(LayeredValues { merged, large_integers, redactor })
+    Ok(LayeredValues { merged, public, large_integers, redactor })
 }
 
 /// Several documents merge, as they do in Helm.

@@ -136,7 +136,16 @@ impl Call<'_> {
         };
         let attempt = self.write_attempt("PatchOptions", content_type == APPLY)?;
         let patch = patch.map_err(|why| ApiError::bad_request(format!("error decoding patch: {why}")))?;
+        let after = self.target.query.all("plan").next();
+        if after.is_some() && (!attempt.dry_run || self.part != Part::Main) {
+            return Err(ApiError::bad_request("plan needs dryRun=All, on the object itself"));
+        }
+        let attempt = Attempt { is_for_a_plan: after.is_some(), ..attempt };
         let written = self.resource.patch(&attempt, self.name(), patch).await;
+        if let (Some(after), Ok(Written::Created(object) | Written::Updated(object))) = (after, &written) {
+            let plan = self.resource.plan(&attempt, object, after).await;
+            return Ok(finish(&attempt, None, plan.map(|plan| response::json(StatusCode::OK, &plan))));
+        }
         Ok(finish(&attempt, None, written.map(|written| self.written(written))))
     }
 
@@ -184,7 +193,16 @@ impl Call<'_> {
 
     fn attempt(&self, WriteOptions { manager, dry_run, field_validation }: WriteOptions) -> Attempt {
         let (caller, namespace) = (Caller::User(self.user.clone()), self.target.access.namespace.clone());
-        Attempt { caller, namespace, part: self.part, manager, dry_run, field_validation, warnings: Default::default() }
+        Attempt {
+            caller,
+            namespace,
+            part: self.part,
+            manager,
+            dry_run,
+            is_for_a_plan: false,
+            field_validation,
+            warnings: Default::default(),
+        }
     }
 
     fn written(&self, written: Written) -> Response {

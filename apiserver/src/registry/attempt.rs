@@ -46,6 +46,8 @@ pub(crate) struct Attempt {
     pub(crate) part: Part,
     pub(crate) manager: String,
     pub(crate) dry_run: bool,
+    /// A dry run that is answered with a plan.
+    pub(crate) is_for_a_plan: bool,
     pub(crate) field_validation: FieldValidation,
     pub(crate) warnings: Mutex<Vec<String>>,
 }

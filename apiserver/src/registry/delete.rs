@@ -90,6 +90,7 @@ impl Resource {
         let (key, expected) = (record.key.to_string(), record.revision);
         let commit = async |write| if attempt.dry_run { Ok(Some(expected)) } else { self.commit(write).await };
         let mut object = marked(&live, deletion.propagation);
+        self.advise(attempt, &object).await;
         if object.finalizers().next().is_none() {
             let revision = commit(Write::Delete { key, expected }).await?;
             Ok(revision.map(|_| Deleted::Gone { uid: live.meta_text("uid").into() }))

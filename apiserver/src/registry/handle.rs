@@ -130,6 +130,7 @@ fn attempt(caller: Caller, namespace: &str, part: Part) -> Attempt {
         part,
         manager: MANAGER.into(),
         dry_run: false,
+        is_for_a_plan: false,
         field_validation: FieldValidation::Strict,
         warnings: Default::default(),
     }

@@ -1,5 +1,6 @@
 //! The REST verbs, written once with the conventions of a CRD.
 
+mod advice;
 mod attempt;
 mod create;
 mod decode;
@@ -15,11 +16,16 @@ mod update;
 mod validate;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use outfitter_storage::{Record, Store};
 use serde_json::Value;
 
+pub use self::{
+    advice::Advisor,
+    handle::{Change, Changes, Filter, Handle},
+    kind::{Column, Kind, Reference, Strategy},
+};
 pub(crate) use self::{
     attempt::{Attempt, Caller, FieldValidation, Operation, Part, Review},
     delete::{Deleted, Deletion, Propagation},
@@ -29,10 +35,6 @@ pub(crate) use self::{
     update::Written,
     validate::manager_name,
     watch::{Notice, Start, Watcher},
-};
-pub use self::{
-    handle::{Change, Changes, Filter, Handle},
-    kind::{Column, Kind, Reference, Strategy},
 };
 pub use crate::error::{ApiError, FieldError, FieldReason};
 use crate::{HubAdmission, error::Subject, schema::Schema};
@@ -73,7 +75,7 @@ impl Registry {
         let resource = |kind: Kind| {
             let published_schema = metadata::complete_schema(&kind.schema);
             let schema = Schema::parse(&published_schema).map_err(|cause| SchemaError { kind: kind.name, cause })?;
-            Ok(Arc::new(Resource { api: api.clone(), kind, published_schema, schema }))
+            Ok(Arc::new(Resource { api: api.clone(), kind, published_schema, schema, advisor: OnceLock::new() }))
         };
         Ok(Self { resources: kinds.into_iter().map(resource).collect::<Result<_, _>>()?, api })
     }
@@ -89,6 +91,7 @@ pub(crate) struct Resource {
     pub(crate) kind: Kind,
     pub(crate) published_schema: Value,
     schema: Schema,
+    advisor: OnceLock<Arc<dyn Advisor>>,
 }
 
 impl Resource {

@@ -17,19 +17,29 @@ impl Resource {
         if !faults.is_empty() {
             return Err(self.invalid(object.name(), &faults));
         }
-        if changed(object, review.old, "spec") {
-            for reference in self.kind.strategy.references(object.value()) {
-                let access = Access::core(reference.verb, reference.resource, object.namespace(), reference.name);
-                self.require(review.attempt, &access).await.map_err(|error| match error.code().as_u16() {
-                    403 => ApiError::forbidden(
-                        self.subject(object.name()),
-                        format!("its spec needs a right that you lack: {error}"),
-                    ),
-                    _ => error,
-                })?;
-            }
+        let is_edited = changed(object, review.old, "spec");
+        if is_edited {
+            self.require_references(review.attempt, object).await?;
         }
-        self.api.admission.validate(review, Some(object)).await
+        self.api.admission.validate(review, Some(object)).await?;
+        if is_edited || review.attempt.dry_run {
+            self.advise(review.attempt, object).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn require_references(&self, attempt: &Attempt, object: &Object) -> Result<(), ApiError> {
+        for reference in self.kind.strategy.references(object.value()) {
+            let access = Access::core(reference.verb, reference.resource, object.namespace(), reference.name);
+            self.require(attempt, &access).await.map_err(|error| match error.code().as_u16() {
+                403 => ApiError::forbidden(
+                    self.subject(object.name()),
+                    format!("its spec needs a right that you lack: {error}"),
+                ),
+                _ => error,
+            })?;
+        }
+        Ok(())
     }
 
     pub(super) async fn require(&self, attempt: &Attempt, access: &Access) -> Result<(), ApiError> {

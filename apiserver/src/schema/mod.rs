@@ -41,6 +41,7 @@ pub(crate) enum Shape {
         maximum: i64,
     },
     Boolean,
+    IntOrString,
     /// An object with any content.
     FreeObject,
     /// A value inside such an object.
@@ -75,11 +76,16 @@ impl Schema {
             Shape::String { .. } => "string",
             Shape::Integer { .. } => "integer",
             Shape::Boolean => "boolean",
+            Shape::IntOrString => "integer or string",
         }
     }
 
     pub(crate) fn has_type_of(&self, value: &Value) -> bool {
-        matches!(self.shape, Shape::Any) || self.type_name() == type_name(value)
+        match self.shape {
+            Shape::Any => true,
+            Shape::IntOrString => value.is_i64() || value.is_string(),
+            _ => self.type_name() == type_name(value),
+        }
     }
 }
 

@@ -20,6 +20,7 @@ const KEYWORDS: &[&str] = &[
     "properties",
     "required",
     "type",
+    "x-kubernetes-int-or-string",
     "x-kubernetes-list-map-keys",
     "x-kubernetes-list-type",
     "x-kubernetes-map-type",
@@ -71,6 +72,7 @@ impl Schema {
                 Shape::Integer { minimum: bound("minimum", lowest), maximum: bound("maximum", highest) }
             }
             Some("boolean") => Shape::Boolean,
+            None if source["x-kubernetes-int-or-string"] == true => Shape::IntOrString,
             _ => return Err(format!("the type {} is not supported", source["type"])),
         };
         let atomic = source["x-kubernetes-map-type"] == "atomic"

@@ -37,6 +37,8 @@ pub(super) struct Addon {
     pub(super) reconcile_at: String,
     pub(super) intent: Intent,
     pub(super) registrant: Registrant,
+    /// It uninstalls only what its service has cleared.
+    pub(super) is_guarded: bool,
     /// The cluster's name in EKS, if it is one of EKS.
     pub(super) eks_name: String,
     /// The hook that the cluster has come to, if any, and the Kubernetes version that goes with it.
@@ -120,9 +122,9 @@ impl Addon {
         self.occasion.0 == Some(hook) && self.object.spec.bundle.stages.action(hook, component) == Some(Action::Delete)
     }
 
-    /// Whether a repository has yet to say what one of the version ranges means.
+    /// Whether the inputs of some component are yet to come.
     pub(super) fn is_resolving(&self) -> bool {
-        self.desired().iter().any(|desired| matches!(desired.want, Want::Present(_, Resolution::Waiting)))
+        self.desired().iter().any(|desired| matches!(desired.want, Want::Present(_, Resolution::Waiting(_))))
     }
 
     /// Whether the stored status speaks of the spec as it is.

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{
     Cause, Chart, ClusterAddon, Component, Delivery, EksAddon, Helm, ManagedCluster, ObjectRef, Payload, Placement,
-    ReleaseRef, SecretCopy, Values,
+    ReleaseRef, SecretCopy, Values, ValuesSource,
 };
 use outfitter_plan::{self as plan, Manifest, Range, Redactor, Scope, Version};
 use serde_json::{Value, json};
@@ -17,8 +17,11 @@ use crate::{
     hub::not_found,
     objects::ObjectsContent,
     queue::{Key, Name},
+    service::revision::digest_of,
     sveltos,
 };
+
+const WAITING_FOR_ROLLOUT: &str = "WaitingForRollout";
 
 pub(super) struct Desired {
     pub(super) component: Component,
@@ -47,8 +50,8 @@ impl Things {
 
 pub(super) enum Resolution {
     Done(Box<Resolved>),
-    /// The repository has not yet said which version a range means.
-    Waiting,
+    /// For a repository to say what a range means, or for a rollout to bring new values.
+    Waiting(Cause),
     Failed(Cause),
 }
 
@@ -122,7 +125,8 @@ impl Resolver<'_> {
             component.placement,
             component.delivery(),
             component.wait_for_post_condition,
-            server.map(|server| &server.url)
+            server.map(|server| &server.url),
+            self.addon.spec.revision.as_ref().is_some_and(|revision| revision.soaked)
         ]))
     }
 
@@ -136,20 +140,19 @@ impl Resolver<'_> {
         let (chart, base) = self.chart(helm).await?;
         let mut found = Vec::new();
         for source in &helm.values_from {
-            match self.context.hub.source(source.kind, self.name(&source.name), self.reader).await? {
-                Some(content) if !source.optional || content.data.contains_key(&source.key) => {
-                    found.push((source, content))
-                }
-                None if !source.optional => return Err(not_found(source.kind, &self.name(&source.name))),
-                _ => {}
+            match self.values(source).await {
+                Ok(content) => found.extend(content.map(|content| (source, content))),
+                Err(cause) if cause.reason == WAITING_FOR_ROLLOUT => return Ok(Resolution::Waiting(cause)),
+                Err(cause) => return Err(cause),
             }
         }
-        let layers =
-            found.iter().map(|(source, content)| Ok((*source, content.key(source.kind, &source.name, &source.key)?)));
-        let values = plan::layer_values(base.as_ref(), helm, &layers.collect::<Result<Vec<_>, Cause>>()?, self.scope)?;
-
+        let layers: Vec<_> = found.iter().map(|(source, content)| (*source, content.as_slice())).collect();
+        let values = plan::layer_values(base.as_ref(), helm, &layers, self.scope)?;
         let source = ChartSource::new(&chart, &self.addon.metadata, &self.context.hub, self.reader).await?;
-        let Some(version) = self.version(component, &source, &chart.version)? else { return Ok(Resolution::Waiting) };
+        let pinned = self.addon.spec.revision.as_ref().and_then(|revision| revision.version_of(&chart));
+        let Some(version) = self.version(component, &source, pinned.unwrap_or(&chart.version))? else {
+            return Ok(Resolution::Waiting(super::resolving()));
+        };
         let installation = &self.context.installation;
         let content = ReleaseContent { source, version, values, crds: helm.crds, on_failure: helm.on_failure };
         let digest = installation.digest(&content.inputs(release));
@@ -160,6 +163,29 @@ impl Resolver<'_> {
             version: content.version.to_string(),
             content: Content::Release(content.into()),
         })))
+    }
+
+    /// The content that the addon's revision pins, or else what there is now. `None` if it is optional and missing.
+    async fn values(
+        &self,
+        ValuesSource { kind, name, key, optional }: &ValuesSource,
+    ) -> Result<Option<Vec<u8>>, Cause> {
+        let mut pins = self.addon.spec.revision.iter().flat_map(|revision| &revision.values);
+        let pin = pins.find(|pin| (&pin.kind, &pin.name, &pin.key) == (kind, name, key));
+        if let Some(content) = pin.and_then(|pin| pin.content.clone()) {
+            return Ok(Some(content.into()));
+        }
+        let content = match self.context.hub.source(*kind, self.name(name), self.reader).await? {
+            Some(source) => source.key(*kind, name, key).map(<[u8]>::to_vec),
+            None => Err(not_found(*kind, &self.name(name))),
+        };
+        if pin.is_some_and(|pin| pin.digest != digest_of(&self.context.installation, content.as_deref().ok())) {
+            return Err(Cause::new(
+                WAITING_FOR_ROLLOUT,
+                format!("{kind:?} {name:?} has changed, and the rollout has not brought that here"),
+            ));
+        }
+        if *optional { Ok(content.ok()) } else { content.map(Some) }
     }
 
     async fn chart(&self, helm: &Helm) -> Result<(Chart, Option<Values>), Cause> {

@@ -27,7 +27,7 @@ impl<'a> World<'a> {
             Want::Unidentified(cause) => {
                 draft.inventory.extend(current.map(|mut entry| {
                     self.inherit(addon, &mut entry);
-                    InventoryEntry { deletion_policy: component.deletion_policy, ..entry }
+                    InventoryEntry { deletion_policy: component.deletion_policy, held: false, ..entry }
                 }));
                 let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
                 ComponentStatus { contested, ..with_phase(addon, name, Phase::Failed, cause.clone()) }
@@ -135,6 +135,7 @@ impl<'a> World<'a> {
             deletion_policy: component.deletion_policy,
             timeout: component.timeout.clone(),
             inherited_marks,
+            held: false,
         };
         self.inherit(addon, &mut entry);
         // The entry must lead to the records, so it names their old place until they have moved.
@@ -161,13 +162,15 @@ impl<'a> World<'a> {
         let resolved = match resolution {
             Resolution::Done(resolved) => resolved,
             Resolution::Failed(cause) => return with_phase(addon, name, Phase::Failed, cause.clone()),
-            Resolution::Waiting => {
+            Resolution::Waiting(cause) => {
                 let recorded =
                     addon.inventory().iter().any(|entry| entry.component == *name && self.is_current(addon, entry));
-                let unchanged = stored.filter(|_| recorded && addon.is_unedited());
-                return unchanged
-                    .cloned()
-                    .unwrap_or_else(|| with_phase(addon, name, Phase::Pending, super::summary::resolving()));
+                // What was being applied is taken up again after a restart, and not when its values have gone.
+                let will_resume = *cause == super::summary::resolving();
+                let unchanged = stored.filter(|stored| {
+                    recorded && addon.is_unedited() && (will_resume || stored.phase != Phase::Applying)
+                });
+                return unchanged.cloned().unwrap_or_else(|| with_phase(addon, name, Phase::Pending, cause.clone()));
             }
         };
         let same_inputs = stored.filter(|stored| stored.digest == resolved.placed_digest);

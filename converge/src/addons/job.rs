@@ -78,7 +78,7 @@ pub(crate) enum Content {
 }
 
 impl Content {
-    pub(super) fn redactor(&self) -> Option<&Redactor> {
+    pub(crate) fn redactor(&self) -> Option<&Redactor> {
         match self {
             Self::Release(release) => Some(&release.values.redactor),
             Self::Objects(objects) => Some(&objects.redactor),

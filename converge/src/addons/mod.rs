@@ -7,6 +7,7 @@ mod desire;
 mod install;
 mod job;
 mod observe;
+mod preview;
 mod retire;
 mod run;
 mod summary;
@@ -23,9 +24,10 @@ use outfitter_apiserver::registry::ApiError;
 use self::decide::{Addon, Decision, Verdict, World};
 pub(crate) use self::{
     decide::Reach,
-    job::{DRIFT_CORRECTED, DRIFTED, Goal, Outcome, ROLLED_BACK, Report, Site},
+    job::{Content, DRIFT_CORRECTED, DRIFTED, Goal, Outcome, ROLLED_BACK, Report, Site},
     observe::Subject,
-    summary::CLUSTER_UNREACHABLE,
+    preview::{Foreseen, foresee},
+    summary::{CLUSTER_UNREACHABLE, resolving},
     tasks::{Attempt, Drivers, Tasks},
 };
 use crate::{

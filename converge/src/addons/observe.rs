@@ -17,7 +17,7 @@ use crate::{
     cluster::{Capi, has_control_plane},
     context::{Context, add_finalizer},
     queue::{Key, Name},
-    service::{orders_removal, wants},
+    service::{guard, orders_removal, revision, wants},
     sveltos::Registrant,
 };
 
@@ -93,7 +93,7 @@ pub(super) async fn observe(
                 Cause::new("WaitingForCluster", "the EKS cluster has no control plane yet"),
             ),
             // An edit of a child by anyone but its service is about to be undone, and must remove nothing meanwhile.
-            _ if owner.as_ref().is_some_and(|service| service.spec.bundle != object.spec.bundle) => Intent::Wait,
+            _ if owner.is_some() && !revision::is_intact(&context.installation, &object) => Intent::Wait,
             (Some((cluster, _)), _) if holder_will_return(context, &object, cluster, &staying).await? => Intent::Wait,
             (Some((cluster, scope)), _) => match components_for(&object.spec.bundle, cluster) {
                 Err(cause) => Intent::Hold(Standing::Stalled, cause),
@@ -112,8 +112,13 @@ pub(super) async fn observe(
             },
         };
         let mark = context.installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
+        let is_guarded = owner.is_some()
+            && cluster.is_some_and(|cluster| {
+                guard::is_guarded(cluster) && (object.metadata.is_deleting() || !guard::is_in_transition(cluster))
+            });
         observed.push(Addon {
             object,
+            is_guarded,
             mark,
             reconcile_at,
             intent,

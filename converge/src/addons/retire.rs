@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use outfitter_api::{Cause, ComponentStatus, DeletionPolicy, InventoryEntry, Phase, Placement};
+use outfitter_api::{Cause, ComponentStatus, InventoryEntry, Phase, Placement, REMOVAL_HELD};
+use outfitter_plan::removal;
 
 use super::{
     claims::exclusive_of,
@@ -17,7 +18,7 @@ use super::{
 impl<'a> World<'a> {
     pub(super) fn retire(&self, addon: &'a Addon, entry: &InventoryEntry, draft: &mut Draft) {
         let Some(status) = self.removal(addon, entry, draft) else { return };
-        draft.inventory.push(entry.clone());
+        draft.inventory.push(InventoryEntry { held: status.reason == REMOVAL_HELD, ..entry.clone() });
         match draft.components.iter_mut().find(|other| other.name == entry.component) {
             None => draft.components.push(status),
             Some(own) if own.phase == Phase::Absent => *own = status,
@@ -69,6 +70,9 @@ impl<'a> World<'a> {
         let unwanted: Vec<_> = unwanted_objects(addon, entry).collect();
         if exclusive_of(entry).is_none() && unwanted.is_empty() {
             return None;
+        }
+        if addon.is_guarded && !removal::is_cleared(&addon.object, entry) {
+            return deleting(REMOVAL_HELD, format!("{} stays until its service clears the removal", describe(entry)));
         }
         let Some((site, server)) = self.site(entry) else {
             return match self.reach {
@@ -222,13 +226,5 @@ fn is_spared(addon: &Addon, entry: &InventoryEntry) -> bool {
     };
     let rendered =
         addon.desired().iter().map(|desired| &desired.component).find(|component| component.name == entry.component);
-    let listed = bundle.components.iter().find(|component| component.name == entry.component);
-    let own = match rendered {
-        Some(component) => component.deletion_policy,
-        // Of two answers, leaving is the safer.
-        None if entry.deletion_policy == Some(DeletionPolicy::Orphan) => entry.deletion_policy,
-        None => listed.and_then(|component| component.deletion_policy).or(entry.deletion_policy),
-    };
-    own.unwrap_or(bundle.deletion_policy) == DeletionPolicy::Orphan
-        || (hub_only && entry.placement == Placement::Cluster)
+    removal::is_orphaned(bundle, rendered, entry) || (hub_only && entry.placement == Placement::Cluster)
 }

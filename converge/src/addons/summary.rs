@@ -29,7 +29,7 @@ pub(super) fn cause_of(component: &ComponentStatus) -> Cause {
     Cause::new(&component.reason, format!("{}: {}", component.name, component.message))
 }
 
-pub(super) fn resolving() -> Cause {
+pub(crate) fn resolving() -> Cause {
     Cause::new("ResolvingVersion", "asking the repository for its versions")
 }
 

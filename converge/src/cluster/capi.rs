@@ -126,7 +126,12 @@ impl Follower {
     }
 }
 
-async fn read(hub: &Connection, namespace: &str, name: &str, last: Option<&View>) -> Result<Option<View>, Cause> {
+pub(crate) async fn read(
+    hub: &Connection,
+    namespace: &str,
+    name: &str,
+    last: Option<&View>,
+) -> Result<Option<View>, Cause> {
     let id = |(api_version, kind): (&str, &str), name: &str| ObjectRef {
         api_version: api_version.into(),
         kind: kind.into(),

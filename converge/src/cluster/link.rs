@@ -95,16 +95,7 @@ impl Link {
         if self.live.as_ref().is_some_and(|live| live.origin == origin) {
             return Ok(());
         }
-        let config = match &origin {
-            Origin::ServiceAccount(name) => context.hub.config_as(&cluster.metadata.namespace, name),
-            Origin::Kubeconfig(text) => parse_kubeconfig(text).map_err(|why| {
-                let source = cluster
-                    .spec
-                    .kubeconfig_secret()
-                    .map_or("from EKS".into(), |secret| format!("in Secret {:?}", secret.name));
-                Cause::new("InvalidKubeconfig", format!("the kubeconfig {source} cannot be used: {why}"))
-            })?,
-        };
+        let config = origin.config(context, cluster)?;
         let (server, session) = (server_of(&config), Session::new(config)?);
         match &mut self.live {
             Some(live) if live.connection.server == server => {
@@ -118,6 +109,40 @@ impl Link {
             }
         }
         Ok(())
+    }
+}
+
+/// A connection for one request of a user's. It needs no loop to be running.
+pub(crate) async fn connect_once(context: &Context, cluster: &ManagedCluster) -> Result<Arc<Connection>, Cause> {
+    let origin = match (&cluster.spec.kubeconfig_secret(), &cluster.spec.hub) {
+        (Some(access), _) => Origin::Kubeconfig(read_kubeconfig(context, cluster, access, &Key::Nobody).await?),
+        (None, Some(hub)) => Origin::ServiceAccount(hub.service_account_name.clone()),
+        (None, None) => {
+            let name = cluster.status.eks.as_ref().map(|eks| eks.kubeconfig_secret.clone()).unwrap_or_default();
+            Origin::Kubeconfig(
+                read_kubeconfig(context, cluster, &SecretKeyRef { name, key: String::new() }, &Key::Nobody).await?,
+            )
+        }
+    };
+    let config = origin.config(context, cluster)?;
+    crate::address::resolve(config.cluster_url.host().unwrap_or_default())
+        .await
+        .map_err(|why| Cause::new(crate::connection::UNREACHABLE, why))?;
+    Ok(Connection::new(Session::new(config)?))
+}
+
+impl Origin {
+    fn config(&self, context: &Context, cluster: &ManagedCluster) -> Result<kube::Config, Cause> {
+        match self {
+            Self::ServiceAccount(name) => Ok(context.hub.config_as(&cluster.metadata.namespace, name)),
+            Self::Kubeconfig(text) => parse_kubeconfig(text).map_err(|why| {
+                let source = cluster
+                    .spec
+                    .kubeconfig_secret()
+                    .map_or("from EKS".into(), |secret| format!("in Secret {:?}", secret.name));
+                Cause::new("InvalidKubeconfig", format!("the kubeconfig {source} cannot be used: {why}"))
+            }),
+        }
     }
 }
 

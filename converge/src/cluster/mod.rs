@@ -15,9 +15,10 @@ use outfitter_apiserver::registry::Filter;
 
 use self::{capi::Follower, link::Link};
 pub(crate) use self::{
-    capi::{CLUSTER as CAPI_CLUSTER, WATCHED as CAPI_KINDS, list as list_capi_clusters},
+    capi::{CLUSTER as CAPI_CLUSTER, WATCHED as CAPI_KINDS, list as list_capi_clusters, read as read_capi},
     eks::has_control_plane,
     labels::carry_labels,
+    link::connect_once,
     secret::keep_kubeconfig,
     status::Capi,
     upgrade::has_reached,

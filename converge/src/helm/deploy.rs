@@ -73,10 +73,10 @@ pub(super) async fn deploy(
     } else if history.latest().is_some() {
         run.add(["--replace"]);
     }
-    run.add([labels]).add(content.values.large_integers.iter().map(|assignment| format!("--set={assignment}")));
+    run.add([labels]).set_values(&content.values);
     run.add((goal.adopt == AdoptPolicy::Always).then_some("--take-ownership"));
     run.add((goal.wait && chart.hooks == Hooks::AfterApply).then_some("--wait=watcher"));
-    run.files.push(("--values", content.values.merged.to_string()));
+
     if !kept.is_empty() {
         run.keep_fields(&kept);
     }

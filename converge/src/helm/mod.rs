@@ -11,6 +11,7 @@ mod post_render;
 mod process;
 mod record;
 mod remove;
+mod render;
 
 use outfitter_api::{CrdPolicy, FailurePolicy, ReleaseRef};
 use outfitter_plan::{LayeredValues, Version};
@@ -22,6 +23,7 @@ pub(crate) use self::{
     install::install,
     process::Helm,
     remove::remove,
+    render::{Place, deployed_objects},
 };
 use crate::charts::ChartSource;
 

@@ -15,6 +15,7 @@ use std::{
 };
 
 use outfitter_api::ReleaseRef;
+use outfitter_plan::LayeredValues;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::AsyncReadExt,
@@ -31,7 +32,7 @@ use super::{
 use crate::{
     StartError,
     addons::Attempt,
-    connection::{Connection, Session, for_helm},
+    connection::{Connection, Session, for_helm, rebuild_kubeconfig},
 };
 
 /// Bounds memory: a helm takes about 70 MB, even while it only waits for a hook.
@@ -45,6 +46,7 @@ const COMPUTING_TIME: Duration = Duration::from_secs(5);
 /// How long a helm that is no longer needed may go on, and then how long it has to record its failure.
 const GRACE: Duration = Duration::from_secs(10);
 const STDERR_LIMIT: u64 = 256 << 10;
+pub(super) const RENDER_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Helm {
     program: PathBuf,
@@ -78,6 +80,11 @@ impl<'a> Run<'a> {
     pub(super) fn add(&mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
+    }
+
+    pub(super) fn set_values(&mut self, values: &LayeredValues) {
+        self.add(values.large_integers.iter().map(|assignment| format!("--set={assignment}")));
+        self.files.push(("--values", values.merged.to_string()));
     }
 
     pub(super) fn keep_fields(&mut self, kept: &[Kept]) {
@@ -154,28 +161,45 @@ impl Helm {
         outcome.inspect_err(|_| connection.suspect())
     }
 
-    fn spawn(&self, connection: &Connection, run: &Run) -> io::Result<Process> {
-        let (mut sessions, token_file) = (connection.sessions(), memory_file("")?);
-        let (kubeconfig, token) = for_helm(&sessions.borrow_and_update().config, &path_of(&token_file));
-        token_file.write_all_at(token.as_bytes(), 0)?;
+    /// What a run that changes nothing prints.
+    pub(super) async fn output(&self, connection: Option<&Connection>, run: &Run<'_>) -> Result<Vec<u8>, String> {
+        let _permit = self.computing.acquire().await;
+        let kubeconfig =
+            connection.map(|connection| rebuild_kubeconfig(&connection.sessions().borrow().config).to_string());
+        let (mut command, _files) =
+            self.command(run, kubeconfig.unwrap_or_default()).map_err(|error| format!("cannot run helm: {error}"))?;
+        match timeout(run.timeout, command.stdin(Stdio::null()).output()).await {
+            Ok(Ok(output)) if output.status.success() => Ok(output.stdout),
+            Ok(Ok(output)) => Err(failure(output.status, &output.stderr)),
+            Ok(Err(error)) => Err(format!("cannot run helm: {error}")),
+            Err(_) => Err("helm did not finish, and was killed".into()),
+        }
+    }
 
+    /// The files must stay open for as long as it runs.
+    fn command(&self, run: &Run, kubeconfig: String) -> io::Result<(Command, Vec<File>)> {
         let mut command = Command::new(&self.program);
         command.args(&run.arguments);
         let mut files = Vec::new();
-        for (flag, content) in run.files.iter().chain([&("--kubeconfig", kubeconfig.to_string())]) {
+        for (flag, content) in run.files.iter().chain([&("--kubeconfig", kubeconfig)]) {
             let file = memory_file(content)?;
             command.arg(format!("{flag}={}", path_of(&file)));
             files.push(file);
         }
-        let (home, lock_path) = (self.directory.join("home"), self.lock_path(connection, run.release));
+        let home = self.directory.join("home");
         command.env_clear().current_dir(&home).env("HOME", &home).env("HELM_PLUGINS", self.directory.join("plugins"));
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([("NO_COLOR", "1"), ("GOGC", "200")]);
-        let child = command
-            .stdin(lock::take(&lock_path)?)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
+        command.kill_on_drop(true);
+        Ok((command, files))
+    }
+
+    fn spawn(&self, connection: &Connection, run: &Run) -> io::Result<Process> {
+        let (mut sessions, token_file) = (connection.sessions(), memory_file("")?);
+        let (kubeconfig, token) = for_helm(&sessions.borrow_and_update().config, &path_of(&token_file));
+        token_file.write_all_at(token.as_bytes(), 0)?;
+        let ((mut command, files), lock_path) =
+            (self.command(run, kubeconfig.to_string())?, self.lock_path(connection, run.release));
+        let child = command.stdin(lock::take(&lock_path)?).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
         Ok(Process { child, lock_path, sessions, token_file, _files: files })
     }
 
@@ -244,7 +268,7 @@ impl Process {
         let outcome = tokio::select! {
             ended = finish => match ended {
                 Ok((status, _)) if status.success() => Ok(()),
-                Ok((status, text)) => Err(error_in(&String::from_utf8_lossy(&text)).unwrap_or_else(|| format!("helm ended with {status}"))),
+                Ok((status, text)) => Err(failure(status, &text)),
                 Err(error) => Err(format!("cannot follow helm: {error}")),
             },
             () = wind_down => Err("helm did not finish, and was killed".into()),
@@ -254,6 +278,10 @@ impl Process {
         let _ = fs::remove_file(lock_path);
         outcome
     }
+}
+
+fn failure(status: std::process::ExitStatus, stderr: &[u8]) -> String {
+    error_in(&String::from_utf8_lossy(stderr)).unwrap_or_else(|| format!("helm ended with {status}"))
 }
 
 /// Helm's error, without the warnings before it.

@@ -77,12 +77,17 @@ impl Record {
         self.0["manifest"].as_str().unwrap_or_default()
     }
 
-    /// The release's objects as Helm applied them, with its marks of ownership.
-    pub(super) fn objects(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
+    /// The release's objects as its chart rendered them.
+    pub(super) fn rendered(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
         let unreadable =
             |why| Cause::new("ReleaseUnreadable", format!("the manifest of {release} cannot be read: {why}"));
         let documents = yaml::documents(self.manifest().as_bytes()).map_err(|error| unreadable(error.discreetly()))?;
-        let mut objects = Manifest::all_in(documents).map_err(unreadable)?;
+        Manifest::all_in(documents).map_err(unreadable)
+    }
+
+    /// The release's objects as Helm applied them, with its marks of ownership.
+    pub(super) fn objects(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
+        let mut objects = self.rendered(release)?;
         let marks = json!({"metadata": {
             "labels": {"app.kubernetes.io/managed-by": "Helm"},
             "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},

@@ -1,10 +1,10 @@
 //! Which ClusterAddons a service should have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use outfitter_api::{
-    CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, FINALIZER, ManagedCluster, ManagedService, Metadata, NameRef,
-    Presence, SERVICE_LABEL,
+    CLUSTER_LABEL, ClusterAddon, ClusterAddonSpec, Edition, FINALIZER, ManagedCluster, ManagedService, Metadata,
+    NameRef, Presence, SERVICE_LABEL,
 };
 
 /// Set by `kubectl delete --cascade=orphan`, until the garbage collector has disowned the children.
@@ -18,10 +18,12 @@ pub(super) enum Step {
 }
 
 /// A service with its clusters and children, at one moment.
-pub(super) struct Fleet<'a> {
+pub(crate) struct Fleet<'a> {
     pub(super) service: &'a ManagedService,
+    /// All of the namespace, in order of name.
+    clusters: &'a [ManagedCluster],
     /// Each selected cluster, with its child if there is one.
-    pub(super) targets: Vec<(&'a ManagedCluster, Option<&'a ClusterAddon>)>,
+    pub(crate) targets: Vec<(&'a ManagedCluster, Option<&'a ClusterAddon>)>,
     /// Children that the service owns and no longer wants.
     pub(super) leftovers: Vec<&'a ClusterAddon>,
 }
@@ -43,7 +45,7 @@ pub(crate) fn orders_removal(service: &ManagedService, cluster: Option<&ManagedC
 }
 
 impl<'a> Fleet<'a> {
-    pub(super) fn new(service: &'a ManagedService, clusters: &'a [ManagedCluster], addons: &'a [ClusterAddon]) -> Self {
+    pub(crate) fn new(service: &'a ManagedService, clusters: &'a [ManagedCluster], addons: &'a [ClusterAddon]) -> Self {
         let children = addons.iter().filter(|addon| addon.service_name() == Some(&service.metadata.name));
         let mut children: BTreeMap<_, _> = children.map(|child| (&child.spec.cluster_ref.name, child)).collect();
         // Until its Cluster of Cluster API has been seen, it is not known whether a cluster matches.
@@ -56,7 +58,13 @@ impl<'a> Fleet<'a> {
         let selected = clusters.iter().filter(|cluster| wants(service, cluster));
         let targets = selected.map(|cluster| (cluster, children.remove(&cluster.metadata.name))).collect();
         let leftovers = children.into_values().filter(|child| child.metadata.is_owned_by(&service.metadata)).collect();
-        Self { service, targets, leftovers }
+        Self { service, clusters, targets, leftovers }
+    }
+
+    pub(crate) fn cluster(&self, child: &ClusterAddon) -> Option<&'a ManagedCluster> {
+        self.clusters.get(
+            self.clusters.binary_search_by_key(&&child.spec.cluster_ref.name, |cluster| &cluster.metadata.name).ok()?,
+        )
     }
 
     /// The service is deleted, and has nothing left to wait for.
@@ -64,22 +72,40 @@ impl<'a> Fleet<'a> {
         self.service.metadata.is_deleting() && (self.leftovers.is_empty() || !orders_removal(self.service, None))
     }
 
-    pub(super) fn steps(&self) -> Vec<Step> {
-        if !orders_removal(self.service, None) || (self.service.spec.suspend && !self.service.metadata.is_deleting()) {
-            return Vec::new();
-        }
-        let kept = self.targets.iter().filter_map(|(cluster, child)| match child {
-            None => Some(Step::Create(self.child(cluster, None))),
-            // It is made again once it is gone.
-            Some(child) if child.metadata.is_deleting() => None,
-            Some(child) => Some(self.child(cluster, Some(child))).filter(|wanted| wanted != *child).map(Step::Update),
-        });
-        let unwanted = self.leftovers.iter().filter(|child| !child.metadata.is_deleting());
-        kept.chain(unwanted.map(|child| Step::Delete((*child).clone()))).collect()
+    pub(super) fn may_act(&self) -> bool {
+        orders_removal(self.service, None) && (!self.service.spec.suspend || self.service.metadata.is_deleting())
+    }
+
+    /// What gives a selected cluster `edition`. With none, a child keeps what it has.
+    pub(super) fn step(
+        &self,
+        cluster: &ManagedCluster,
+        child: Option<&ClusterAddon>,
+        edition: Option<&Edition>,
+    ) -> Option<Step> {
+        let Some(child) = child else {
+            return edition.map(|edition| Step::Create(self.child(cluster, None, edition.clone())));
+        };
+        let own = || Some(Edition { revision: child.spec.revision.clone()?, bundle: child.spec.bundle.clone() });
+        // One that is being deleted is made again once it is gone.
+        let edition = edition.cloned().or_else(own).filter(|_| !child.metadata.is_deleting())?;
+        Some(self.child(cluster, Some(child), edition)).filter(|wanted| wanted != child).map(Step::Update)
+    }
+
+    pub(super) fn deletions(&self, held: &HashSet<&str>) -> impl Iterator<Item = Step> {
+        let may_go = |child: &&&ClusterAddon| {
+            !child.metadata.is_deleting() && !held.contains(child.spec.cluster_ref.name.as_str())
+        };
+        self.leftovers.iter().filter(may_go).map(|child| Step::Delete((*child).clone()))
     }
 
     /// The child as it should be. What others have set on an `existing` one stays, `suspend` included.
-    fn child(&self, cluster: &ManagedCluster, existing: Option<&ClusterAddon>) -> ClusterAddon {
+    fn child(
+        &self,
+        cluster: &ManagedCluster,
+        existing: Option<&ClusterAddon>,
+        Edition { revision, bundle }: Edition,
+    ) -> ClusterAddon {
         let (service, cluster) = (&self.service.metadata, &cluster.metadata.name);
         let mut metadata = existing.map(|child| child.metadata.clone()).unwrap_or_else(|| Metadata {
             name: format!("{}.{cluster}", service.name),
@@ -92,7 +118,8 @@ impl<'a> Fleet<'a> {
         let spec = ClusterAddonSpec {
             cluster_ref: NameRef { name: cluster.clone() },
             suspend: existing.is_some_and(|child| child.spec.suspend),
-            bundle: self.service.spec.bundle.clone(),
+            revision: Some(revision),
+            bundle,
         };
         ClusterAddon { metadata, spec, status: existing.map(|child| child.status.clone()).unwrap_or_default() }
     }
@@ -117,8 +144,11 @@ mod tests {
             cluster("dev", "dev"),
             cluster("foreign", "dev"),
         ];
-        let mut children: Vec<_> =
-            clusters[1..].iter().map(|cluster| Fleet::new(&service, &[], &[]).child(cluster, None)).collect();
+        let edition = Edition { revision: Default::default(), bundle: service.spec.bundle.clone() };
+        let mut children: Vec<_> = clusters[1..]
+            .iter()
+            .map(|cluster| Fleet::new(&service, &[], &[]).child(cluster, None, edition.clone()))
+            .collect();
         children[0].spec.suspend = true;
         children[1].spec.bundle.priority = 1;
         children[3].metadata.owner_references.clear();
@@ -127,7 +157,9 @@ mod tests {
             Step::Update(child) => format!("update {}", child.metadata.name),
             Step::Delete(child) => format!("delete {}", child.metadata.name),
         };
-        Fleet::new(&service, &clusters, &children).steps().into_iter().map(spell).collect()
+        let (fleet, held) = (Fleet::new(&service, &clusters, &children), HashSet::new());
+        let kept = fleet.targets.iter().filter_map(|(cluster, child)| fleet.step(cluster, *child, Some(&edition)));
+        kept.chain(fleet.deletions(&held)).filter(|_| fleet.may_act()).map(spell).collect()
     }
 
     #[test]

@@ -178,6 +178,11 @@ impl Fleet {
         self.hub.plane.api().delete(&self.path(object)).ok();
     }
 
+    /// One of the client commands, in this namespace.
+    pub(super) fn outfitter(&self, arguments: &str) -> outfitter_lab::Command {
+        self.hub.plane.run(crate::binary(), &format!("{arguments} -n {}", self.namespace))
+    }
+
     pub(super) fn reconcile_now(&self, object: &str) {
         self.patch(object, json!({"metadata": {"annotations": {"outfitter.dev/reconcile-at": crate::unique("now")}}}));
     }

@@ -15,6 +15,7 @@ mod ownership;
 mod package_controller;
 mod removal;
 mod restarts;
+mod safety;
 mod stages;
 mod sveltos;
 mod values;

@@ -97,6 +97,11 @@ impl ControlPlane {
         self.client(&tools().helm).args(arguments)
     }
 
+    /// Any program, with KUBECONFIG set to the admin's.
+    pub fn run(&self, program: &Path, arguments: &str) -> Command {
+        Command::isolated(program, self.home.path()).env("KUBECONFIG", &self.kubeconfig).args(arguments)
+    }
+
     fn client(&self, program: &Path) -> Command {
         Command::isolated(program, self.home.path()).arg("--kubeconfig").arg(&self.kubeconfig)
     }

@@ -18,6 +18,7 @@ pub struct Command {
 #[derive(Debug)]
 pub struct Output {
     pub success: bool,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -31,7 +32,7 @@ impl Command {
     }
 
     /// Runs in `home` and sees nothing of the user's environment but PATH: no kubeconfig, cache or proxy.
-    pub(crate) fn isolated(program: &Path, home: &Path) -> Self {
+    pub fn isolated(program: &Path, home: &Path) -> Self {
         let mut command = Self::new(program);
         command.inner.env_clear().current_dir(home);
         command.env("HOME", home).env("TMPDIR", home).inherit("PATH")
@@ -45,7 +46,7 @@ impl Command {
     }
 
     /// Adds arguments, split on whitespace.
-    pub(crate) fn args(mut self, arguments: &str) -> Self {
+    pub fn args(mut self, arguments: &str) -> Self {
         self.inner.args(arguments.split_whitespace());
         self
     }
@@ -105,7 +106,12 @@ impl Command {
         let (stderr, deadline) = (unnamed_file(), self.deadline);
         let process = self.start(unnamed_file(), stderr.try_clone().unwrap())?;
         let status = process.wait(deadline).map_err(|error| format!("{error}\n{}", read_shared(&stderr)))?;
-        Ok(Output { success: status.success(), stdout: process.output(), stderr: read_shared(&stderr) })
+        Ok(Output {
+            success: status.success(),
+            code: status.code(),
+            stdout: process.output(),
+            stderr: read_shared(&stderr),
+        })
     }
 
     #[track_caller]

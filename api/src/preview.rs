@@ -1,0 +1,51 @@
+//! The answer to a dry-run apply of a ManagedService with the parameter `plan`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    /// In order of name. Those that match and have nothing to change are there too.
+    pub clusters: Vec<ClusterPlan>,
+    /// What the removal guard would hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
+    /// If there are more: the value of `plan` that asks for them.
+    #[serde(default, rename = "continue", skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterPlan {
+    pub name: String,
+    pub changes: Vec<PlannedChange>,
+    /// What would fail, each as `<component>: <cause>`.
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlannedChange {
+    pub component: String,
+    pub action: PlannedAction,
+    /// Versions, if the component has any.
+    pub from: String,
+    pub to: String,
+    /// A unified diff of the rendered manifests, with the content of Secrets masked.
+    pub diff: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PlannedAction {
+    Install,
+    Upgrade,
+    Remove,
+}
+
+/// How many clusters have each action. One cluster can count under several.
+pub fn plan_summary(clusters: &[ClusterPlan]) -> String {
+    let [install, upgrade, remove] =
+        [PlannedAction::Install, PlannedAction::Upgrade, PlannedAction::Remove].map(|action| {
+            clusters.iter().filter(|cluster| cluster.changes.iter().any(|change| change.action == action)).count()
+        });
+    let unchanged = clusters.iter().filter(|cluster| cluster.changes.is_empty() && cluster.errors.is_empty()).count();
+    format!("clusters: {install} to install, {upgrade} to upgrade, {remove} to remove, {unchanged} unchanged")
+}

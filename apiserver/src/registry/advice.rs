@@ -1,0 +1,49 @@
+//! What a write would lead to, as told by whoever acts on the kind.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{ApiError, Attempt, Caller, Encoded, Object, Part, Registry, Resource};
+
+/// It is given objects as they would be stored.
+#[async_trait::async_trait]
+pub trait Advisor: Send + Sync {
+    /// For a user's change of a spec, a deletion, and any dry run.
+    async fn warnings(&self, object: &Value, dry_run: bool) -> Vec<String>;
+
+    /// The answer to a dry-run patch with the parameter `plan`, whose value is `after`.
+    async fn plan(&self, object: &Value, after: &str) -> Result<Value, ApiError>;
+}
+
+impl Registry {
+    /// Only the first for a kind counts.
+    pub fn set_advisor(&self, plural: &str, advisor: Arc<dyn Advisor>) {
+        self.resource(plural).map(|resource| resource.advisor.set(advisor));
+    }
+}
+
+impl Resource {
+    pub(super) async fn advise(&self, attempt: &Attempt, object: &Object) {
+        let is_wanted =
+            matches!(attempt.caller, Caller::User(_)) && attempt.part == Part::Main && !attempt.is_for_a_plan;
+        if let Some(advisor) = self.advisor.get().filter(|_| is_wanted) {
+            advisor
+                .warnings(object.value(), attempt.dry_run)
+                .await
+                .into_iter()
+                .for_each(|warning| attempt.warn(warning));
+        }
+    }
+
+    /// A plan shows what the spec's references hold, so it needs the rights to them even if the spec is unchanged.
+    pub(crate) async fn plan(&self, attempt: &Attempt, object: &Encoded, after: &str) -> Result<Value, ApiError> {
+        let advisor = self
+            .advisor
+            .get()
+            .ok_or_else(|| ApiError::bad_request(format!("this server makes no plan for a {}", self.kind.name)))?;
+        let object = object.decode()?;
+        self.require_references(attempt, &object).await?;
+        advisor.plan(object.value(), after).await
+    }
+}

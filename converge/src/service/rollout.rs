@@ -1,0 +1,152 @@
+//! Which revision each of a service's clusters is to have now. It is pure.
+
+use std::collections::HashSet;
+
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    APPROVE_WAVE, CONTROL_PLANE_READY, ClusterAddon, Edition, ManagedCluster, ManagedService, Phase, Revision, Rollout,
+    RolloutPhase, RolloutStatus, Standing, Truth,
+};
+use outfitter_plan::rollout::{LastGood, Member, Sight, State, stays_reverted, wave_of};
+
+use super::{
+    children::{Fleet, Step},
+    guard::Guard,
+    standing,
+};
+use crate::addons::CLUSTER_UNREACHABLE;
+
+/// The last good revision, if the rollout of `current` has been reverted to it.
+pub(super) fn reverted_to<'a>(service: &'a ManagedService, current: &Edition) -> Option<&'a Edition> {
+    let rollout = service
+        .status
+        .rollout
+        .as_ref()
+        .filter(|rollout| service.spec.rollout.is_some() && rollout.revision.id == current.revision.id)?;
+    rollout.last_good.as_ref().filter(|_| stays_reverted(&rollout.progress, service.metadata.reconcile_at()))
+}
+
+pub(super) fn is_deferred(cluster: &ManagedCluster, child: Option<&ClusterAddon>) -> bool {
+    cluster.is_suspended()
+        || cluster.status.conditions.get(CONTROL_PLANE_READY).is_none_or(|ready| ready.status != Truth::True)
+        || child.is_some_and(|child| child.spec.suspend)
+}
+
+pub(super) struct Roller<'a> {
+    pub(super) fleet: &'a Fleet<'a>,
+    pub(super) current: &'a Edition,
+    pub(super) guard: &'a Guard<'a>,
+    /// Children that someone else has edited.
+    pub(super) edited: &'a HashSet<&'a str>,
+}
+
+impl Roller<'_> {
+    fn is_held(&self, cluster: &ManagedCluster) -> bool {
+        self.guard.uncleared.contains(cluster.metadata.name.as_str())
+    }
+
+    /// With no rollout, every cluster gets the current revision at once.
+    pub(super) fn all_at_once(&self) -> Vec<Step> {
+        let steps = self.fleet.targets.iter().map(|(cluster, child)| {
+            self.fleet.step(cluster, *child, Some(self.current).filter(|_| !self.is_held(cluster)))
+        });
+        steps.flatten().collect()
+    }
+
+    /// The recorded one. A service that has only now been given a rollout takes it from a child that is Ready.
+    pub(super) fn last_good(&self) -> Option<Edition> {
+        if let Some(rollout) = &self.fleet.service.status.rollout {
+            return rollout.last_good.clone();
+        }
+        let children = self.fleet.targets.iter().filter_map(|(_, child)| *child);
+        let mut ready = children.filter(|child| {
+            matches!(standing(child), Some((Standing::Ready, _))) && !self.edited.contains(child.metadata.name.as_str())
+        });
+        ready.find_map(|child| {
+            let revision = child.spec.revision.clone().filter(|revision| revision.id != self.current.revision.id)?;
+            Some(Edition { revision: Revision { soaked: false, ..revision }, bundle: child.spec.bundle.clone() })
+        })
+    }
+
+    fn member<'m>(&self, policy: &Rollout, cluster: &'m ManagedCluster, child: Option<&ClusterAddon>) -> Member<'m> {
+        let (mut deferred, mut failure) = (is_deferred(cluster, child), String::new());
+        let state = child.map_or(State::Missing, |child| match (child.spec.revision.as_ref(), standing(child)) {
+            (revision, standing) if revision.is_none_or(|revision| revision.id != self.current.revision.id) => {
+                State::Behind {
+                    busy: standing.is_none()
+                        || child.status.components.iter().any(|component| component.phase == Phase::Applying),
+                }
+            }
+            _ if child.metadata.is_deleting() => State::Updating,
+            (revision, Some((Standing::Ready, _))) => {
+                State::Ready { soaked: revision.is_some_and(|revision| revision.soaked) }
+            }
+            (_, Some((Standing::Stalled, cause))) => {
+                deferred |= cause.reason == CLUSTER_UNREACHABLE;
+                failure = cause.message;
+                State::Failed
+            }
+            _ => State::Updating,
+        });
+        Member {
+            name: &cluster.metadata.name,
+            wave: wave_of(policy, &cluster.labels()),
+            state,
+            deferred,
+            held: self.is_held(cluster),
+            failure,
+        }
+    }
+
+    /// The status must be stored before the steps are taken.
+    pub(super) fn in_waves(
+        &self,
+        policy: &Rollout,
+        good: Option<Edition>,
+        is_usable: bool,
+        now: Timestamp,
+    ) -> (RolloutStatus, Vec<Step>) {
+        let (service, id) = (self.fleet.service, &self.current.revision.id);
+        let members: Vec<_> =
+            self.fleet.targets.iter().map(|(cluster, child)| self.member(policy, cluster, *child)).collect();
+        let sight = Sight {
+            policy,
+            members: &members,
+            last_good: match &good {
+                None => LastGood::None,
+                Some(good) if good.revision.id == *id => LastGood::Current,
+                Some(_) if is_usable => LastGood::Usable,
+                Some(_) => LastGood::Lost,
+            },
+            removal_held: self.guard.held.is_some(),
+            approval: service.metadata.annotation(APPROVE_WAVE),
+            reconcile_at: service.metadata.reconcile_at(),
+            nonce: &service.metadata.resource_version,
+            now,
+        };
+        let (progress, moves) = sight
+            .advance(service.status.rollout.as_ref().filter(|last| last.revision.id == *id).map(|last| &last.progress));
+        // The guard has judged the way back only if the revert was already stored.
+        let reverted = reverted_to(service, self.current);
+        let soaked =
+            Edition { revision: Revision { soaked: true, ..self.current.revision.clone() }, ..self.current.clone() };
+        let (start, check_again): (HashSet<_>, HashSet<_>) =
+            (HashSet::from_iter(moves.start), HashSet::from_iter(moves.check_again));
+        let step = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
+            let is_edited = child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()));
+            let edition = match members[index].state {
+                _ if self.is_held(cluster) => None,
+                _ if reverted.is_some() => reverted,
+                _ if start.contains(&index) => Some(self.current),
+                _ if check_again.contains(&index) => Some(&soaked),
+                State::Missing => good.as_ref(),
+                State::Behind { .. } => good.as_ref().filter(|_| is_edited),
+                _ => is_edited.then_some(self.current),
+            };
+            self.fleet.step(cluster, *child, edition)
+        };
+        let steps = self.fleet.targets.iter().enumerate().filter_map(step).collect();
+        let last_good = if progress.phase == RolloutPhase::Complete { Some(self.current.clone()) } else { good };
+        (RolloutStatus { revision: self.current.revision.clone(), progress, last_good }, steps)
+    }
+}

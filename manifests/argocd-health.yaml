@@ -1,0 +1,24 @@
+# Argo CD's health checks for the Outfitter kinds. It is a patch:
+#   kubectl patch -n argocd configmap/argocd-cm --type merge --patch-file manifests/argocd-health.yaml
+data:
+  resource.customizations.health.outfitter.dev_ManagedService: &check |
+    local health = {status = "Progressing", message = "Outfitter has not seen this generation yet"}
+    local current = {}
+    for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
+      if condition.observedGeneration == obj.metadata.generation then current[condition.type] = condition end
+    end
+    local ready = current.Ready
+    if ready == nil then return health end
+    health.message = ready.reason .. ": " .. ready.message
+    if ready.status == "True" then
+      health.status = "Healthy"
+    elseif ready.status == "Unknown" or ready.reason == "WaitingForApproval" then
+      health.status = "Suspended"
+    elseif current.Stalled ~= nil and current.Stalled.status == "True" then
+      health.status = "Degraded"
+    end
+    return health
+  resource.customizations.health.outfitter.dev_ClusterAddon: *check
+  resource.customizations.health.outfitter.dev_ClusterDiscovery: *check
+  resource.customizations.health.outfitter.dev_ManagedCluster: *check
+  resource.customizations.health.outfitter.dev_ServiceTemplate: *check

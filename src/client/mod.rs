@@ -1,0 +1,154 @@
+//! The commands that talk to a hub, as kubectl does and with the user's own rights.
+
+pub(crate) mod approve;
+pub(crate) mod plan;
+pub(crate) mod status;
+mod terminal;
+pub(crate) mod wait;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use outfitter_api::{API_VERSION, ManagedService, ManagedServiceSpec, Object, Spec, names};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+pub(crate) use self::terminal::harmless;
+
+#[derive(clap::Args)]
+pub(crate) struct HubFlags {
+    /// The kubeconfig. By default $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use.
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace. By default the context's.
+    #[arg(short, long, value_name = "NAME", value_parser = dns_label)]
+    namespace: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ServiceFlags {
+    /// A ManagedService. By default all of the namespace.
+    #[arg(value_name = "SERVICE", value_parser = service_name)]
+    service: Option<String>,
+    /// Look in every namespace.
+    #[arg(short = 'A', long, conflicts_with = "service")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+fn dns_label(name: &str) -> Result<String, &'static str> {
+    names::dns_label(name).map(|()| name.into())
+}
+
+fn service_name(name: &str) -> Result<String, &'static str> {
+    let kinds = ["msvc/", "managedservice/", "managedservices/", "managedservice.outfitter.dev/"];
+    dns_label(kinds.iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name))
+}
+
+/// The hub's answer to a request that it refused.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Refusal {
+    code: u16,
+    message: String,
+}
+
+pub(crate) struct Hub {
+    client: kube::Client,
+    namespace: String,
+}
+
+impl HubFlags {
+    pub(crate) async fn connect(&self) -> Result<Hub> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                let context = || format!("cannot use the kubeconfig {}", path.display());
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path).with_context(context)?, &options)
+                    .await
+                    .with_context(context)?
+            }
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?,
+            (None, None) => kube::Config::infer().await.context("there is no usable kubeconfig")?,
+        };
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Hub { client: config.try_into().context("cannot make a client for the hub")?, namespace })
+    }
+}
+
+fn path<S: Spec>(namespace: Option<&str>) -> String {
+    format!(
+        "/apis/{API_VERSION}{}/{}",
+        namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default(),
+        S::PLURAL
+    )
+}
+
+fn query(pairs: &[(&str, &str)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+impl Hub {
+    pub(crate) async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Vec<u8>> {
+        let request = Request::builder().method(method).uri(path).header(header::USER_AGENT, "outfitter");
+        let request = match body {
+            Some((content_type, body)) => {
+                request.header(header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes())?
+            }
+            None => request.body(Vec::new())?,
+        };
+        let (head, body) =
+            self.client.send(request.map(Into::into)).await.context("cannot reach the hub")?.into_parts();
+        let body = body.collect().await.context("the hub's answer broke off")?.to_bytes();
+        if head.status.is_success() {
+            return Ok(body.into());
+        }
+        let message = match (
+            serde_json::from_slice::<Value>(&body).unwrap_or_default()["message"].as_str(),
+            head.status.as_u16(),
+        ) {
+            (Some(message), _) => message.into(),
+            (None, 404) => format!("the hub does not serve {API_VERSION}; is Outfitter installed there?"),
+            (None, _) => format!("{}: {}", head.status, outfitter_api::shorten(&String::from_utf8_lossy(&body), 300)),
+        };
+        bail!(Refusal { code: head.status.as_u16(), message })
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<T> {
+        serde_json::from_slice(&self.send(method, path, body).await?).context("the hub's answer cannot be read")
+    }
+
+    async fn list<S: Spec>(&self, all_namespaces: bool, selector: &str) -> Result<Vec<Object<S>>> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Vec<T>,
+        }
+        let path = format!(
+            "{}?{}",
+            path::<S>((!all_namespaces).then_some(&self.namespace)),
+            query(&[("labelSelector", selector)])
+        );
+        Ok(self.call::<List<_>>(Method::GET, &path, None).await?.items)
+    }
+
+    async fn services(&self, flags: &ServiceFlags) -> Result<Vec<ManagedService>> {
+        match &flags.service {
+            Some(name) => Ok(vec![
+                self.call(Method::GET, &format!("{}/{name}", path::<ManagedServiceSpec>(Some(&self.namespace))), None)
+                    .await?,
+            ]),
+            None => self.list(flags.all_namespaces, "").await,
+        }
+    }
+}
+
+fn title(service: &ManagedService) -> String {
+    format!("{}/{}", service.metadata.namespace, service.metadata.name)
+}

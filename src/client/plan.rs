@@ -1,0 +1,140 @@
+//! `outfitter plan`.
+
+use std::{collections::BTreeMap, io::Read, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use http::Method;
+use outfitter_api::{API_VERSION, ClusterPlan, ManagedServiceSpec, Plan, PlannedChange, Spec, names, plan_summary};
+use outfitter_plan::{Manifest, brief_list, yaml};
+use serde_json::{Value, json};
+
+use super::{
+    Hub, HubFlags, Refusal, path, query,
+    terminal::{Page, Style},
+};
+
+/// As with `kubectl diff`, 0 is no change and 1 is a change.
+pub(crate) const ERROR_CODE: u8 = 2;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// YAML or JSON with ManagedServices, or `-` for the standard input. It can be given again.
+    #[arg(short, long, value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+    /// Leave out the diffs.
+    #[arg(long)]
+    summary: bool,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+fn read(file: &PathBuf) -> Result<Vec<Manifest>> {
+    let mut text = Vec::new();
+    if file.as_os_str() == "-" {
+        std::io::stdin().read_to_end(&mut text)?
+    } else {
+        std::fs::File::open(file)?.read_to_end(&mut text)?
+    };
+    // Other documents may be Secrets.
+    Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.discreetly()))?).map_err(|why| anyhow!(why))
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
+    let mut objects = Vec::new();
+    for file in &flags.filename {
+        objects.extend(read(file).with_context(|| format!("cannot read {}", file.display()))?);
+    }
+    let (services, others): (Vec<_>, Vec<_>) = objects
+        .into_iter()
+        .partition(|object| (&*object.id.api_version, &*object.id.kind) == (API_VERSION, ManagedServiceSpec::KIND));
+    ensure!(!services.is_empty(), "there is no ManagedService of {API_VERSION} in the input");
+    if !others.is_empty() {
+        eprintln!(
+            "{}",
+            super::harmless(&format!(
+                "not planned, and taken as they are on the hub: {}",
+                brief_list(others.iter().map(|other| &other.id))
+            ))
+        );
+    }
+    let (hub, mut code) = (flags.hub.connect().await?, 0);
+    for Manifest { id, body } in services {
+        let namespace = match (id.namespace.as_str(), &flags.hub.namespace) {
+            ("", _) => &hub.namespace,
+            (own, Some(given)) if own != given => bail!("{id} is not in the namespace {given:?}"),
+            (own, _) => own,
+        };
+        names::dns_label(&id.name).map_err(|why| anyhow!("the name of {id} {why}"))?;
+        let plan = ask(&hub, &format!("{}/{}", path::<ManagedServiceSpec>(Some(namespace)), id.name), body)
+            .await
+            .with_context(|| format!("cannot plan {id}"))?;
+        let mut page = Page::new();
+        show(&format!("{namespace}/{}", id.name), &plan, flags.summary, &mut page);
+        page.print()?;
+        code = plan
+            .clusters
+            .iter()
+            .map(|cluster| if cluster.errors.is_empty() { u8::from(!cluster.changes.is_empty()) } else { ERROR_CODE })
+            .fold(code, u8::max);
+    }
+    Ok(code.into())
+}
+
+/// The file's spec takes the place of the whole spec, whoever wrote that.
+async fn ask(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
+    let (content_type, manner, body) = match hub.send(Method::GET, path, None).await {
+        Ok(_) => (
+            "application/json-patch+json",
+            ("fieldValidation", "Strict"),
+            json!([{"op": "replace", "path": "/spec", "value": object["spec"]}]),
+        ),
+        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == 404) => {
+            let new = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object["metadata"]["name"]}, "spec": object["spec"]});
+            ("application/apply-patch+yaml", ("fieldManager", "outfitter-plan"), new)
+        }
+        Err(error) => return Err(error),
+    };
+    let mut whole = Plan { next: Some(String::new()), ..Plan::default() };
+    while let Some(after) = whole.next {
+        let url = format!("{path}?{}", query(&[("dryRun", "All"), manner, ("plan", &after)]));
+        let mut page: Plan = hub.call(Method::PATCH, &url, Some((content_type, &body))).await?;
+        whole.clusters.append(&mut page.clusters);
+        whole = Plan { clusters: whole.clusters, ..page };
+    }
+    Ok(whole)
+}
+
+fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
+    // Grouped by change and not by cluster, so that one component's differences between clusters do not repeat another's diff.
+    let (mut groups, mut errors) = (Vec::<(PlannedChange, Vec<&str>)>::new(), BTreeMap::<_, Vec<_>>::new());
+    for ClusterPlan { name, changes, errors: own } in &plan.clusters {
+        for change in changes {
+            let change =
+                PlannedChange { diff: if summary { String::new() } else { change.diff.clone() }, ..change.clone() };
+            match groups.iter_mut().find(|(known, _)| *known == change) {
+                Some((_, clusters)) => clusters.push(name),
+                None => groups.push((change, vec![name])),
+            }
+        }
+        own.iter().for_each(|error| errors.entry(error).or_default().push(name));
+    }
+    for (PlannedChange { component, action, from, to, diff }, clusters) in groups {
+        let mut versions = vec![from, to];
+        versions.retain(|version| !version.is_empty());
+        versions.dedup();
+        let heading = format!("{action:?} {component} {}", versions.join(" -> "));
+        page.gap().add(Style::Bold, heading.trim_end()).line(Style::Plain, format!(" on {}", clusters.join(", ")));
+        for line in diff.lines() {
+            let style = [('+', Style::Good), ('-', Style::Bad), ('@', Style::Faint)]
+                .into_iter()
+                .find(|(sign, _)| line.starts_with(*sign));
+            page.line(style.map_or(Style::Plain, |(_, style)| style), format!("  {line}"));
+        }
+    }
+    for (error, clusters) in errors {
+        page.gap().add(Style::Bad, "Error").line(Style::Plain, format!(" on {}\n  {error}", brief_list(clusters)));
+    }
+    page.gap().add(Style::Bold, service).line(Style::Plain, format!(": {}", plan_summary(&plan.clusters)));
+    plan.hold.iter().for_each(|hold| _ = page.line(Style::Busy, hold));
+}

@@ -1,0 +1,74 @@
+//! `outfitter status`.
+
+mod advice;
+mod report;
+mod show;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use self::report::Report;
+use super::{
+    Hub, ServiceFlags,
+    terminal::{Page, Style},
+};
+
+const REFRESH_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    services: ServiceFlags,
+    /// Only clusters with these labels, such as `env=prod,tier!=edge`.
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Show it again whenever it changes.
+    #[arg(short, long)]
+    watch: bool,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A row for every cluster, and every problem.
+    Wide,
+    Json,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(flags: Flags) -> Result<()> {
+    let hub = flags.services.hub.connect().await?;
+    let mut shown = page(&hub, &flags).await?;
+    if !flags.watch {
+        return Ok(shown.print()?);
+    }
+    loop {
+        shown.print_anew()?;
+        loop {
+            tokio::time::sleep(REFRESH_PAUSE).await;
+            match page(&hub, &flags).await {
+                Ok(page) if page == shown => {}
+                Ok(page) => break shown = page,
+                Err(error) => crate::complain(&error),
+            }
+        }
+    }
+}
+
+async fn page(hub: &Hub, flags: &Flags) -> Result<Page> {
+    let everywhere = flags.services.all_namespaces;
+    let (services, clusters, mut addons) = tokio::try_join!(
+        hub.services(&flags.services),
+        hub.list(everywhere, flags.selector.as_deref().unwrap_or_default()),
+        hub.list(everywhere, "")
+    )?;
+    addons.retain(|addon| flags.services.service.as_deref().is_none_or(|name| addon.service_name() == Some(name)));
+    let (report, mut page) = (Report::new(&services, &clusters, &addons, flags.selector.is_some()), Page::new());
+    match flags.output {
+        Some(Format::Json) => drop(page.line(Style::Plain, serde_json::to_string_pretty(&report)?)),
+        format => show::show(&report, format == Some(Format::Wide), &mut page),
+    }
+    Ok(page)
+}

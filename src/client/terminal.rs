@@ -1,0 +1,92 @@
+//! All that the commands print goes through here, so the only escape codes are our own.
+
+use std::io::{IsTerminal, Write};
+
+/// Replaces control characters, and those that reorder text.
+pub(crate) fn harmless(text: &str) -> String {
+    let steers = |next: char| next.is_control() || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|next| steers(next) && next != '\n' && next != '\t', "\u{fffd}")
+}
+
+/// The values are ANSI's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    Plain = 0,
+    Bold = 1,
+    Faint = 2,
+    Bad = 31,
+    Good = 32,
+    Busy = 33,
+}
+
+pub(super) type Cell = (Style, String);
+
+/// Text that is printed in one piece.
+#[derive(Default, PartialEq)]
+pub(super) struct Page {
+    text: String,
+    colored: bool,
+}
+
+impl Page {
+    pub(super) fn new() -> Self {
+        let is_set =
+            |variable, test: fn(&std::ffi::OsStr) -> bool| std::env::var_os(variable).is_some_and(|value| test(&value));
+        let colored = std::io::stdout().is_terminal()
+            && !is_set("NO_COLOR", |value| !value.is_empty())
+            && !is_set("TERM", |value| value == "dumb");
+        Self { text: String::new(), colored }
+    }
+
+    pub(super) fn add(&mut self, style: Style, text: impl std::fmt::Display) -> &mut Self {
+        let text = harmless(&text.to_string());
+        self.text +=
+            &if self.colored && style != Style::Plain { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text };
+        self
+    }
+
+    pub(super) fn line(&mut self, style: Style, text: impl std::fmt::Display) -> &mut Self {
+        self.add(style, text).add(Style::Plain, '\n')
+    }
+
+    /// A blank line, unless it would be the first.
+    pub(super) fn gap(&mut self) -> &mut Self {
+        if self.text.is_empty() { self } else { self.line(Style::Plain, "") }
+    }
+
+    pub(super) fn table(&mut self, rows: &[Vec<Cell>]) {
+        let length = |(_, text): &Cell| text.chars().count();
+        let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(length).max().unwrap_or(0);
+        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+        for row in rows {
+            let mut padding = 0;
+            for (cell, width) in row.iter().zip(&widths) {
+                self.add(Style::Plain, " ".repeat(padding)).add(cell.0, &cell.1);
+                padding = width - length(cell) + 3;
+            }
+            self.line(Style::Plain, "");
+        }
+    }
+
+    /// In a terminal it takes the place of what is there.
+    pub(super) fn print_anew(&self) -> std::io::Result<()> {
+        write!(std::io::stdout(), "{}", if std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" })?;
+        self.print()
+    }
+
+    pub(super) fn print(&self) -> std::io::Result<()> {
+        std::io::stdout().write_all(self.text.as_bytes()).and_then(|()| std::io::stdout().flush())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_only_escape_codes_are_our_own() {
+        let mut page = Page { colored: true, ..Page::default() };
+        page.line(Style::Bad, "a\x1b]0;title\x07\r\u{9b}2J\u{202e}b");
+        assert_eq!(page.text, "\x1b[31ma�]0;title���2J�b\x1b[0m\n");
+    }
+}

@@ -1,0 +1,106 @@
+//! `outfitter wait`.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::{Result, bail};
+use outfitter_api::{ClusterCounts, ManagedService, RolloutPhase, Standing, parse_duration};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Hub, Refusal, ServiceFlags,
+    terminal::{Page, Style},
+    title,
+};
+
+const POLL_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    services: ServiceFlags,
+    /// How long to wait.
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Go on waiting through failures and holds, since they may be mended or approved.
+    #[arg(long)]
+    keep_waiting: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Done,
+    Going,
+    /// It will take a person.
+    Stuck,
+}
+
+/// Clusters that are deferred do not count against a service that has reached all others.
+fn assess(service: &ManagedService) -> (Verdict, String) {
+    let (status, rollout) = (&service.status, service.status.rollout.as_ref().map(|rollout| rollout.progress.phase));
+    let Some((standing, cause)) = status.conditions.standing(service.metadata.generation) else {
+        return (Verdict::Going, "starting".into());
+    };
+    let ClusterCounts { matched, ready, failed, deferred, removing, .. } = status.clusters.unwrap_or_default();
+    let is_rolling = rollout.is_some_and(|phase| phase != RolloutPhase::Complete) && matched > 0;
+    let has_reached_all =
+        ready + deferred == matched && (ready > 0 || matched == 0) && !is_rolling && !service.metadata.is_deleting();
+    let verdict = match (standing, cause.reason.as_str()) {
+        (Standing::Suspended, _) => Verdict::Stuck,
+        (Standing::Stalled, reason) if reason != "ClusterUnreachable" => Verdict::Stuck,
+        _ if has_reached_all => Verdict::Done,
+        _ => Verdict::Going,
+    };
+    let others = [(failed, "failed"), (deferred, "deferred"), (removing, "removing")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    let others: String = others.map(|(count, state)| format!(", {count} {state}")).collect();
+    (verdict, format!("{ready} of {matched} ready{others}; {}: {}", cause.reason, cause.message))
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(flags: Flags) -> Result<()> {
+    let hub = flags.services.hub.connect().await?;
+    match tokio::time::timeout(flags.timeout, follow(&hub, &flags)).await {
+        Ok(outcome) => outcome,
+        Err(_) => bail!("not done after {:?}", flags.timeout),
+    }
+}
+
+/// Prints a line for each change.
+async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
+    let (started, mut said) = (Instant::now(), HashMap::new());
+    let mut services = hub.services(&flags.services).await?;
+    if services.is_empty() {
+        bail!("there is no ManagedService to wait for");
+    }
+    loop {
+        let (mut page, mut verdicts) = (Page::new(), Vec::new());
+        for service in &services {
+            let (verdict, line) = assess(service);
+            if said.insert(title(service), line.clone()).as_ref() != Some(&line) {
+                let style = [Style::Good, Style::Plain, Style::Bad][verdict as usize];
+                page.add(Style::Faint, format!("{:>4}s ", started.elapsed().as_secs()))
+                    .line(style, format!("{}: {line}", title(service)));
+            }
+            verdicts.push((verdict, service));
+        }
+        page.print()?;
+        if let Some((_, stuck)) = verdicts.iter().find(|(verdict, _)| *verdict == Verdict::Stuck && !flags.keep_waiting)
+        {
+            bail!("{} cannot go on by itself; `outfitter status` says what to do", title(stuck));
+        } else if verdicts.iter().all(|(verdict, _)| *verdict == Verdict::Done) {
+            return Ok(());
+        }
+        sleep(POLL_PAUSE).await;
+        match hub.services(&flags.services).await {
+            Ok(current) => services = current,
+            Err(error) => match error.downcast_ref::<Refusal>().map(|refusal| refusal.code) {
+                Some(404) if services.iter().all(|service| service.metadata.is_deleting()) => return Ok(()),
+                Some(400..429) => return Err(error),
+                // The server may be restarting.
+                _ if said.insert(String::new(), error.to_string()).is_none() => crate::complain(&error),
+                _ => {}
+            },
+        }
+    }
+}

@@ -1,0 +1,84 @@
+use mlua::LuaSerdeExt;
+use outfitter_lab::{Command, Scratch, tools};
+
+use super::*;
+
+#[test]
+fn status_shows_a_grid_and_then_each_problem_with_the_next_step() {
+    let fleet = Fleet::new().of(2);
+    let broken = json!({"clusterSelector": {"matchLabels": {"ring": "main"}}, "components": [{"name": "web", "helm": {"chart": {"version": "9.9.9"}}}]});
+    WORKLOAD.create_namespace(&fleet.namespace);
+    fleet.serve(json!([fleet.web(json!({})), fleet.note("1")]), json!({"overrides": [broken]}));
+    let watching = fleet.outfitter("status --watch").spawn();
+    let grid = "CLUSTER   WEB           NOTE\nc00       1.0.0 Ready   Ready\nc01       Failed        Ready\n";
+    let status = eventually("the grid", || {
+        Some(fleet.outfitter("status").ok()).filter(|status| status.contains(grid)).ok_or("not yet".into())
+    });
+    assert_mentions(
+        &status,
+        &[
+            &format!("ChartNotFound: {}/edge/web on c01\n", fleet.namespace),
+            "has no version 9.9.9",
+            "next: mend the name or the version",
+        ],
+    );
+    until("the watch to show it", || watching.output().contains(grid));
+
+    let report: Value = serde_json::from_str(&fleet.outfitter("status edge -l ring=canary -o json").ok()).unwrap();
+    let components = json!([{"name": "web", "phase": "Ready", "version": "1.0.0"}, {"name": "note", "phase": "Ready", "version": ""}]);
+    assert_eq!(report["services"][0]["clusters"], json!([{"name": "c00", "note": "", "components": components}]));
+    assert_mentions(&fleet.hub.plane.run(crate::binary(), "status -A --context lab").ok(), &[grid]);
+    assert_mentions(&fleet.outfitter("status nosuch").fails(), &["\"nosuch\" not found"]);
+}
+
+#[test]
+fn status_stays_short_for_500_clusters() {
+    let fleet = Fleet::empty(Hub::start(&[]));
+    (0..500).for_each(|index| fleet.join(index, "missing"));
+    fleet.serve(json!([fleet.note("1")]), json!({}));
+    fleet.await_status(SERVICE, "every cluster", |status| (status["clusters"]["deferred"] == 500).then_some(()));
+    let status = fleet.outfitter("status").ok();
+    assert!(status.lines().count() < 10 && status.contains("c00, c01, c02 and 497 more (unreachable)"), "{status}");
+    assert!(fleet.outfitter("status -o wide").ok().lines().count() > 500);
+}
+
+#[test]
+fn it_is_a_kubectl_plugin_with_completion() {
+    let (fleet, home) = (Fleet::new(), Scratch::new("plugin"));
+    std::os::unix::fs::symlink(crate::binary(), home.path().join("kubectl-outfitter")).unwrap();
+    let kubectl = |arguments: &str| fleet.hub.plane.run(&tools().kubectl, arguments).env("PATH", home.path()).ok();
+    assert_eq!(kubectl(&format!("outfitter approve -n {}", fleet.namespace)), "Nothing is held.\n");
+    assert_mentions(&kubectl("outfitter wait --help"), &["Usage: kubectl outfitter wait"]);
+
+    let script = kubectl("outfitter completion bash")
+        + "COMP_WORDS=(outfitter app); COMP_CWORD=1; _outfitter outfitter app outfitter; echo $COMPREPLY";
+    assert_eq!(Command::isolated("bash".as_ref(), home.path()).stdin(&script).ok(), "approve\n");
+}
+
+#[test]
+fn argo_cd_reads_the_health_of_a_service() {
+    let fleet = with_notes(Fleet::new(), 1, json!({}));
+    fleet.apply_object("cm/argocd-cm", json!({})).ok();
+    let patch = format!(
+        "patch -n {} configmap/argocd-cm --type merge --patch-file {}/manifests/argocd-health.yaml",
+        fleet.namespace,
+        env!("CARGO_MANIFEST_DIR")
+    );
+    fleet.hub.plane.kubectl(&patch).ok();
+    let checks = fleet.get("cm/argocd-cm")["data"].take();
+    let health = |object: Value| {
+        let lua = mlua::Lua::new();
+        lua.globals().set("obj", lua.to_value(&object).unwrap()).unwrap();
+        let check = text(&checks[format!("resource.customizations.health.outfitter.dev_{}", text(&object["kind"]))]);
+        lua.load(check).eval::<mlua::Table>().unwrap().get::<String>("status").unwrap()
+    };
+    assert_eq!([SERVICE, "cad/edge.c00", "mcl/c00"].map(|object| health(fleet.get(object))), ["Healthy"; 3]);
+    assert_eq!(health(with(fleet.get(SERVICE), json!({"metadata": {"generation": 9}}))), "Progressing");
+    for (more, reason, expected) in
+        [(json!({"removalLimit": 0}), "RemovalHeld", "Degraded"), (json!({"suspend": true}), "Suspended", "Suspended")]
+    {
+        fleet.serve(json!([]), more);
+        fleet.await_reason(SERVICE, reason);
+        assert_eq!(health(fleet.get(SERVICE)), expected);
+    }
+}
