@@ -41,7 +41,7 @@ pub struct InventoryEntry {
     /// Ownership marks of earlier holders that the release may still carry, during a handover.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_marks: Vec<String>,
-    /// It is to be uninstalled, and its service has not cleared that.
+    /// It is to be uninstalled, and has asked its service to clear that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
 }

@@ -201,6 +201,9 @@ pub struct Progress {
     /// The waves that are over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub passed_waves: Vec<String>,
+    /// The first 100 clusters that are failing. One of them that stops answering still counts as failing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: Vec<String>,
     /// When the wave's soak began.
     #[serde(skip_serializing_if = "is_default")]
     pub soaking_since: Option<String>,

@@ -24,8 +24,12 @@ impl Redactor {
 
     pub fn add(&mut self, secret: &[u8]) {
         if secret.len() >= SHORTEST_VALUE {
+            // Within a longer text it can start at any of base64's three offsets.
+            let encoded = (0..3)
+                .filter(|offset| *offset == 0 || secret.len() >= RUN + offset)
+                .map(|offset| BASE64_STANDARD.encode(&secret[offset..]));
             self.secrets
-                .extend([secret.to_ascii_lowercase(), BASE64_STANDARD.encode(secret).to_ascii_lowercase().into()]);
+                .extend(encoded.map(|text| text.to_ascii_lowercase().into()).chain([secret.to_ascii_lowercase()]));
         }
     }
 
@@ -98,6 +102,7 @@ mod tests {
             ("cannot unmarshal `CORRECT...`", "cannot unmarshal `[redacted]...`"),
             ("pin 4711 or NDcxMQ==", "pin [redacted] or [redacted]"),
             ("no a-very-private-key", "no [redacted]"),
+            ("dTpjb3JyZWN0LWhvcnNl", "dTpj[redacted]"),
         ] {
             assert_eq!(redactor.redact(message), expected);
         }

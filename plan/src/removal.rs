@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     APPROVE_REMOVAL, Bundle, CLEARED_REMOVALS, ClusterAddon, Component, DeletionPolicy, HeldRemoval, InventoryEntry,
-    ManagedCluster, ManagedService, Payload, RecentRemoval,
+    ManagedCluster, ManagedService, ObjectRef, Payload, RecentRemoval,
 };
 use serde_json::json;
 
@@ -65,17 +65,29 @@ pub fn by_update<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &Managed
         (Some(Payload::EksAddon(wanted)), _) => entry.eks_addon.as_ref() == Some(&wanted.name),
         (Some(Payload::Helm(_)) | None, _) | (_, Some(_)) => false,
         _ if entry.eks_addon.is_some() => false,
-        _ if component.name == entry.component => true,
-        (Some(Payload::Manifests(source)), _) => manifests(source, &scope).is_ok_and(|wanted| {
-            entry.objects.iter().all(|had| wanted.iter().any(|object| object.id.identity() == had.identity()))
-        }),
-        (Some(Payload::SecretCopy(copy)), _) => copy_identity(copy, &scope).is_ok_and(|id| entry.objects == [id]),
+        (Some(Payload::Manifests(source)), _) => lives_on(
+            entry,
+            component,
+            manifests(source, &scope).ok().map(|all| all.into_iter().map(|object| object.id).collect()),
+        ),
+        (Some(Payload::SecretCopy(copy)), _) => {
+            lives_on(entry, component, copy_identity(copy, &scope).ok().map(|id| vec![id]))
+        }
     };
     let goes = |entry: &&InventoryEntry| {
         !components.iter().any(|component| keeps(entry, component))
             && !is_orphaned(bundle, components.iter().find(|component| component.name == entry.component), entry)
     };
     addon.status.inventory.iter().filter(goes).collect()
+}
+
+/// Under its own name an entry lives on in any of its objects, and under another in all of them.
+fn lives_on(entry: &InventoryEntry, component: &Component, wanted: Option<Vec<ObjectRef>>) -> bool {
+    let is_its_own = component.name == entry.component;
+    let Some(wanted) = wanted else { return is_its_own };
+    let kept =
+        entry.objects.iter().filter(|had| wanted.iter().any(|object| object.identity() == had.identity())).count();
+    kept == entry.objects.len() || (is_its_own && kept > 0)
 }
 
 /// The guard's verdict on the removals that have not been cleared yet. With no hold, they may all be cleared, once the

@@ -3,7 +3,9 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Result, bail};
-use outfitter_api::{ClusterCounts, ManagedService, RolloutPhase, Standing, parse_duration};
+use outfitter_api::{
+    APPROVE_REMOVAL, APPROVE_WAVE, ClusterCounts, ManagedService, RolloutPhase, Standing, parse_duration,
+};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -34,6 +36,17 @@ enum Verdict {
     Stuck,
 }
 
+/// Whether someone has just let it go on, and its status does not show that yet.
+fn is_released(ManagedService { metadata, status, .. }: &ManagedService) -> bool {
+    let progress = status.rollout.as_ref().map(|rollout| &rollout.progress);
+    status.held_removal.as_ref().is_some_and(|held| held.token == metadata.annotation(APPROVE_REMOVAL))
+        || progress.is_some_and(|progress| match progress.phase {
+            RolloutPhase::Reverted => !outfitter_plan::rollout::stays_reverted(progress, metadata.reconcile_at()),
+            RolloutPhase::WaitingForApproval => progress.token == metadata.annotation(APPROVE_WAVE),
+            _ => false,
+        })
+}
+
 /// Clusters that are deferred do not count against a service that has reached all others.
 fn assess(service: &ManagedService) -> (Verdict, String) {
     let (status, rollout) = (&service.status, service.status.rollout.as_ref().map(|rollout| rollout.progress.phase));
@@ -46,6 +59,8 @@ fn assess(service: &ManagedService) -> (Verdict, String) {
         ready + deferred == matched && (ready > 0 || matched == 0) && !is_rolling && !service.metadata.is_deleting();
     let verdict = match (standing, cause.reason.as_str()) {
         (Standing::Suspended, _) => Verdict::Stuck,
+        _ if is_released(service) => Verdict::Going,
+        (_, "WaitingForApproval") => Verdict::Stuck,
         (Standing::Stalled, reason) if reason != "ClusterUnreachable" => Verdict::Stuck,
         _ if has_reached_all => Verdict::Done,
         _ => Verdict::Going,

@@ -37,8 +37,8 @@ pub(super) struct Addon {
     pub(super) reconcile_at: String,
     pub(super) intent: Intent,
     pub(super) registrant: Registrant,
-    /// It uninstalls only what its service has cleared.
-    pub(super) is_guarded: bool,
+    /// With a guard, it uninstalls only what its service has cleared, and the entries that have these tokens.
+    pub(super) unguarded: Option<Vec<String>>,
     /// The cluster's name in EKS, if it is one of EKS.
     pub(super) eks_name: String,
     /// The hook that the cluster has come to, if any, and the Kubernetes version that goes with it.
@@ -76,6 +76,10 @@ impl Addon {
 
     pub(super) fn stored(&self, component: &str) -> Option<&ComponentStatus> {
         self.object.status.components.iter().find(|status| status.name == component)
+    }
+
+    pub(super) fn guards(&self, entry: &InventoryEntry) -> bool {
+        self.unguarded.as_ref().is_some_and(|tokens| !tokens.contains(&outfitter_plan::removal::token_of(entry)))
     }
 
     pub(super) fn profile_goal(&self, entry: &InventoryEntry, leave_release: bool) -> Option<ProfileGoal> {

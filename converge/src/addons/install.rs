@@ -5,7 +5,7 @@ use outfitter_api::{
     ObjectRef, Phase, Placement, ReleaseRef,
 };
 
-use outfitter_plan::profile_name;
+use outfitter_plan::{profile_name, removal};
 
 use super::{
     decide::{Addon, Draft, Intent, Reach, World, service_of, with_phase},
@@ -111,6 +111,10 @@ impl<'a> World<'a> {
         things: &Things,
         stored: Option<InventoryEntry>,
     ) -> InventoryEntry {
+        // Pruning all that a component had is as good as uninstalling it.
+        let is_replaced = stored
+            .as_ref()
+            .is_some_and(|old| old.held || !old.objects.iter().any(|object| contains(&things.objects, object)));
         let (old_release, old_objects, inherited_marks) =
             stored.map(|old| (old.release, old.objects, old.inherited_marks)).unwrap_or_default();
         let stale = old_objects.into_iter().filter(|object| !contains(&things.objects, object));
@@ -137,6 +141,10 @@ impl<'a> World<'a> {
             inherited_marks,
             held: false,
         };
+        entry.held = is_replaced
+            && prunes(addon, component)
+            && unwanted_objects(addon, &entry).next().is_some()
+            && addon.guards(&entry);
         self.inherit(addon, &mut entry);
         // The entry must lead to the records, so it names their old place until they have moved.
         let target = addon.target_for(component, things);
@@ -218,8 +226,8 @@ impl<'a> World<'a> {
             Some(Report::Conflict(cause)) => phase(Phase::Conflict, cause),
             Some(Report::Installed { revision, version, note }) => {
                 entry.release.clone_from(&things.release);
-                if addon.unrendered_objects().is_none() {
-                    entry.objects.clone_from(&things.objects);
+                if may_prune(addon, entry) {
+                    (entry.objects, entry.held) = (things.objects.clone(), false);
                 }
                 if self
                     .claims
@@ -320,9 +328,8 @@ fn goal(
     entry: &InventoryEntry,
     server: String,
 ) -> Goal {
-    let prunes =
-        component.deletion_policy.unwrap_or(addon.object.spec.bundle.deletion_policy) == DeletionPolicy::Delete;
-    let unwanted = unwanted_objects(addon, entry).filter(|_| prunes && addon.unrendered_objects().is_none()).collect();
+    let unwanted =
+        unwanted_objects(addon, entry).filter(|_| prunes(addon, component) && may_prune(addon, entry)).collect();
     // Records move by way of the release's own namespace, where they are always looked for.
     let recorded = entry.release.clone().filter(|recorded| Some(recorded) != things.release.as_ref());
     let release = things
@@ -343,6 +350,7 @@ fn goal(
         digest: resolved.digest.clone(),
         circumstances: resolved.circumstances.clone(),
         reconcile_at: addon.reconcile_at.clone(),
+        soaked: addon.object.spec.revision.as_ref().is_some_and(|revision| revision.soaked),
         precondition: component.wait_for_pre_condition.clone(),
         postcondition: component.wait_for_post_condition.clone(),
         adopt: component.adopt,
@@ -350,6 +358,14 @@ fn goal(
         wait: component.wait,
         timeout: component.timeout.span(),
     }
+}
+
+fn prunes(addon: &Addon, component: &Component) -> bool {
+    component.deletion_policy.unwrap_or(addon.object.spec.bundle.deletion_policy) == DeletionPolicy::Delete
+}
+
+fn may_prune(addon: &Addon, entry: &InventoryEntry) -> bool {
+    addon.unrendered_objects().is_none() && (!entry.held || removal::is_cleared(&addon.object, entry))
 }
 
 fn contains(objects: &[ObjectRef], wanted: &ObjectRef) -> bool {

@@ -107,6 +107,8 @@ pub(crate) struct Goal {
     /// Stands for the inputs that change how a job goes and not what it installs, such as credentials.
     pub(crate) circumstances: String,
     pub(crate) reconcile_at: String,
+    /// A rollout asks for health to be proved again.
+    pub(crate) soaked: bool,
     pub(crate) precondition: Option<WaitCondition>,
     pub(crate) postcondition: Option<WaitCondition>,
     pub(crate) adopt: AdoptPolicy,

@@ -112,13 +112,12 @@ pub(super) async fn observe(
             },
         };
         let mark = context.installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
-        let is_guarded = owner.is_some()
-            && cluster.is_some_and(|cluster| {
-                guard::is_guarded(cluster) && (object.metadata.is_deleting() || !guard::is_in_transition(cluster))
-            });
+        let unguarded = cluster.filter(|cluster| owner.is_some() && guard::is_guarded(cluster)).map(|cluster| {
+            guard::by_transition(&object, cluster).into_iter().map(outfitter_plan::removal::token_of).collect()
+        });
         observed.push(Addon {
             object,
-            is_guarded,
+            unguarded,
             mark,
             reconcile_at,
             intent,

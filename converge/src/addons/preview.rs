@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use outfitter_api::{
-    Bundle, ClusterAddon, ClusterAddonSpec, InventoryEntry, ManagedCluster, NameRef, Placement, PlannedAction,
-    ReleaseRef,
+    AdoptPolicy, Bundle, ClusterAddon, ClusterAddonSpec, InventoryEntry, ManagedCluster, NameRef, Placement,
+    PlannedAction, ReleaseRef,
 };
 use outfitter_plan::{Scope, components_for};
 use serde_json::Value;
@@ -25,6 +25,9 @@ pub(crate) struct Foreseen {
     pub(crate) from: String,
     pub(crate) to: String,
     pub(crate) placement: Placement,
+    pub(crate) service_account: String,
+    /// Whether a release that is there already must carry our mark.
+    pub(crate) must_be_ours: bool,
     pub(crate) release: Option<ReleaseRef>,
     /// What the child's own spec gives, as far as that can still be known.
     pub(crate) old: Option<Content>,
@@ -80,6 +83,8 @@ pub(crate) async fn foresee(
         from: stored(&entry.component).map(|stored| stored.version.clone()).unwrap_or_default(),
         to: String::new(),
         placement: entry.placement,
+        service_account: entry.service_account.clone(),
+        must_be_ours: false,
         release: entry.release.clone(),
         old: resolved(&old, &entry.component).map(|old| old.content.clone()),
         new: None,
@@ -121,6 +126,7 @@ pub(crate) async fn foresee(
         let (had, before) =
             entry.map_or((None, None), |entry| (stored(&entry.component), resolved(&old, &entry.component)));
         let action = match (entry, holder) {
+            (None, None) if *things == Default::default() => continue,
             (None, None) => PlannedAction::Install,
             (None, Some(holder)) if holder.spec.bundle.priority >= priority => {
                 let is_a_tie = holder.spec.bundle.priority == priority;
@@ -144,6 +150,8 @@ pub(crate) async fn foresee(
             from: had.map(|had| had.version.clone()).unwrap_or_default(),
             to: wanted.version.clone(),
             placement: component.placement,
+            service_account: bundle.map(|bundle| bundle.hub_service_account_name.clone()).unwrap_or_default(),
+            must_be_ours: action == PlannedAction::Install && component.adopt == AdoptPolicy::Never,
             release: things.release.clone(),
             old: before.map(|before| before.content.clone()),
             new: Some(wanted.content.clone()),

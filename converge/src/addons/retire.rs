@@ -18,7 +18,7 @@ use super::{
 impl<'a> World<'a> {
     pub(super) fn retire(&self, addon: &'a Addon, entry: &InventoryEntry, draft: &mut Draft) {
         let Some(status) = self.removal(addon, entry, draft) else { return };
-        draft.inventory.push(InventoryEntry { held: status.reason == REMOVAL_HELD, ..entry.clone() });
+        draft.inventory.push(InventoryEntry { held: entry.held || status.reason == REMOVAL_HELD, ..entry.clone() });
         match draft.components.iter_mut().find(|other| other.name == entry.component) {
             None => draft.components.push(status),
             Some(own) if own.phase == Phase::Absent => *own = status,
@@ -71,7 +71,7 @@ impl<'a> World<'a> {
         if exclusive_of(entry).is_none() && unwanted.is_empty() {
             return None;
         }
-        if addon.is_guarded && !removal::is_cleared(&addon.object, entry) {
+        if addon.guards(entry) && !removal::is_cleared(&addon.object, entry) {
             return deleting(REMOVAL_HELD, format!("{} stays until its service clears the removal", describe(entry)));
         }
         let Some((site, server)) = self.site(entry) else {

@@ -75,7 +75,7 @@ impl Cluster {
                 intent,
                 registrant: Default::default(),
                 eks_name: String::new(),
-                is_guarded: false,
+                unguarded: None,
                 occasion: Default::default(),
             }
         };

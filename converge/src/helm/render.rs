@@ -17,11 +17,18 @@ pub(crate) struct Place<'a> {
 pub(crate) async fn deployed_objects(
     connection: &Connection,
     release: &ReleaseRef,
+    required_mark: Option<&str>,
     explained: &Value,
     redactor: &mut Redactor,
 ) -> Result<Vec<Manifest>, Cause> {
     let history = History::load(connection, release, None).await?.unwrap_or_default();
     let Some(deployed) = history.deployed() else { return Ok(Vec::new()) };
+    if required_mark.is_some_and(|mark| history.owner() != Some(mark)) {
+        return Err(Cause::new(
+            "NotOwned",
+            format!("{release} exists and is someone else's; choose another name, or set adopt"),
+        ));
+    }
     let record = deployed.record(connection).await?;
     redactor.extend(&record.redactor(explained));
     record.rendered(release)

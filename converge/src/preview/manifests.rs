@@ -1,6 +1,8 @@
 //! The objects on both sides of a foreseen change.
 
-use outfitter_api::{Bundle, CONTROL_PLANE_READY, Cause, ManagedCluster, Placement, PlannedAction, Truth};
+use outfitter_api::{
+    CONTROL_PLANE_READY, Cause, ClusterAddonSpec, ManagedCluster, Metadata, Placement, PlannedAction, Spec, Truth,
+};
 use outfitter_plan::{Manifest, Redactor};
 use serde_json::{Value, json};
 
@@ -16,7 +18,7 @@ use crate::{
 pub(super) async fn diff(
     context: &Context,
     cluster: &ManagedCluster,
-    bundle: &Bundle,
+    service: &str,
     change: &Foreseen,
 ) -> Result<String, Cause> {
     let mut redactor = Redactor::default();
@@ -27,7 +29,7 @@ pub(super) async fn diff(
     let is_up = cluster.status.conditions.get(CONTROL_PLANE_READY).is_some_and(|ready| ready.status == Truth::True);
     let connection = match change.placement {
         Placement::Hub => Some(Connection::new(Session::new(
-            context.hub.config_as(&cluster.metadata.namespace, &bundle.hub_service_account_name),
+            context.hub.config_as(&cluster.metadata.namespace, &change.service_account),
         )?)),
         Placement::Cluster if is_up => Some(connect_once(context, cluster).await?),
         Placement::Cluster if change.action == PlannedAction::Install => None,
@@ -39,7 +41,11 @@ pub(super) async fn diff(
     };
     let mut old = Vec::new();
     if let Some(connection) = &connection {
-        old = helm::deployed_objects(connection, release, explained, &mut redactor).await?;
+        let Metadata { namespace, name, .. } = &cluster.metadata;
+        let mark = change
+            .must_be_ours
+            .then(|| context.installation.mark(ClusterAddonSpec::KIND, namespace, &format!("{service}.{name}")));
+        old = helm::deployed_objects(connection, release, mark.as_deref(), explained, &mut redactor).await?;
     }
     let mut new = Vec::new();
     if let Some(Content::Release(content)) = &change.new {

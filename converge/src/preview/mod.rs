@@ -159,7 +159,7 @@ impl Previewer {
         for change in foreseen {
             let mut diff = String::new();
             if matches!(depth, Depth::Diffs(_)) {
-                match Box::pin(manifests::diff(context, cluster, &service.spec.bundle, &change)).await {
+                match Box::pin(manifests::diff(context, cluster, &service.metadata.name, &change)).await {
                     Ok(text) => diff = text,
                     Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
                 }

@@ -1,6 +1,6 @@
 //! The removal guard. A child uninstalls only what its service has cleared, by an annotation on it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
@@ -27,9 +27,21 @@ pub(crate) fn is_guarded(cluster: &ManagedCluster) -> bool {
     !cluster.is_being_torn_down() && cluster.presence() != Some(Presence::Gone)
 }
 
-/// Nor is what a cluster's upgrade or deletion makes its components do.
-pub(crate) fn is_in_transition(cluster: &ManagedCluster) -> bool {
-    cluster.status.upgrade.is_some() || cluster.presence() == Some(Presence::Deleting)
+/// Nor is what a cluster's upgrade or deletion makes a child uninstall.
+pub(crate) fn by_transition<'a>(child: &'a ClusterAddon, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+    match &cluster.status.upgrade {
+        _ if child.metadata.is_deleting() => Vec::new(),
+        _ if cluster.presence() == Some(Presence::Deleting) => child.status.inventory.iter().collect(),
+        None => Vec::new(),
+        Some(upgrade) => {
+            let mut before = cluster.clone();
+            (before.status.upgrade, before.status.kubernetes_version) = (None, upgrade.from.clone());
+            let [mut entries, anyway] =
+                [cluster, &before].map(|cluster| removal::by_update(child, &child.spec.bundle, cluster));
+            entries.retain(|entry| !anyway.contains(entry));
+            entries
+        }
+    }
 }
 
 impl<'a> Fleet<'a> {
@@ -39,8 +51,8 @@ impl<'a> Fleet<'a> {
             let child = child.filter(|child| !child.metadata.is_deleting())?;
             let is_at_rest = child.spec.bundle == *bundle && matches!(standing(child), Some((Standing::Ready, _)));
             let mut entries = if is_at_rest { Vec::new() } else { removal::by_update(child, bundle, cluster) };
-            if is_in_transition(cluster) && !entries.is_empty() {
-                let planned = removal::by_update(child, &child.spec.bundle, cluster);
+            if !entries.is_empty() {
+                let planned = by_transition(child, cluster);
                 entries.retain(|entry| !planned.contains(entry));
             }
             Some((child, entries, child.spec.bundle == *bundle))
@@ -89,15 +101,11 @@ pub(crate) fn assess<'a>(fleet: &Fleet<'a>, removals: &Removals<'a>, now: Timest
     let pending: Vec<_> = removals.iter().filter_map(uncleared).collect();
     let (held, recent) = removal::judge(fleet.service, &pending, now);
     let mark = |(child, entries): &(&'a ClusterAddon, Vec<&'a InventoryEntry>)| {
-        // A clearance that the child asked for stays while the child is at work.
-        let is_working = !matches!(standing(child), Some((Standing::Ready, _)));
-        let is_kept = |entry: &&InventoryEntry| match entries.contains(entry) {
-            true => held.is_none() || removal::is_cleared(child, entry),
-            false => is_working && removal::is_cleared(child, entry),
-        };
-        let is_concerned = !entries.is_empty() || child.metadata.annotations.contains_key(CLEARED_REMOVALS);
-        let tokens = child.status.inventory.iter().filter(|_| is_concerned).filter(is_kept).map(removal::token_of);
-        Some((*child, tokens.collect::<Vec<_>>().join(",")))
+        let tokens = entries
+            .iter()
+            .filter(|entry| held.is_none() || removal::is_cleared(child, entry))
+            .map(|entry| removal::token_of(entry));
+        Some((*child, Vec::from_iter(BTreeSet::from_iter(tokens)).join(",")))
             .filter(|(_, value)| value != child.metadata.annotation(CLEARED_REMOVALS))
     };
     let marks = removals.iter().filter_map(mark).collect();

@@ -4,7 +4,8 @@ use outfitter_api::{
     Bundle, Cause, Chart, ClusterAddon, Edition, ManagedService, PinnedValues, PinnedVersion, Revision, SourceKind,
     Standing,
 };
-use outfitter_plan::{Installation, Range, possible_components};
+use outfitter_apiserver::registry::Filter;
+use outfitter_plan::{Installation, Range, components_for, possible_components};
 use serde_json::json;
 
 use crate::{
@@ -37,9 +38,12 @@ pub(super) async fn current(context: &Context, service: &ManagedService) -> Resu
             .as_ref()
             .filter(|chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none()))
         {
-            let (Chart { repository, name, version: range, .. }, version) =
-                (chart.clone(), version(context, service, chart).await?);
-            revision.versions.push(PinnedVersion { repository, name, range, version });
+            let Chart { repository, name, version: range, .. } = chart.clone();
+            match version(context, service, chart).await {
+                Ok(version) => revision.versions.push(PinnedVersion { repository, name, range, version }),
+                Err((Standing::Stalled, _)) if is_unused(context, service, chart).await => {}
+                Err(unresolved) => return Err(unresolved),
+            }
         }
         for source in &helm.values_from {
             let pin = pin_values(context, service, source.kind, &source.name, &source.key)
@@ -52,6 +56,14 @@ pub(super) async fn current(context: &Context, service: &ManagedService) -> Resu
     revision.versions.dedup();
     revision.id = id(&context.installation, &bundle, &revision);
     Ok(Edition { revision, bundle })
+}
+
+/// Overrides can combine into a chart that does not exist, and that no cluster gets.
+async fn is_unused(context: &Context, service: &ManagedService, chart: &Chart) -> bool {
+    let Ok(clusters) = context.clusters.list(&service.metadata.namespace, Filter::All).await else { return false };
+    let selected = clusters.iter().filter(|cluster| super::wants(service, cluster));
+    let mut components = selected.flat_map(|cluster| components_for(&service.spec.bundle, cluster).unwrap_or_default());
+    !components.any(|component| component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)))
 }
 
 /// Whether the values that an earlier revision pinned can still be had.

@@ -82,7 +82,16 @@ impl Roller<'_> {
                 State::Ready { soaked: revision.is_some_and(|revision| revision.soaked) }
             }
             (_, Some((Standing::Stalled, cause))) => {
-                deferred |= cause.reason == CLUSTER_UNREACHABLE;
+                // The revision may be what has cut it off.
+                let last = self
+                    .fleet
+                    .service
+                    .status
+                    .rollout
+                    .as_ref()
+                    .filter(|last| last.revision.id == self.current.revision.id);
+                let has_failed = last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name));
+                deferred = (deferred || cause.reason == CLUSTER_UNREACHABLE) && (!has_failed || cluster.is_suspended());
                 failure = cause.message;
                 State::Failed
             }
@@ -136,7 +145,7 @@ impl Roller<'_> {
             let is_edited = child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()));
             let edition = match members[index].state {
                 _ if self.is_held(cluster) => None,
-                _ if reverted.is_some() => reverted,
+                _ if reverted.is_some() => reverted.filter(|_| moves.revert_later.binary_search(&index).is_err()),
                 _ if start.contains(&index) => Some(self.current),
                 _ if check_again.contains(&index) => Some(&soaked),
                 State::Missing => good.as_ref(),

@@ -10,6 +10,8 @@ use outfitter_api::{LAST_WAVE, Progress, Rollout, RolloutFailurePolicy, RolloutP
 
 use crate::{brief_list, short_hash};
 
+const FAILURES_KEPT: usize = 100;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
     /// It has no ClusterAddon.
@@ -67,6 +69,7 @@ pub struct Sight<'a> {
 pub struct Moves {
     pub start: Vec<usize>,
     pub check_again: Vec<usize>,
+    pub revert_later: Vec<usize>,
 }
 
 pub fn wave_of(policy: &Rollout, labels: &BTreeMap<String, String>) -> usize {
@@ -106,7 +109,7 @@ impl Sight<'_> {
             );
         }
         let mut progress = match last {
-            Some(last) if stays_reverted(last, self.reconcile_at) => return (last.clone(), Moves::default()),
+            Some(last) if stays_reverted(last, self.reconcile_at) => return (last.clone(), self.reverting()),
             Some(last) if last.phase != RolloutPhase::Reverted => last.clone(),
             _ => Progress::default(),
         };
@@ -139,21 +142,42 @@ impl Sight<'_> {
 
     /// Those of `candidates` for which there is room, earlier waves first.
     fn startable(&self, mut candidates: Vec<usize>) -> Vec<usize> {
-        let limit = self.policy.max_concurrent.of(self.members.len()).unwrap_or(1);
-        let mut free = limit.saturating_sub(self.members.iter().filter(|member| member.takes_a_slot()).count());
+        let count = |test: fn(&Member) -> bool| {
+            self.members.iter().filter(|member| member.takes_a_slot() && test(member)).count()
+        };
+        let (limit, mut busy, mut updating) = (self.limit(), count(|_| true), count(|member| member.has_begun()));
         candidates.sort_by_key(|index| self.members[*index].wave);
-        candidates.retain(|index| match &self.members[*index] {
-            member if member.has_begun() || member.deferred || member.held => false,
-            member if member.takes_a_slot() => true,
-            _ => free.checked_sub(1).map(|left| free = left).is_some(),
+        candidates.retain(|index| {
+            let member = &self.members[*index];
+            // One that is busy with an earlier revision has its slot already.
+            let has_room = updating < limit && (member.takes_a_slot() || busy < limit);
+            let starts = has_room && !(member.has_begun() || member.deferred || member.held);
+            updating += usize::from(starts);
+            busy += usize::from(starts && !member.takes_a_slot());
+            starts
         });
         candidates
+    }
+
+    fn limit(&self) -> usize {
+        self.policy.max_concurrent.of(self.members.len()).unwrap_or(1)
+    }
+
+    /// A revert takes the clusters in trouble back at once, and those that are Ready as there is room.
+    fn reverting(&self) -> Moves {
+        let is_changing =
+            |member: &&Member| member.takes_a_slot() || (member.state == State::Failed && !member.deferred);
+        let free = self.limit().saturating_sub(self.members.iter().filter(is_changing).count());
+        let ready =
+            (0..self.members.len()).filter(|index| self.members[*index].is_ready() && !self.members[*index].deferred);
+        Moves { revert_later: ready.skip(free).collect(), ..Moves::default() }
     }
 
     /// Halts or reverts if too many clusters fail.
     fn stop(&self, progress: &mut Progress) -> bool {
         let failed: Vec<_> =
             self.members.iter().filter(|member| member.state == State::Failed && !member.deferred).collect();
+        progress.failed = failed.iter().take(FAILURES_KEPT).map(|member| member.name.into()).collect();
         if failed.len() <= self.policy.max_failures as usize {
             return false;
         }

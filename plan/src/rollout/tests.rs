@@ -189,3 +189,38 @@ fn no_order_of_events_breaks_a_limit_and_a_calm_fleet_finishes() {
     }
     assert_eq!(phases.len(), 6, "some phase was never reached: {phases:?}");
 }
+
+#[test]
+fn a_revert_and_a_new_edit_keep_to_max_concurrent() {
+    let policy = Rollout {
+        max_concurrent: Concurrency::Count(2),
+        on_failure: RolloutFailurePolicy::Revert,
+        ..Rollout::default()
+    };
+    let advance = |states: &[State], last: Option<&Progress>| {
+        let member = |state: &State| Member {
+            name: "c",
+            wave: 0,
+            state: *state,
+            deferred: false,
+            held: false,
+            failure: String::new(),
+        };
+        let members: Vec<_> = states.iter().map(member).collect();
+        Sight {
+            policy: &policy,
+            members: &members,
+            last_good: LastGood::Usable,
+            removal_held: false,
+            approval: "",
+            reconcile_at: "",
+            nonce: "",
+            now: Timestamp::UNIX_EPOCH,
+        }
+        .advance(last)
+    };
+    assert_eq!(advance(&[State::Behind { busy: true }; 4], None).1.start, [0, 1]);
+    let ready = State::Ready { soaked: false };
+    let states = [State::Failed, ready, ready, ready];
+    assert_eq!(advance(&states, Some(&advance(&states, None).0)).1.revert_later, [2, 3]);
+}

@@ -105,3 +105,26 @@ fn label_changes_count_together_whether_they_end_a_match_or_meet_an_override() {
     fleet.delete("mcl/c03");
     fleet.await_all("says", &["1"]);
 }
+
+#[test]
+fn a_template_that_comes_to_nothing_is_a_removal_whether_by_an_edit_or_by_labels() {
+    let limit = json!({"removalLimit": 0});
+    let fleet = with_notes(Fleet::new(), 1, limit.clone());
+    let unless = |key: &str| {
+        let mut note = fleet.note("1");
+        let template = &mut note["manifests"]["template"];
+        *template =
+            format!("{{{{ if not (hasKey .Cluster.metadata.labels {key:?}) }}}}{}{{{{ end }}}}", text(template)).into();
+        fleet.serve(json!([note]), limit.clone());
+    };
+    unless("env");
+    fleet.await_hold(1);
+    unless("off");
+    fleet.await_ready(SERVICE);
+    fleet.patch("mcl/c00", json!({"metadata": {"labels": {"off": ""}}}));
+    fleet.await_hold(1);
+    assert_eq!(fleet.all_say("says"), ["1"]);
+    fleet.outfitter("approve --yes").ok();
+    fleet.outfitter("wait edge").ok();
+    fleet.await_all("says", &[]);
+}

@@ -66,6 +66,7 @@ fn a_manual_wave_waits_for_approval_no_more_than_max_concurrent_change_and_a_new
     fleet.set_gate("gate", "open");
     roll_out("2");
     assert_eq!(fleet.all_say("says"), ["2", "1", "1", "1"]);
+    assert_mentions(&fleet.outfitter("wait edge").fails(), &["cannot go on by itself"]);
     let outdated = fleet.get(SERVICE)["status"]["rollout"]["token"].clone();
     roll_out("3");
     assert_mentions(
