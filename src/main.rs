@@ -1,6 +1,8 @@
 //! The `outfitter` command.
 
+mod backup;
 mod client;
+mod etcd;
 mod import;
 mod kinds;
 mod serve;
@@ -32,6 +34,10 @@ enum Command {
     Wait(wait::Flags),
     /// Show held removals and manual waves, and release them.
     Approve(approve::Flags),
+    /// Save every object of a running server, at one moment, to a file.
+    Backup(backup::Flags),
+    /// Load a backup into an empty store.
+    Restore(backup::restore::Flags),
     /// Turn another tool's add-ons into a ManagedService.
     #[command(subcommand)]
     Import(import::Source),
@@ -65,6 +71,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Plan(flags) => return plan::run(flags),
         Command::Wait(flags) => wait::run(flags)?,
         Command::Approve(flags) => approve::run(flags)?,
+        Command::Backup(flags) => backup::run(flags)?,
+        Command::Restore(flags) => backup::restore::run(flags)?,
         Command::Import(source) => import::run(source)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

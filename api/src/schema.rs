@@ -79,7 +79,8 @@ mod tests {
         ] {
             visit(&mut kind, &|node| {
                 for (name, field) in node.get("properties").and_then(Value::as_object).into_iter().flatten() {
-                    assert!(field["type"].is_string() && field["description"].is_string(), "{name}: {field}");
+                    let is_typed = field["type"].is_string() || field["x-kubernetes-int-or-string"] == true;
+                    assert!(is_typed && field["description"].is_string(), "{name}: {field}");
                 }
             });
         }

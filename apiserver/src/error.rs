@@ -120,6 +120,11 @@ impl Display for ApiError {
 impl std::error::Error for ApiError {}
 
 impl ApiError {
+    /// The store did not answer.
+    pub fn is_unavailable(&self) -> bool {
+        self.code() == StatusCode::SERVICE_UNAVAILABLE
+    }
+
     /// The object changed, appeared or went between a read and the write based on it.
     pub fn is_stale(&self) -> bool {
         matches!(self.code(), StatusCode::CONFLICT | StatusCode::NOT_FOUND)

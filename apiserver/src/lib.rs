@@ -21,7 +21,7 @@ mod selector;
 pub use admission::HubAdmission;
 pub use auth::{Authenticator, Authorizer};
 pub use error::describe;
-pub use http::{Limits, Server, TlsError, tls_config};
+pub use http::{Limits, Server, ServingCertificate, TlsError};
 
 /// The most unknown or duplicate fields that one answer names.
 const STRICT_FAULT_LIMIT: usize = 100;

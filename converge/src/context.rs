@@ -102,6 +102,16 @@ impl Context {
         })
     }
 
+    /// Drops what the reconcilers keep between passes, which ends their tasks.
+    pub(crate) fn forget(&self) {
+        self.upgrade_hints.lock().clear();
+        self.cluster_states.lock().clear();
+        self.eks_paces.lock().clear();
+        self.minted.lock().clear();
+        self.listers.lock().clear();
+        self.service_paces.lock().clear();
+    }
+
     /// Writes a status whose `conditions` are to show `standing`, if that changes anything, with an Event for a new cause.
     pub(crate) async fn write_status<S: Spec>(
         &self,

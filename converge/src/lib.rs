@@ -17,6 +17,7 @@ mod events;
 mod helm;
 mod hooks;
 mod hub;
+mod metrics;
 mod news;
 mod objects;
 mod preview;
@@ -28,9 +29,10 @@ mod triggers;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use futures::{FutureExt, future::OptionFuture};
 use outfitter_api::{ManagedServiceSpec, Spec};
 use outfitter_apiserver::registry::Registry;
+use tokio::sync::watch;
 
 pub use crate::{clouds::CloudSettings, helm::post_render, hooks::HookServer};
 use crate::{context::Context, queue::Key};
@@ -72,32 +74,62 @@ impl Loop {
         Ok(Self { context, inbox })
     }
 
-    /// Converges until `shutdown`, then lets every helm process finish or fail cleanly.
-    pub async fn run(self, hooks: Option<HookServer>, shutdown: impl Future<Output = ()>) {
-        let Self { context, inbox } = self;
-        let reconcile = |key: Key| {
-            let context = context.clone();
-            async move {
-                match &key {
-                    Key::Cluster(name) => cluster::reconcile(&context, name).await,
-                    Key::Discovery(name) => discovery::reconcile(&context, name).await,
-                    Key::Eks(name) => eks::reconcile(&context, name).await,
-                    Key::EksToken(name) => eks::kubeconfigs::reconcile(&context, name).await,
-                    Key::Nobody => Ok(None),
-                    Key::Service(name) => service::reconcile(&context, name).await,
-                    Key::Template(name) => template::reconcile(&context, name).await,
-                }
+    pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
+        metrics::register(registry, self.context.clone());
+    }
+
+    /// Converges whenever `leading` is true. After `shutdown` it lets every helm process finish or fail cleanly.
+    /// Plans and hooks are served either way.
+    pub async fn run(
+        self,
+        hooks: Option<HookServer>,
+        mut leading: watch::Receiver<bool>,
+        shutdown: impl Future<Output = ()>,
+    ) {
+        let Self { context, mut inbox } = self;
+        let terms = async {
+            while inbox.discard_until(leading.wait_for(|leads| *leads).map(|seen| seen.is_ok())).await {
+                lead(&context, &mut inbox, leading.wait_for(|leads| !leads).map(drop)).await;
             }
         };
         tokio::select! {
-                   () = shutdown => {}
-        Some(()) = OptionFuture::from(hooks.map(|hooks| hooks.serve(&context))) => {}
-                   () = inbox.serve(reconcile) => {}
-                   () = triggers::follow(&context) => {}
-                   () = context.hub.follow(context.resync_interval) => {}
-               }
-        // They hold the context.
-        context.listers.lock().clear();
-        context.drivers.helm.stop().await;
+            () = shutdown => {}
+            () = terms => {}
+            Some(()) = OptionFuture::from(hooks.map(|hooks| hooks.serve(&context))) => {}
+            () = context.hub.follow(context.resync_interval) => {}
+        }
+        context.forget();
+        tokio::select! {
+            () = context.drivers.helm.stop() => {}
+            () = leading.wait_for(|leads| !leads).map(drop) => context.drivers.helm.interrupt().await,
+        }
     }
+}
+
+/// One term as the leader. It starts from the store alone, as after a restart, and leaves nothing running.
+async fn lead(context: &Arc<Context>, inbox: &mut queue::Inbox, end: impl Future<Output = ()>) {
+    let reconcile = |key: Key| {
+        let context = context.clone();
+        async move {
+            match &key {
+                Key::Cluster(name) => cluster::reconcile(&context, name).await,
+                Key::Discovery(name) => discovery::reconcile(&context, name).await,
+                Key::Eks(name) => eks::reconcile(&context, name).await,
+                Key::EksToken(name) => eks::kubeconfigs::reconcile(&context, name).await,
+                Key::Nobody => Ok(None),
+                Key::Service(name) => service::reconcile(&context, name).await,
+                Key::Template(name) => template::reconcile(&context, name).await,
+            }
+        }
+    };
+    context.forget();
+    context.drivers.helm.resume();
+    metrics::LEADER.set(1);
+    tokio::select! {
+        () = inbox.serve(reconcile, end) => {}
+        () = triggers::follow(context) => {}
+    }
+    metrics::LEADER.set(0);
+    context.forget();
+    context.drivers.helm.interrupt().await;
 }

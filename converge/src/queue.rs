@@ -8,7 +8,7 @@ use outfitter_apiserver::registry::ApiError;
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
 
-use crate::backoff::Backoff;
+use crate::{backoff::Backoff, metrics::QUEUE_DEPTH};
 
 const RETRY_CAP: Duration = Duration::from_secs(60);
 /// After losing a race with another write.
@@ -146,15 +146,28 @@ impl Schedule {
 }
 
 impl Inbox {
-    /// Runs `reconcile` for each requested key, each in a task of its own, for as long as there is a queue.
-    pub(crate) async fn serve<F: Future<Output = Reconciled> + Send + 'static>(mut self, reconcile: impl Fn(Key) -> F) {
-        let (mut schedule, mut running) = (Schedule::default(), JoinSet::new());
+    /// While another replica leads, the requests are its business.
+    pub(crate) async fn discard_until<T>(&mut self, end: impl Future<Output = T>) -> T {
+        let mut end = std::pin::pin!(end);
+        loop {
+            tokio::select! {
+                outcome = &mut end => return outcome,
+                Some(_) = self.0.recv() => {}
+            }
+        }
+    }
+
+    /// Runs `reconcile` for each requested key, each in a task of its own. None runs once it has returned, at `end`.
+    pub(crate) async fn serve<F: Future<Output = Reconciled> + Send + 'static>(
+        &mut self,
+        reconcile: impl Fn(Key) -> F,
+        end: impl Future<Output = ()>,
+    ) {
+        let (mut schedule, mut running, mut end) = (Schedule::default(), JoinSet::new(), std::pin::pin!(end));
         loop {
             let start = tokio::select! {
-                request = self.0.recv() => match request {
-                    Some((key, delay)) => schedule.request(key, delay),
-                    None => return,
-                },
+                () = &mut end => break,
+                Some((key, delay)) = self.0.recv() => schedule.request(key, delay),
                 Some(expired) = schedule.timers.next() => {
                     let key = expired.into_inner();
                     schedule.slots.entry(key.clone()).or_default().timer = None;
@@ -166,7 +179,10 @@ impl Inbox {
                 let run = AssertUnwindSafe(reconcile(key.clone())).catch_unwind();
                 running.spawn(async move { (key, run.await.ok()) });
             }
+            QUEUE_DEPTH.set(running.len() as i64);
         }
+        running.shutdown().await;
+        QUEUE_DEPTH.set(0);
     }
 }
 
@@ -185,7 +201,7 @@ mod tests {
 
     /// Each run takes ten seconds. Returns when each one started, in seconds.
     async fn starts(requests: &[(&str, u64)], outcome: fn(usize) -> Option<Duration>) -> Vec<(Key, u64)> {
-        let ((queue, inbox), begun, log) = (channel(), Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let ((queue, mut inbox), begun, log) = (channel(), Instant::now(), Arc::new(Mutex::new(Vec::new())));
         requests.iter().for_each(|(name, delay)| queue.add_after(key(name), Duration::from_secs(*delay)));
         let reconcile = |key| {
             let log = log.clone();
@@ -195,7 +211,7 @@ mod tests {
                 Ok(outcome(log.lock().len()))
             }
         };
-        let _ = tokio::time::timeout(Duration::from_secs(1000), inbox.serve(reconcile)).await;
+        inbox.serve(reconcile, sleep(Duration::from_secs(1000))).await;
         log.lock().clone()
     }
 

@@ -16,6 +16,8 @@ use crate::{
 /// A service reads all of its children, so the news from them is gathered for this long first.
 const CHILD_NEWS_DELAY: Duration = Duration::from_millis(200);
 
+const STORE_RETRY_PAUSE: Duration = Duration::from_secs(1);
+
 pub(crate) async fn follow(context: &Context) {
     let queue = &context.queue;
     let add_cluster_of =
@@ -127,7 +129,12 @@ async fn each_change<S: Spec>(
                     |object: &Object<S>| Metadata { resource_version: String::new(), ..object.metadata.clone() };
                 let more_than_status = previous.as_ref().map(metadata) != current.as_ref().map(metadata);
                 match current.as_ref().or(previous.as_ref()) {
-                    Some(object) => react(object, previous.as_ref(), more_than_status).await,
+                    Some(object) => loop {
+                        match react(object, previous.as_ref(), more_than_status).await {
+                            Err(error) if error.is_unavailable() => tokio::time::sleep(STORE_RETRY_PAUSE).await,
+                            outcome => break outcome,
+                        }
+                    },
                     None => Ok(()),
                 }
             };

@@ -6,7 +6,10 @@ pub(crate) mod status;
 mod terminal;
 pub(crate) mod wait;
 
-use std::path::PathBuf;
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use http::{Method, Request, header};
@@ -19,13 +22,19 @@ use serde_json::Value;
 pub(crate) use self::terminal::harmless;
 
 #[derive(clap::Args)]
-pub(crate) struct HubFlags {
+pub(crate) struct ConnectionFlags {
     /// The kubeconfig. By default $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use.
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct HubFlags {
+    #[command(flatten)]
+    connection: ConnectionFlags,
     /// The namespace. By default the context's.
     #[arg(short, long, value_name = "NAME", value_parser = dns_label)]
     namespace: Option<String>,
@@ -43,7 +52,7 @@ pub(crate) struct ServiceFlags {
     hub: HubFlags,
 }
 
-fn dns_label(name: &str) -> Result<String, &'static str> {
+pub(crate) fn dns_label(name: &str) -> Result<String, &'static str> {
     names::dns_label(name).map(|()| name.into())
 }
 
@@ -56,7 +65,7 @@ fn service_name(name: &str) -> Result<String, &'static str> {
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Refusal {
-    code: u16,
+    pub(crate) code: u16,
     message: String,
 }
 
@@ -66,6 +75,13 @@ pub(crate) struct Hub {
 }
 
 impl HubFlags {
+    async fn connect(&self) -> Result<Hub> {
+        let hub = self.connection.connect().await?;
+        Ok(Hub { namespace: self.namespace.clone().unwrap_or(hub.namespace), ..hub })
+    }
+}
+
+impl ConnectionFlags {
     pub(crate) async fn connect(&self) -> Result<Hub> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match (&self.kubeconfig, &self.context) {
@@ -78,7 +94,7 @@ impl HubFlags {
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?,
             (None, None) => kube::Config::infer().await.context("there is no usable kubeconfig")?,
         };
-        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let namespace = config.default_namespace.clone();
         Ok(Hub { client: config.try_into().context("cannot make a client for the hub")?, namespace })
     }
 }
@@ -91,7 +107,7 @@ fn path<S: Spec>(namespace: Option<&str>) -> String {
     )
 }
 
-fn query(pairs: &[(&str, &str)]) -> String {
+pub(crate) fn query(pairs: &[(&str, &str)]) -> String {
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
@@ -121,7 +137,12 @@ impl Hub {
         bail!(Refusal { code: head.status.as_u16(), message })
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<T> {
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<T> {
         serde_json::from_slice(&self.send(method, path, body).await?).context("the hub's answer cannot be read")
     }
 
@@ -151,4 +172,13 @@ impl Hub {
 
 fn title(service: &ManagedService) -> String {
     format!("{}/{}", service.metadata.namespace, service.metadata.name)
+}
+
+/// A file, or for `-` the standard input.
+pub(crate) fn read_input(file: &Path) -> std::io::Result<Vec<u8>> {
+    if file.as_os_str() != "-" {
+        return std::fs::read(file);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
 }

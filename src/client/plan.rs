@@ -1,6 +1,10 @@
 //! `outfitter plan`.
 
-use std::{collections::BTreeMap, io::Read, path::PathBuf, process::ExitCode};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::Method;
@@ -28,13 +32,8 @@ pub(crate) struct Flags {
     hub: HubFlags,
 }
 
-fn read(file: &PathBuf) -> Result<Vec<Manifest>> {
-    let mut text = Vec::new();
-    if file.as_os_str() == "-" {
-        std::io::stdin().read_to_end(&mut text)?
-    } else {
-        std::fs::File::open(file)?.read_to_end(&mut text)?
-    };
+fn read(file: &Path) -> Result<Vec<Manifest>> {
+    let text = super::read_input(file)?;
     // Other documents may be Secrets.
     Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.discreetly()))?).map_err(|why| anyhow!(why))
 }

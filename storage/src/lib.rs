@@ -2,13 +2,20 @@
 //!
 //! A backend makes writes durable and then publishes them to its [`View`], from which all reads are served.
 
+mod codec;
+mod error;
+mod etcd;
+mod metrics;
 mod record;
 mod sled;
 mod snapshot;
 mod view;
 
+pub use error::{OpenError, Unavailable, WriteError};
+pub use etcd::{EtcdSettings, EtcdStore};
+pub use metrics::register_metrics;
 pub use record::{Content, Event, Labels, Record, Revision};
-pub use sled::{OpenError, SledStore};
+pub use sled::SledStore;
 pub use snapshot::Snapshot;
 pub use view::{Compacted, HistoryLimits, View, Watch};
 
@@ -35,16 +42,13 @@ pub enum Write {
     Delete { key: String, expected: Revision },
 }
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum WriteError {
-    /// The key exists (create), or is missing or at another revision (update, delete).
-    #[error("the key was changed by another write")]
-    Conflict,
-    #[error(transparent)]
-    Unavailable(#[from] Unavailable),
+/// What a restore loads. The new store's revisions lie above `revision`.
+pub struct Seed {
+    pub revision: Revision,
+    pub records: Vec<(String, Content)>,
 }
 
-/// The backend failed. A write that ends so may or may not have been stored.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("storage is unavailable: {0}")]
-pub struct Unavailable(pub String);
+/// Unix microseconds, which is above every revision of any store that a new one replaces.
+fn first_revision() -> Revision {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(1, |elapsed| elapsed.as_micros() as Revision)
+}

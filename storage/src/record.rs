@@ -32,6 +32,13 @@ pub struct Content {
     pub value: Bytes,
 }
 
+impl Content {
+    /// The bytes that it takes in a store.
+    pub fn size(&self) -> usize {
+        self.value.len() + self.labels.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>()
+    }
+}
+
 /// One version of a key.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Record {

@@ -51,9 +51,13 @@ impl Snapshot {
             }
             Write::Delete { key, expected } => Event::Deleted { previous: at(&key, expected)?, revision },
         };
-        self.set(event.key(), event.current());
-        self.revision = revision;
+        self.apply(&event);
         Some(event)
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) {
+        self.set(event.key(), event.current());
+        self.revision = event.revision();
     }
 
     /// This snapshot as it was at `revision`, given all later events, newest first.

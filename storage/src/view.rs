@@ -84,6 +84,13 @@ impl View {
         self.0.published.send_replace(revision);
     }
 
+    /// Shows a state whose history is not known. Watches from before it fail.
+    pub(crate) fn reset(&self, latest: Snapshot) {
+        let oldest = latest.revision();
+        *self.0.state.write() = State { latest, history: VecDeque::new(), oldest, retained_bytes: 0 };
+        self.0.published.send_replace(oldest);
+    }
+
     pub fn latest(&self) -> Snapshot {
         self.0.state.read().latest.clone()
     }

@@ -6,14 +6,24 @@ mod converge;
 mod main_job;
 
 use std::{
-    path::Path,
-    sync::atomic::{AtomicUsize, Ordering},
+    path::{Path, PathBuf},
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use serde_json::Value;
 
+/// `OUTFITTER_BINARY` names another than the one that was built, such as one that was installed.
 fn binary() -> &'static Path {
-    Path::new(env!("CARGO_BIN_EXE_outfitter"))
+    static BINARY: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::var_os("OUTFITTER_BINARY").unwrap_or(env!("CARGO_BIN_EXE_outfitter").into()).into());
+    &BINARY
+}
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// A name that no other test has, so that tests can share control planes.

@@ -1,6 +1,9 @@
 //! What every request passes before its verb: identity, permission, limits, and the audit log.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http::{HeaderName, HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
@@ -17,6 +20,9 @@ use crate::{
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 
+/// Less than a readiness probe's.
+const STORE_PATIENCE: Duration = Duration::from_secs(4);
+
 /// Who sent a request, as far as that is known yet.
 #[derive(Default)]
 struct Identity {
@@ -27,8 +33,12 @@ struct Identity {
 impl Server {
     pub(super) async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
         // The server listens only once its store is open and the hub's configuration is known.
-        if ["/healthz", "/livez", "/readyz"].contains(&request.uri().path()) {
-            return response::whole(StatusCode::OK, "text/plain", "ok");
+        match request.uri().path() {
+            "/readyz" if !self.is_store_up().await => {
+                return response::whole(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the store does not answer");
+            }
+            "/healthz" | "/livez" | "/readyz" => return response::whole(StatusCode::OK, "text/plain", "ok"),
+            _ => {}
         }
         let target = match Target::parse(request.method(), request.uri()) {
             Ok(target) => target,
@@ -40,6 +50,13 @@ impl Server {
         // A task of its own, so that a client that hangs up cannot part a write from its audit line.
         let write = tokio::spawn(async move { self.audited(&peer, &target, request).await });
         write.await.unwrap_or_else(|error| response::failure(&ApiError::internal(error)))
+    }
+
+    async fn is_store_up(&self) -> bool {
+        let outcome = tokio::time::timeout(STORE_PATIENCE, self.registry.api.store.snapshot()).await;
+        let is_up = matches!(outcome, Ok(Ok(_)));
+        self.metrics.store_up.set(is_up.into());
+        is_up
     }
 
     async fn audited(&self, peer: &Peer, target: &Target, request: Request<Incoming>) -> Response {
@@ -76,9 +93,13 @@ impl Server {
         request: Request<Incoming>,
         identity: &mut Identity,
     ) -> Response {
+        let started = Instant::now();
         let outcome = tokio::time::timeout(self.request_timeout, self.admit(peer, target, request, identity)).await;
         let late = || ApiError::timeout(format!("the request did not complete within {:?}", self.request_timeout));
-        outcome.unwrap_or_else(|_| Err(late())).unwrap_or_else(|error| response::failure(&error))
+        let response = outcome.unwrap_or_else(|_| Err(late())).unwrap_or_else(|error| response::failure(&error));
+        let resource = self.registry.resource(&target.access.resource).map_or("", |resource| resource.kind.plural);
+        self.metrics.count(&target.access.verb, resource, response.status(), started.elapsed());
+        response
     }
 
     async fn admit(
@@ -94,6 +115,9 @@ impl Server {
             identity.impersonator = identity.user.replace(user.clone());
         }
         self.authorizer.require(&user, &target.access).await?;
+        if target.access.path == "/metrics" && target.access.verb == "get" {
+            return self.metrics.serve();
+        }
         // The hub's availability probe is a discovery request, so it is never turned away.
         if !target.access.is_resource() {
             return self.documents.serve(target, request.headers());

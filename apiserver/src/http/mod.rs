@@ -4,6 +4,7 @@ mod documents;
 mod filters;
 mod listener;
 mod media;
+mod metrics;
 mod options;
 mod query;
 mod request;
@@ -18,8 +19,8 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use self::documents::Documents;
-pub use self::tls::{TlsError, tls_config};
+pub use self::tls::{ServingCertificate, TlsError};
+use self::{documents::Documents, metrics::Metrics};
 use crate::{Authenticator, Authorizer, registry::Registry};
 
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +37,7 @@ pub struct Server {
     authenticator: Authenticator,
     authorizer: Authorizer,
     documents: Documents,
+    metrics: Metrics,
     reads: Semaphore,
     writes: Semaphore,
     request_timeout: Duration,
@@ -43,10 +45,18 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(registry: Registry, authenticator: Authenticator, authorizer: Authorizer, limits: Limits) -> Self {
+    /// It adds its own to `metrics`, and serves them all.
+    pub fn new(
+        registry: Registry,
+        authenticator: Authenticator,
+        authorizer: Authorizer,
+        limits: Limits,
+        metrics: prometheus_client::registry::Registry,
+    ) -> Self {
         let permits = |limit: usize| Semaphore::new(limit.min(Semaphore::MAX_PERMITS));
         Self {
             documents: Documents::new(&registry),
+            metrics: Metrics::new(metrics),
             registry,
             authenticator,
             authorizer,

@@ -54,7 +54,8 @@ impl Session {
                 biased;
                 () = self.stopping.cancelled() => return None,
                 () = sleep_until(self.end.min(self.bookmark_due)) => {
-                    if self.end <= Instant::now() {
+                    // A replica that has lost its backend would stay silent while others take writes.
+                    if self.end <= Instant::now() || self.encoder.resource.api.store.snapshot().await.is_err() {
                         return None;
                     }
                     self.bookmark_due = bookmark_due(self.end);

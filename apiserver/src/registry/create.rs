@@ -64,7 +64,8 @@ impl Resource {
             let taken = self.latest(object.namespace(), object.name()).await?.is_some();
             return Ok((!taken).then_some(Encoded { json, revision: None }));
         }
-        let revision = self.commit(Write::Create { key: self.key(object.namespace(), object.name()), content }).await?;
+        let revision =
+            self.commit(Write::Create { key: self.kind.key(object.namespace(), object.name()), content }).await?;
         Ok(revision.map(|revision| Encoded { json, revision: Some(revision) }))
     }
 }

@@ -82,11 +82,20 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
 
     /// Writes `metadata.finalizers` alone. Removing the last one from a deleted object removes the object.
     pub async fn update_finalizers(&self, object: &K) -> Result<K, ApiError> {
+        self.keep_books("finalizers", object).await
+    }
+
+    /// Writes `metadata.annotations` alone, past admission.
+    pub async fn update_annotations(&self, object: &K) -> Result<K, ApiError> {
+        self.keep_books("annotations", object).await
+    }
+
+    async fn keep_books(&self, field: &str, object: &K) -> Result<K, ApiError> {
         let wanted = self.untyped(object)?;
         let attempt = attempt(Caller::Bookkeeping, wanted.namespace(), Part::Main);
         let proposal = |live: &Object| {
             let mut object = live.clone();
-            for field in ["finalizers", "resourceVersion"] {
+            for field in [field, "resourceVersion"] {
                 object.set_meta(field, wanted.meta(field).clone());
             }
             attempt.tracker(&self.resource).record_update(Some(live), &mut object);
@@ -101,6 +110,15 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         let deletion =
             Deletion { resource_version: Some(object.meta_text("resourceVersion").into()), ..Deletion::default() };
         self.resource.delete(&attempt, object.name(), &deletion).await.map(drop)
+    }
+
+    /// Every object that this process knows of, as any type that reads a part of it. It asks no backend.
+    pub fn survey<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) {
+        let (snapshot, prefix) = (self.resource.api.store.view().latest(), self.resource.prefix(None));
+        snapshot
+            .range(&prefix, None)
+            .filter_map(|record| serde_json::from_slice(&record.content.value).ok())
+            .for_each(&mut visit);
     }
 
     /// Follows the kind in every namespace, starting with the objects that exist.

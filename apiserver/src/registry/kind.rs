@@ -1,6 +1,8 @@
+use outfitter_storage::Content;
 use serde_json::Value;
 
-use super::FieldError;
+use super::{FieldError, Object};
+use crate::names;
 
 /// What the registry must know to serve a kind.
 pub struct Kind {
@@ -16,6 +18,19 @@ pub struct Kind {
     /// the storage format.
     pub selectable_fields: &'static [&'static str],
     pub strategy: Box<dyn Strategy>,
+}
+
+impl Kind {
+    pub(super) fn key(&self, namespace: &str, name: &str) -> String {
+        [self.plural, namespace, name].join("/")
+    }
+
+    /// The key and content under which an object is stored as it is, for a restore. `None` if it has no valid name.
+    pub fn stored_form(&self, object: Value) -> Option<(String, Content)> {
+        let mut object = Object::new(object).ok()?;
+        names::subdomain(object.namespace()).and(names::subdomain(object.name())).ok()?;
+        Some((self.key(object.namespace(), object.name()), object.content(self.selectable_fields)))
+    }
 }
 
 pub struct Column {

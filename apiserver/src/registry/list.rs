@@ -56,7 +56,8 @@ pub(crate) struct Listing {
 impl Resource {
     pub(crate) async fn get(&self, namespace: &str, name: &str, freshness: Freshness) -> Result<Encoded, ApiError> {
         let snapshot = self.snapshot(freshness).await?;
-        let record = snapshot.get(&self.key(namespace, name)).ok_or_else(|| ApiError::not_found(self.subject(name)))?;
+        let record =
+            snapshot.get(&self.kind.key(namespace, name)).ok_or_else(|| ApiError::not_found(self.subject(name)))?;
         Ok(Encoded::from(&**record))
     }
 

@@ -102,10 +102,6 @@ impl Resource {
         }
     }
 
-    fn key(&self, namespace: &str, name: &str) -> String {
-        format!("{}/{namespace}/{name}", self.kind.plural)
-    }
-
     pub(crate) fn subject<'a>(&'a self, name: &'a str) -> Subject<'a> {
         Subject { group: &self.api.group, kind: self.kind.plural, name }
     }
@@ -115,6 +111,6 @@ impl Resource {
     }
 
     async fn latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<Record>>, ApiError> {
-        Ok(self.api.store.snapshot().await?.get(&self.key(namespace, name)).cloned())
+        Ok(self.api.store.snapshot().await?.get(&self.kind.key(namespace, name)).cloned())
     }
 }

@@ -5,8 +5,8 @@ use outfitter_storage::Content;
 use super::{ApiError, Attempt, Caller, FieldError, FieldReason, Object, Resource, Review, metadata};
 use crate::{auth::Access, document, path::Path};
 
-/// What etcd takes by default, so that any object fits any backend.
-const OBJECT_LIMIT: usize = 3 << 19;
+/// What etcd takes by default, less room for the key, so that any object fits any backend.
+const OBJECT_LIMIT: usize = (3 << 19) - 2048;
 const DEPTH_LIMIT: usize = 64;
 const MANAGER_NAME_LIMIT: usize = 128;
 
@@ -97,7 +97,7 @@ impl Resource {
     /// The stored form. An object that fits only without its managedFields loses them, if `may_untrack`.
     pub(super) fn encode(&self, object: &mut Object, may_untrack: bool) -> Result<Content, ApiError> {
         let content = object.content(self.kind.selectable_fields);
-        if content.value.len() <= OBJECT_LIMIT {
+        if content.size() <= OBJECT_LIMIT {
             Ok(content)
         } else if may_untrack {
             object.take_meta("managedFields");
@@ -105,7 +105,7 @@ impl Resource {
         } else {
             Err(ApiError::too_large(format!(
                 "the object has {} bytes, and the limit is {OBJECT_LIMIT}",
-                content.value.len()
+                content.size()
             )))
         }
     }

@@ -164,6 +164,7 @@ impl Worker {
             let pause = match report {
                 Report::Removed => return,
                 Report::Installed { revision, .. } => {
+                    crate::metrics::CHECKS.inc();
                     (*memory.lock(), backoff) = (
                         Memory { proven: true, cleared: true, good_revision: revision, ..Memory::default() },
                         Backoff::default(),

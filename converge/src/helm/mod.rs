@@ -1,5 +1,6 @@
 //! The driver of Helm releases. Helm's records are read directly, so only a change starts a process.
 
+mod child;
 mod crds;
 mod decide;
 mod deploy;

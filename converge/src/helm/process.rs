@@ -3,11 +3,8 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
-    io::{self, Write},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{FileExt, PermissionsExt},
-    },
+    io,
+    os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
@@ -16,23 +13,20 @@ use std::{
 
 use outfitter_api::ReleaseRef;
 use outfitter_plan::LayeredValues;
-use rustix::process::{Pid, Signal, kill_process};
-use tokio::{
-    io::AsyncReadExt,
-    process::{Child, Command},
-    sync::{OwnedSemaphorePermit, Semaphore, watch},
-    time::{sleep, timeout},
-};
+use parking_lot::Mutex;
+use tokio::{process::Command, sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
+    child::{Process, failure, memory_file, path_of},
     lock,
     post_render::{self, Kept},
 };
 use crate::{
     StartError,
     addons::Attempt,
-    connection::{Connection, Session, for_helm, rebuild_kubeconfig},
+    connection::{Connection, for_helm, rebuild_kubeconfig},
+    metrics::HELM_RUNS,
 };
 
 /// Bounds memory: a helm takes about 70 MB, even while it only waits for a hook.
@@ -41,11 +35,6 @@ const PROCESS_LIMIT: usize = 32;
 /// retries. So stuck clusters always leave room for others.
 const HOOKED_LIMIT: usize = 24;
 const HOOKED_RETRY_LIMIT: usize = 8;
-/// A helm that has run this long is waiting rather than computing, and no longer keeps another from starting.
-const COMPUTING_TIME: Duration = Duration::from_secs(5);
-/// How long a helm that is no longer needed may go on, and then how long it has to record its failure.
-const GRACE: Duration = Duration::from_secs(10);
-const STDERR_LIMIT: u64 = 256 << 10;
 pub(super) const RENDER_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Helm {
@@ -57,10 +46,12 @@ pub(crate) struct Helm {
     computing: Arc<Semaphore>,
     running: TaskTracker,
     stopping: CancellationToken,
+    interrupted: Mutex<CancellationToken>,
 }
 
 /// One command line.
 pub(super) struct Run<'a> {
+    verb: &'static str,
     release: &'a ReleaseRef,
     timeout: Duration,
     has_hooks: bool,
@@ -70,8 +61,8 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(verb: &str, release: &'a ReleaseRef, timeout: Duration, has_hooks: bool) -> Self {
-        let mut run = Self { release, timeout, has_hooks, arguments: Vec::new(), files: Vec::new() };
+    pub(super) fn new(verb: &'static str, release: &'a ReleaseRef, timeout: Duration, has_hooks: bool) -> Self {
+        let mut run = Self { verb, release, timeout, has_hooks, arguments: Vec::new(), files: Vec::new() };
         run.add([verb, &release.name])
             .add([format!("--namespace={}", release.namespace), format!("--timeout={}ms", timeout.as_millis())]);
         run
@@ -115,6 +106,7 @@ impl Helm {
             computing: Semaphore::new((2 * cores).clamp(4, PROCESS_LIMIT / 2)).into(),
             running: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            interrupted: Mutex::default(),
         })
     }
 
@@ -144,7 +136,8 @@ impl Helm {
             }
         }
         let computing = self.computing.clone().acquire_owned().await.ok();
-        if self.stopping.is_cancelled() {
+        let (verb, interrupted) = (run.verb, self.interrupted.lock().clone());
+        if self.stopping.is_cancelled() || interrupted.is_cancelled() {
             return std::future::pending().await;
         }
         let process = self.spawn(connection, &run).map_err(|error| format!("cannot run helm: {error}"))?;
@@ -154,7 +147,11 @@ impl Helm {
         let deadline = 3 * run.timeout + Duration::from_secs(60);
         let supervised = self.running.spawn(async move {
             let _permits = permits;
-            process.supervise(deadline, unwanted, computing).await
+            let outcome = process.supervise(deadline, unwanted, interrupted, computing).await;
+            HELM_RUNS
+                .get_or_create(&[("verb", verb), ("outcome", if outcome.is_ok() { "success" } else { "failure" })])
+                .inc();
+            outcome
         });
         let outcome = supervised.await.unwrap_or_else(|error| Err(error.to_string()));
         // The cause may be the cluster, or the credentials.
@@ -209,87 +206,15 @@ impl Helm {
         self.running.close();
         self.running.wait().await;
     }
-}
 
-/// A file that is never on disk, and goes with this process.
-fn memory_file(content: &str) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("outfitter", rustix::fs::MemfdFlags::CLOEXEC)?);
-    file.write_all(content.as_bytes())?;
-    Ok(file)
-}
-
-fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
-}
-
-struct Process {
-    child: Child,
-    lock_path: PathBuf,
-    sessions: watch::Receiver<Arc<Session>>,
-    token_file: File,
-    _files: Vec<File>,
-}
-
-impl Process {
-    async fn supervise(
-        self,
-        deadline: Duration,
-        unwanted: CancellationToken,
-        computing: Option<OwnedSemaphorePermit>,
-    ) -> Result<(), String> {
-        let Self { mut child, lock_path, mut sessions, token_file, _files } = self;
-        let (id, stderr) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child.stderr.take());
-        let finish = async {
-            let mut text = Vec::new();
-            if let Some(mut stderr) = stderr {
-                (&mut stderr).take(STDERR_LIMIT).read_to_end(&mut text).await?;
-                tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-            }
-            Ok::<_, io::Error>((child.wait().await?, text))
-        };
-        let wind_down = async {
-            let _ = timeout(deadline, unwanted.cancelled()).await;
-            sleep(GRACE).await;
-            // On this signal helm records a failure, where a kill would leave the release pending.
-            id.map(|id| kill_process(id, Signal::TERM));
-            sleep(GRACE).await;
-        };
-        let attend = async {
-            sleep(COMPUTING_TIME).await;
-            drop(computing);
-            // Helm reads its token again about once a minute.
-            while sessions.changed().await.is_ok() {
-                let (_, token) = for_helm(&sessions.borrow_and_update().config, "");
-                let _ =
-                    token_file.write_all_at(token.as_bytes(), 0).and_then(|()| token_file.set_len(token.len() as u64));
-            }
-            std::future::pending().await
-        };
-        let outcome = tokio::select! {
-            ended = finish => match ended {
-                Ok((status, _)) if status.success() => Ok(()),
-                Ok((status, text)) => Err(failure(status, &text)),
-                Err(error) => Err(format!("cannot follow helm: {error}")),
-            },
-            () = wind_down => Err("helm did not finish, and was killed".into()),
-            never = attend => never,
-        };
-        let _ = child.kill().await;
-        let _ = fs::remove_file(lock_path);
-        outcome
+    /// Ends those that run within seconds, and starts no more until `resume`.
+    pub(crate) async fn interrupt(&self) {
+        self.interrupted.lock().cancel();
+        self.running.close();
+        self.running.wait().await;
     }
-}
 
-fn failure(status: std::process::ExitStatus, stderr: &[u8]) -> String {
-    error_in(&String::from_utf8_lossy(stderr)).unwrap_or_else(|| format!("helm ended with {status}"))
-}
-
-/// Helm's error, without the warnings before it.
-fn error_in(stderr: &str) -> Option<String> {
-    let lines: Vec<_> = stderr.lines().skip_while(|line| !line.starts_with("Error: ")).collect();
-    let text = if lines.is_empty() { stderr.to_owned() } else { lines.join("\n") };
-    let text = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "]
-        .iter()
-        .fold(text.trim(), |text, prefix| text.trim_start_matches(prefix));
-    (!text.is_empty()).then(|| format!("helm: {text}"))
+    pub(crate) fn resume(&self) {
+        *self.interrupted.lock() = CancellationToken::new();
+    }
 }

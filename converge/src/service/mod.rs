@@ -205,7 +205,7 @@ async fn mark(context: &Context, ClusterAddon { metadata, .. }: &ClusterAddon, v
     {
         child.metadata.annotations.remove(CLEARED_REMOVALS);
         child.metadata.annotations.extend((!value.is_empty()).then(|| (CLEARED_REMOVALS.into(), value.into())));
-        let written = context.addons.update(&child).await;
+        let written = context.addons.update_annotations(&child).await;
         if !written.as_ref().is_err_and(ApiError::is_stale) {
             return written.map(drop);
         }

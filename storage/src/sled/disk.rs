@@ -1,164 +1,96 @@
-//! The data directory: `format`, `lock`, and sled's files under `sled/`.
+//! Keeps a database usable: it is never let to run out of room, and is rewritten when it has grown.
 
-use std::{
-    fs::{self, File, TryLockError},
-    io,
-    path::{Path, PathBuf},
-    thread,
-    time::{Duration, Instant, SystemTime},
-};
+use std::{path::Path, time::Instant};
 
-use super::{
-    codec,
-    fsync::{Syncer, sync},
-};
-use crate::{Event, Revision, Snapshot};
+use super::{database::Database, directory::Directory, free_bytes};
+use crate::{Event, OpenError, Snapshot, Unavailable, first_revision};
 
-const FORMAT: u32 = 1;
-const REVISION_KEY: &[u8] = b"revision";
-const RECORD_PREFIX: &str = "records/";
-/// Reads never reach sled, so its cache only has to hold the pages being written.
-const CACHE_BYTES: u64 = 4 << 20;
-/// A lock can outlive its holder for a moment: sled's threads, or a child between fork and exec.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("cannot {action} {}: {cause}", path.display())]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{} is in use by another process", .0.display())]
-    Locked(PathBuf),
-    #[error("{} has storage format {found:?}, and this version of Outfitter reads format {FORMAT}", path.display())]
-    UnknownFormat { path: PathBuf, found: String },
-    #[error("the store is damaged: {0}")]
-    Damaged(String),
-    #[error("cannot open the store: {0}")]
-    Sled(#[from] sled::Error),
-}
-
-impl OpenError {
-    pub(super) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action, path: path.to_owned(), cause }
-    }
-}
+/// Writes stop this far short of a full disk, since sled does not recover from one.
+const HEADROOM: u64 = 16 << 20;
+/// sled has no compaction. A database is rewritten once it exceeds this many times its content, plus the slack.
+const GROWTH_LIMIT: u64 = 6;
+const SLACK: u64 = 32 << 20;
 
 pub(super) struct Disk {
-    db: sled::Db,
-    syncer: Syncer,
-    _lock: File,
+    /// After a failed commit the file's state is unknown, so nothing more is written until a restart recovers it.
+    database: Result<Database, Unavailable>,
+    directory: Directory,
+    /// How much more may be written before the size is looked at.
+    until_check: u64,
 }
 
 impl Disk {
-    pub(super) fn open(directory: &Path) -> Result<(Self, Snapshot), OpenError> {
-        fs::create_dir_all(directory).map_err(OpenError::io("create", directory))?;
-        let lock = patiently(|| lock(directory))?;
-        check_format(directory)?;
-        let sled_directory = directory.join("sled");
-        remove_torn_snapshots(&sled_directory).map_err(OpenError::io("clean", &sled_directory))?;
-        let db = patiently(|| open_sled(&sled_directory))?;
-        let syncer = Syncer::new(&sled_directory).map_err(OpenError::io("sync", &sled_directory))?;
-        sync(directory).map_err(OpenError::io("sync", directory))?;
-
-        let mut disk = Self { db, syncer, _lock: lock };
-        let snapshot = disk.load()?;
-        // Stores the first revision, and syncs what a killed process had flushed but not yet synced.
-        disk.commit(&[], snapshot.revision())?;
-        Ok((disk, snapshot))
-    }
-
-    /// Stores the events and the counter atomically. Once it returns they survive a power loss.
-    pub(super) fn commit(&mut self, events: &[Event], revision: Revision) -> sled::Result<()> {
-        let mut batch = sled::Batch::default();
-        for event in events {
-            let key = [RECORD_PREFIX, event.key()].concat().into_bytes();
-            match event.current() {
-                Some(record) => batch.insert(key, codec::encode(record)),
-                None => batch.remove(key),
-            }
+    pub(super) fn open(path: &Path) -> Result<(Self, Snapshot), OpenError> {
+        let directory = Directory::open(path)?;
+        if !directory.sled().exists() {
+            Database::build(&directory.draft(), &Snapshot::new(first_revision(), []))?;
+            directory.adopt_draft().map_err(OpenError::io("write", path))?;
         }
-        batch.insert(REVISION_KEY, &revision.to_be_bytes());
-        self.db.apply_batch(batch)?;
-        self.db.flush()?;
-        Ok(self.syncer.sync()?)
-    }
-
-    fn load(&self) -> Result<Snapshot, OpenError> {
-        let mut records = Vec::new();
-        for entry in self.db.scan_prefix(RECORD_PREFIX) {
-            let (key, value) = entry?;
-            let key = String::from_utf8_lossy(&key[RECORD_PREFIX.len()..]);
-            let record = codec::decode(&key, &value);
-            records.push(record.ok_or_else(|| OpenError::Damaged(format!("the record {key:?} cannot be read")))?);
+        let mut database = Database::open(&directory.sled())?;
+        let snapshot = database.load()?;
+        // Syncs what a killed process had flushed but not yet synced.
+        database.commit([], snapshot.revision())?;
+        if let Err(error) = directory.keep_reserve() {
+            tracing::warn!(%error, "cannot reserve room, so the server may not start on a full disk");
         }
-        let revision = match self.db.get(REVISION_KEY)? {
-            Some(bytes) => bytes.as_ref().try_into().ok().map(Revision::from_be_bytes),
-            None => records.is_empty().then(first_revision),
-        };
-        let revision = revision.ok_or_else(|| OpenError::Damaged("the revision counter cannot be read".into()))?;
-        Ok(Snapshot::new(revision, records))
+
+        Ok((Self { database: Ok(database), directory, until_check: 0 }, snapshot))
     }
-}
 
-/// Unix microseconds, which is above every revision of any store that this one replaces.
-fn first_revision() -> Revision {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(1, |elapsed| elapsed.as_micros() as Revision)
-}
-
-fn patiently<T>(attempt: impl Fn() -> Result<T, OpenError>) -> Result<T, OpenError> {
-    let started = Instant::now();
-    loop {
-        match attempt() {
-            Err(OpenError::Locked(_)) if started.elapsed() < LOCK_PATIENCE => thread::sleep(Duration::from_millis(20)),
-            outcome => return outcome,
+    /// Makes `events`, which lead to `next`, durable.
+    pub(super) fn commit(&mut self, events: &[Event], next: &Snapshot) -> Result<(), Unavailable> {
+        let database = self.database.as_mut().map_err(|failure| failure.clone())?;
+        let size = events
+            .iter()
+            .map(|event| event.key().len() + event.current().map_or(0, |record| record.content.size()))
+            .sum::<usize>() as u64;
+        if let Ok(free) = free_bytes(&self.directory.path)
+            && free < HEADROOM + GROWTH_LIMIT * size
+        {
+            return Err(Unavailable(format!(
+                "the data directory's disk is full ({} MiB are left), and nothing was written",
+                free >> 20
+            )));
         }
+        self.until_check = self.until_check.saturating_sub(size);
+        let outcome = database.commit(events.iter().map(|event| (&**event.key(), event.current())), next.revision());
+        outcome.map_err(|error| self.fail(&error.into()))
     }
-}
 
-fn lock(directory: &Path) -> Result<File, OpenError> {
-    let path = directory.join("lock");
-    let file = File::create(&path).map_err(OpenError::io("create", &path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(OpenError::Locked(directory.to_owned())),
-        Err(TryLockError::Error(error)) => Err(OpenError::io("lock", &path)(error)),
+    fn fail(&mut self, error: &OpenError) -> Unavailable {
+        tracing::error!(%error, "the store has failed; writes are refused until a restart");
+        let failure = Unavailable(format!("a write to the disk failed, and the server needs a restart: {error}"));
+        self.database = Err(failure.clone());
+        failure
     }
-}
 
-fn open_sled(path: &Path) -> Result<sled::Db, OpenError> {
-    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-    config.open().map_err(|error| match error {
-        sled::Error::Io(io) if io.to_string().contains("could not acquire lock") => OpenError::Locked(path.to_owned()),
-        other => other.into(),
-    })
-}
-
-/// The format lives outside sled so that a store of another format is refused before anything touches it.
-fn check_format(directory: &Path) -> Result<(), OpenError> {
-    let path = directory.join("format");
-    match fs::read_to_string(&path) {
-        Ok(found) if found.trim().parse() == Ok(FORMAT) => Ok(()),
-        Ok(found) => Err(OpenError::UnknownFormat { path: directory.to_owned(), found: found.trim().into() }),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(OpenError::io("read", &path)(error)),
-        Err(_) if directory.join("sled").exists() => Err(OpenError::Damaged(format!("{} is missing", path.display()))),
-        Err(_) => {
-            let draft = directory.join("format.new");
-            fs::write(&draft, format!("{FORMAT}\n"))
-                .and_then(|()| sync(&draft))
-                .and_then(|()| fs::rename(&draft, &path))
-                .and_then(|()| sync(directory))
-                .map_err(OpenError::io("write", &path))
+    /// `latest` is what was last committed.
+    pub(super) fn shrink_if_due(&mut self, latest: &Snapshot) {
+        let (Ok(database), 0) = (&self.database, self.until_check) else { return };
+        let content =
+            latest.range("", None).map(|record| record.key.len() + record.content.size()).sum::<usize>() as u64;
+        let (before, started) = (database.size_on_disk(), Instant::now());
+        self.until_check = content.max(SLACK) / 4;
+        let needed = GROWTH_LIMIT * content;
+        if before <= needed + SLACK {
+            return;
+        }
+        if free_bytes(&self.directory.path).is_ok_and(|free| free < needed + HEADROOM) {
+            return tracing::warn!(needed, "the store is due to be rewritten, and its disk has no room for that");
+        }
+        match self.replace(latest) {
+            Ok(()) => tracing::info!(before, content, took = ?started.elapsed(), "rewrote the store"),
+            Err(error) => tracing::warn!(%error, "cannot rewrite the store"),
         }
     }
-}
 
-/// A kill during open leaves a half-written `snap.*.generating`, which sled would then read as corruption.
-fn remove_torn_snapshots(sled_directory: &Path) -> io::Result<()> {
-    fs::create_dir_all(sled_directory)?;
-    for entry in fs::read_dir(sled_directory)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "generating") {
-            fs::remove_file(path)?;
-        }
+    /// Puts a new database that holds `snapshot` in the place of this one.
+    pub(super) fn replace(&mut self, snapshot: &Snapshot) -> Result<(), OpenError> {
+        Database::build(&self.directory.draft(), snapshot).inspect_err(|_| _ = self.directory.remove_spares())?;
+        self.database = Err(Unavailable("the store is closed".into()));
+        let adopted = self.directory.adopt_draft().map_err(OpenError::io("write", &self.directory.path));
+        let database = adopted.and_then(|()| Database::open(&self.directory.sled()));
+        self.database = Ok(database.inspect_err(|error| _ = self.fail(error))?);
+        Ok(())
     }
-    Ok(())
 }

@@ -11,6 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::directory::or_missing;
+
 pub(super) struct Syncer {
     log: File,
     blobs: PathBuf,
@@ -32,11 +34,8 @@ impl Syncer {
             fs::read_dir(&self.blobs)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<HashSet<_>>>()?;
         if !blobs.is_subset(&self.synced_blobs) {
             for name in blobs.difference(&self.synced_blobs) {
-                match sync(&self.blobs.join(name)) {
-                    // Already replaced by a later page.
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                    outcome => outcome?,
-                }
+                // One that is gone was replaced by a later page.
+                or_missing(sync(&self.blobs.join(name)))?;
             }
             sync(&self.blobs)?;
         }

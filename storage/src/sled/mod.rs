@@ -1,6 +1,7 @@
 //! The embedded backend: one writer thread that commits to sled in groups.
 
-mod codec;
+mod database;
+mod directory;
 mod disk;
 mod fsync;
 
@@ -8,13 +9,18 @@ use std::{
     path::Path,
     sync::mpsc,
     thread::{self, JoinHandle},
+    time::Instant,
 };
 
 use tokio::sync::oneshot;
 
+pub(crate) use self::directory::free_bytes;
 use self::disk::Disk;
-pub use self::disk::OpenError;
-use crate::{HistoryLimits, Revision, Snapshot, Store, Unavailable, View, Write, WriteError};
+
+use crate::{
+    HistoryLimits, OpenError, Record, Revision, Seed, Snapshot, Store, Unavailable, View, Write, WriteError,
+    metrics::{COMMIT_FAILURES, COMMIT_TIME},
+};
 
 /// The most writes that share one fsync.
 const GROUP_LIMIT: usize = 256;
@@ -35,10 +41,21 @@ impl SledStore {
         let (disk, snapshot) = Disk::open(directory)?;
         let view = View::new(snapshot, limits);
         let (requests, inbox) = mpsc::channel();
-        let writer = Writer { disk, view: view.clone(), failure: None };
+        let writer = Writer { disk, view: view.clone() };
         let thread = thread::Builder::new().name("storage".into()).spawn(move || writer.run(&inbox));
         let thread = thread.map_err(OpenError::io("start the writer for", directory))?;
         Ok(Self { view, requests, _writer: JoinOnDrop(Some(thread)) })
+    }
+
+    /// Fills a store that is empty or missing, with all of `seed` or none of it.
+    pub fn restore(directory: &Path, seed: Seed) -> Result<(), OpenError> {
+        let (mut disk, found) = Disk::open(directory)?;
+        if let count @ 1.. = found.range("", None).count() {
+            return Err(OpenError::NotEmpty(count));
+        }
+        let revision = crate::first_revision().max(found.revision().max(seed.revision).saturating_add(1));
+        let records = seed.records.into_iter().map(|(key, content)| Record { key: key.into(), revision, content });
+        disk.replace(&Snapshot::new(revision, records))
     }
 }
 
@@ -73,14 +90,13 @@ impl Drop for JoinOnDrop {
 struct Writer {
     disk: Disk,
     view: View,
-    /// After a failed commit the file's state is unknown, so nothing more is written until a restart recovers it.
-    failure: Option<Unavailable>,
 }
 
 impl Writer {
     fn run(mut self, inbox: &mpsc::Receiver<Request>) {
         while let Ok(first) = inbox.recv() {
             self.commit(std::iter::once(first).chain(inbox.try_iter()).take(GROUP_LIMIT));
+            self.disk.shrink_if_due(&self.view.latest());
         }
     }
 
@@ -93,18 +109,19 @@ impl Writer {
             replies.push((reply, event.as_ref().map(|event| event.revision()).ok_or(WriteError::Conflict)));
             events.extend(event);
         }
-        if self.failure.is_none() && !events.is_empty() {
-            match self.disk.commit(&events, next.revision()) {
-                Ok(()) => self.view.publish(next, events),
-                Err(error) => {
-                    tracing::error!(%error, "a commit failed; writes are refused until a restart");
-                    self.failure = Some(Unavailable(format!("a commit failed: {error}")));
-                }
+        let (started, mut failure) = (Instant::now(), None);
+        if !events.is_empty() {
+            failure = self.disk.commit(&events, &next).err();
+            if failure.is_none() {
+                COMMIT_TIME.observe(started.elapsed().as_secs_f64());
+                self.view.publish(next, events);
+            } else {
+                COMMIT_FAILURES.inc();
             }
         }
         // Conflicts wait too, so that a retry finds the write that won.
         for (reply, outcome) in replies {
-            let _ = reply.send(self.failure.clone().map_or(outcome, |failure| Err(failure.into())));
+            let _ = reply.send(failure.clone().map_or(outcome, |failure| Err(failure.into())));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The loop, against real clusters and the real helm.
 
 mod admission;
+mod backup;
 mod charts;
 mod cluster_api;
 mod clusters;
@@ -10,10 +11,12 @@ mod eks;
 mod fleet;
 mod health;
 mod import;
+mod metrics;
 mod objects;
 mod ownership;
 mod package_controller;
 mod removal;
+mod replicas;
 mod restarts;
 mod safety;
 mod stages;

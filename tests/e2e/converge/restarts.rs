@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Starts an upgrade, and returns while its helm waits for a hook.
-fn begin_slow_upgrade(fleet: &Fleet, message: &str) {
+pub(super) fn begin_slow_upgrade(fleet: &Fleet, message: &str) {
     WORKLOAD.kubelet().hold_unhealthy(&fleet.namespace, "hook");
     let hook = || {
         WORKLOAD.api().get(&format!("/apis/batch/v1/namespaces/{}/jobs/hook", fleet.namespace)).json()["metadata"]["uid"].clone()

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{ControlPlane, eventually};
 
@@ -28,6 +28,30 @@ impl ControlPlane {
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": [version]});
         let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec});
         self.create_crd(&definition.to_string(), api_version, plural);
+    }
+
+    /// Installs a CRD with the schema that Outfitter serves for `kind` in its OpenAPI v3 `document`.
+    pub fn install_twin_crd(&self, document: &Value, kind: &str) {
+        let mut schema = document["components"]["schemas"][format!("dev.outfitter.v1alpha1.{kind}")].clone();
+        schema["properties"]["metadata"] = json!({"type": "object"});
+        let fields = schema["x-kubernetes-selectable-fields"].as_array().into_iter().flatten();
+        let fields: Value =
+            fields.map(|it| json!({"jsonPath": format!(".{}", it["fieldPath"].as_str().unwrap())})).collect();
+        let served = json!({
+            "name": "v1alpha1", "served": true, "storage": true, "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": schema}, "selectableFields": fields,
+        });
+        let plural = format!("{}s", kind.to_lowercase());
+        let spec = json!({"group": "outfitter.dev", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [served]});
+        self.api()
+            .post(
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                &json!({"metadata": {"name": format!("{plural}.outfitter.dev")}, "spec": spec}),
+            )
+            .ok();
+        eventually("the CRD to be served", || {
+            self.api().probe(&format!("/apis/outfitter.dev/v1alpha1/{plural}?resourceVersion=0"))
+        });
     }
 
     fn create_crd(&self, definition: &str, api_version: &str, plural: &str) {

@@ -116,3 +116,47 @@ fn acceptor(identity: &Identity) -> TlsAcceptor {
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     TlsAcceptor::from(Arc::new(config))
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Line {
+    Open,
+    /// Connections are closed.
+    Cut,
+    /// Connections hang.
+    Silent,
+}
+
+/// Passes TCP on to another port of loopback.
+pub struct Relay {
+    address: SocketAddr,
+    line: tokio::sync::watch::Sender<Line>,
+    _task: Task,
+}
+
+impl Relay {
+    pub fn to(port: u16) -> Self {
+        let (line, news) = tokio::sync::watch::channel(Line::Open);
+        let (address, _task) = listen(move |mut near| {
+            let mut news = news.clone();
+            async move {
+                let Ok(mut far) = TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).await else { return };
+                _ = (near.set_nodelay(true), far.set_nodelay(true));
+                tokio::select! {
+                    biased;
+                    _ = news.wait_for(|line| *line != Line::Open) => {}
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                }
+                _ = news.wait_for(|line| *line != Line::Silent).await;
+            }
+        });
+        Self { address, line, _task }
+    }
+
+    pub fn url(&self, scheme: &str) -> String {
+        format!("{scheme}://{}", self.address)
+    }
+
+    pub fn set(&self, line: Line) {
+        self.line.send_replace(line);
+    }
+}

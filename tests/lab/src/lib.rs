@@ -1,4 +1,4 @@
-//! Real control planes, chart sources and the server itself on loopback, for the tests and the demo.
+//! Real control planes, chart sources and the server itself on loopback, for the tests, the demo and the benchmark.
 //!
 //! Every call blocks and every handle is `Send + Sync`. Whatever a handle started ends when it is dropped, or else when
 //! this process ends, however that happens. Linux only.
@@ -9,10 +9,12 @@ mod aks;
 mod api;
 mod authority;
 mod aws;
+mod bench;
 mod charts;
 mod control_plane;
 mod crds;
 mod demo;
+mod etcd;
 mod http_server;
 mod kubelet;
 mod outfitter;
@@ -31,15 +33,17 @@ pub use aks::Aks;
 pub use api::{Api, Request};
 pub use authority::{Authority, Identity};
 pub use aws::{Aws, AwsAccount, Moto};
+pub use bench::Benchmark;
 pub use charts::{Chart, ChartRepository, OciRegistry};
 pub use control_plane::ControlPlane;
 pub use demo::Demo;
-pub use http_server::{BlackHole, HttpServer};
+pub use etcd::Etcd;
+pub use http_server::{BlackHole, HttpServer, Line, Relay};
 pub use kubelet::Kubelet;
 pub use outfitter::Outfitter;
 pub use port::{Port, refused_url};
 pub use process::{Command, Output, Process, Scratch};
 pub use reply::{Reply, Watch};
 pub use sveltos::Sveltos;
-pub use tools::{Tools, tools};
+pub use tools::{Tools, promtool, strace, tools};
 pub use wait::eventually;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use outfitter_lab::{Demo, Scratch};
+use outfitter_lab::{Benchmark, Demo, Scratch};
 
 /// Real Kubernetes control planes on loopback.
 #[derive(Parser)]
@@ -14,13 +14,24 @@ use outfitter_lab::{Demo, Scratch};
 enum Cli {
     /// Run Outfitter with a hub, two workload clusters and an example, until Ctrl-C.
     Demo,
+    /// Measure Outfitter beside a CRD and the helm CLI.
+    Bench(Benchmark),
 }
 
 fn main() -> Result<()> {
-    let Cli::Demo = Cli::parse();
-    let server = build_server()?;
+    let command = Cli::parse();
+    ensure!(!(cfg!(debug_assertions) && matches!(command, Cli::Bench(_))), "measure with `cargo run --release`");
+    let server = env::var_os("OUTFITTER_BINARY").map_or_else(build_server, |binary| Ok(binary.into()))?;
+    match command {
+        Cli::Demo => demo(&server)?,
+        Cli::Bench(benchmark) => benchmark.run(&server),
+    }
+    Ok(())
+}
+
+fn demo(server: &Path) -> Result<()> {
     println!("Starting a hub, two workload clusters and Outfitter...");
-    let (demo, directory) = (Demo::start(&server), Scratch::new("demo"));
+    let (demo, directory) = (Demo::start(server), Scratch::new("demo"));
     println!("\n{}\nTry these in another terminal:\n\n{}", demo.report(), demo.suggestions(&directory));
     println!("Ctrl-C stops and removes everything.");
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(tokio::signal::ctrl_c())?)

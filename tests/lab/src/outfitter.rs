@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use crate::port::Port;
-use crate::{Api, Authority, Command, ControlPlane, Process, Scratch, registration, tools};
+use crate::{Api, Command, ControlPlane, Process, Scratch, registration, tools};
 
 const HELM_RUNS: &str = "helm-runs";
 const EXIT_DEADLINE: Duration = Duration::from_secs(120);
@@ -24,7 +24,6 @@ pub struct Outfitter {
     extra_arguments: Vec<String>,
     hub: Api,
     port: Port,
-    ca_pem: String,
     data_dir: PathBuf,
     home: Scratch,
 }
@@ -33,37 +32,44 @@ impl Outfitter {
     /// Runs `binary serve` as its own service account, and returns when clients of the hub can use it.
     /// An extra argument such as `NAME=value` is a variable of its environment.
     pub fn start(hub: &ControlPlane, binary: &Path, extra_arguments: &[&str]) -> Self {
-        let (home, authority) = (Scratch::new("server"), Authority::new("outfitter-ca"));
-        let serving = authority.server(&[registration::SERVICE_HOST, "localhost", "127.0.0.1"]);
-        home.write("tls.crt", serving.certificate_pem);
-        home.write("tls.key", serving.key_pem);
-        write_recording_helm(&home);
-        home.write("kubeconfig", registration::authorize(hub));
-        let server = Self {
-            runs: Mutex::default(),
-            binary: std::path::absolute(binary).unwrap(),
-            extra_arguments: extra_arguments.iter().map(ToString::to_string).collect(),
-            hub: hub.api(),
-            port: Port::reserve(),
-            ca_pem: authority.pem(),
-            data_dir: home.path().join("data"),
-            home,
-        };
+        let server = Self::install(hub, binary, extra_arguments);
         server.run();
         server
     }
 
+    /// Like `start`, but the server does not run until `restart` or `spawn`.
+    pub fn install(hub: &ControlPlane, binary: &Path, extra_arguments: &[&str]) -> Self {
+        let (home, port) = (Scratch::new("server"), Port::reserve());
+        let is_on_etcd = extra_arguments.contains(&"--etcd-servers");
+        registration::install(hub, if is_on_etcd { "manifests/etcd" } else { "manifests" }, port.number);
+        write_recording_helm(&home);
+        home.write("kubeconfig", registration::kubeconfig(hub));
+        Self {
+            runs: Mutex::default(),
+            binary: std::path::absolute(binary).unwrap(),
+            extra_arguments: extra_arguments.iter().map(ToString::to_string).collect(),
+            hub: hub.api(),
+            port,
+            data_dir: home.path().join("data"),
+            home,
+        }
+    }
+
     /// A client that bypasses the hub and has no credentials.
     pub fn direct(&self) -> Api {
-        Api::new(&self.port.url("https"), &self.ca_pem)
+        Api::new(&self.url(), &self.ca_pem())
     }
 
     pub fn port(&self) -> u16 {
         self.port.number
     }
 
+    pub fn url(&self) -> String {
+        self.port.url("https")
+    }
+
     pub fn ca_pem(&self) -> String {
-        self.ca_pem.clone()
+        registration::ca_bundle(&self.hub).unwrap()
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -82,9 +88,11 @@ impl Outfitter {
 
     /// The most memory that the running server has had resident, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.latest().id())).unwrap();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        kibibytes.unwrap().parse::<u64>().unwrap() << 10
+        crate::process::memory(self.process_id(), "VmHWM")
+    }
+
+    pub(crate) fn process_id(&self) -> u32 {
+        self.latest().id()
     }
 
     /// SIGKILL to the server's whole process group, as when its container dies.
@@ -105,8 +113,21 @@ impl Outfitter {
     /// Starts again on the same port and data, and returns when clients of the hub can use it.
     /// A server that still runs is killed first.
     pub fn restart(&self) {
-        self.kill_alone();
+        if !self.runs.lock().is_empty() {
+            self.kill_alone();
+        }
         self.run();
+    }
+
+    /// Starts it, and waits for nothing.
+    pub fn spawn(&self) {
+        self.runs.lock().push(Arc::new(self.command().spawn()));
+    }
+
+    /// Like `eventually`, but gives up at once if the server exits.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, check: impl FnMut() -> Result<(), String>) {
+        self.latest().wait_until(what, check);
     }
 
     fn stop(&self, signal: Signal) -> ExitStatus {
@@ -120,11 +141,12 @@ impl Outfitter {
     }
 
     fn run(&self) {
-        let (process, direct) = (Arc::new(self.command().spawn()), self.direct());
-        self.runs.lock().push(process.clone());
-        process.wait_until("Outfitter to be ready", || direct.probe("/readyz"));
-        registration::register(&self.hub, self.port(), &self.ca_pem);
-        process.wait_until("the hub to serve Outfitter's group", || registration::check_or_nudge(&self.hub));
+        self.spawn();
+        self.wait_until("Outfitter to be ready", || {
+            Api::new(&self.url(), &registration::ca_bundle(&self.hub)?).probe("/readyz")
+        });
+        registration::point_at(&self.hub, self.port());
+        self.wait_until("the hub to serve Outfitter's group", || registration::check_or_nudge(&self.hub));
     }
 
     fn command(&self) -> Command {
@@ -137,14 +159,7 @@ impl Outfitter {
             .inherit("RUST_LOG")
             .inherit("RUST_BACKTRACE")
             .args(&format!("serve --bind-address 127.0.0.1 --secure-port {}", self.port()));
-        for (flag, file) in [
-            ("--data-dir", self.data_dir.clone()),
-            ("--kubeconfig", home.join("kubeconfig")),
-            ("--tls-cert-file", home.join("tls.crt")),
-            ("--tls-private-key-file", home.join("tls.key")),
-        ] {
-            command = command.arg(flag).arg(file);
-        }
+        command = command.arg("--data-dir").arg(&self.data_dir).arg("--kubeconfig").arg(home.join("kubeconfig"));
         self.extra_arguments.iter().fold(command, |command, argument| match argument.split_once('=') {
             Some((variable, value)) if !variable.starts_with('-') => command.env(variable, value),
             _ => command.arg(argument),

@@ -1,48 +1,55 @@
 //! What the hub needs to know of the server: its identity, and where to send its group's requests.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::{Api, ControlPlane};
+use crate::{Api, ControlPlane, Scratch};
 
-pub(crate) const SERVICE_HOST: &str = "outfitter.outfitter-system.svc";
-
-const SERVICE: &str = "/api/v1/namespaces/outfitter-system/services/outfitter";
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.outfitter.dev";
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-const MANIFESTS: [&str; 2] =
-    [include_str!("../../../manifests/rbac.yaml"), include_str!("../../../manifests/user-roles.yaml")];
 
-/// Applies the shipped roles, and returns a kubeconfig with no more rights than they give the server.
-pub(crate) fn authorize(hub: &ControlPlane) -> String {
-    hub.apply("", &MANIFESTS.join("\n---\n"));
+/// Applies a shipped kustomization, but with a Service that leads to loopback. No node runs its Deployment.
+pub(crate) fn install(hub: &ControlPlane, kustomization: &str, port: u16) {
+    let overlay = Scratch::new("overlay");
+    std::os::unix::fs::symlink(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(kustomization),
+        overlay.path().join("shipped"),
+    )
+    .unwrap();
+    let patch = |kind: &str, spec: Value| json!({"target": {"kind": kind}, "patch": json!({"kind": kind, "metadata": {"name": "any"}, "spec": spec}).to_string()});
+    let patches = [
+        patch("Service", json!({"type": "ExternalName", "externalName": "localhost", "selector": null, "ports": null})),
+        patch("APIService", json!({"service": {"port": port}})),
+    ];
+    overlay.write("kustomization.yaml", json!({"resources": ["shipped"], "patches": patches}).to_string());
+    // With a cache of its own, since kubectl would remember that the group is not served yet.
+    hub.kubectl("apply --server-side --force-conflicts --warnings-as-errors -k")
+        .arg(overlay.path())
+        .arg("--cache-dir")
+        .arg(overlay.path().join("cache"))
+        .ok();
+}
+
+/// A kubeconfig with no more rights than the shipped roles give the server.
+pub(crate) fn kubeconfig(hub: &ControlPlane) -> String {
     let path = "/api/v1/namespaces/outfitter-system/serviceaccounts/outfitter/token";
     let granted = hub.api().post(path, &json!({"spec": {"expirationSeconds": 365 * 24 * 3600}})).ok();
     hub.kubeconfig_with_token(granted["status"]["token"].as_str().unwrap())
 }
 
 /// Points the hub at a server on loopback, in place of any earlier one.
-pub(crate) fn register(hub: &Api, port: u16, ca_pem: &str) {
-    let service = json!({
-        "apiVersion": "v1", "kind": "Service",
-        "metadata": {"name": "outfitter"},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    });
-    let api_service = json!({
-        "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-        "metadata": {"name": "v1alpha1.outfitter.dev"},
-        "spec": {
-            "group": "outfitter.dev", "version": "v1alpha1", "groupPriorityMinimum": 1000, "versionPriority": 15,
-            "service": {"namespace": "outfitter-system", "name": "outfitter", "port": port},
-            "caBundle": BASE64_STANDARD.encode(ca_pem),
-        },
-    });
-    for (path, object) in [(SERVICE, service), (API_SERVICE, api_service)] {
-        let apply = hub.request("PATCH", &format!("{path}?fieldManager=lab&force=true"));
-        apply.body("application/apply-patch+yaml", object.to_string()).send().ok();
-    }
+pub(crate) fn point_at(hub: &Api, port: u16) {
+    hub.merge(API_SERVICE, &json!({"spec": {"service": {"port": port}}})).ok();
+}
+
+/// The CAs that the hub trusts for the server.
+pub(crate) fn ca_bundle(hub: &Api) -> Result<String, String> {
+    let service = hub.get(API_SERVICE).success()?;
+    let bundle = service["spec"]["caBundle"].as_str().ok_or("the APIService has no caBundle")?;
+    Ok(String::from_utf8(BASE64_STANDARD.decode(bundle).unwrap()).unwrap())
 }
 
 /// Whether clients of the hub can find and reach the server. If not, makes the hub look again.

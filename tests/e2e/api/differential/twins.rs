@@ -6,31 +6,14 @@ use outfitter_lab::{Api, ControlPlane, Reply, Watch};
 use serde_json::{Value, json};
 
 use super::mask;
-use crate::api::hub::{APPLY, Hub, JSON_PATCH, ROOT, items, space, until_code, version};
+use crate::api::hub::{APPLY, Hub, JSON_PATCH, ROOT, space, version};
 
 /// A control plane with CRDs made from the served OpenAPI document.
 fn oracle() -> &'static ControlPlane {
     static ORACLE: OnceLock<ControlPlane> = OnceLock::new();
     ORACLE.get_or_init(|| {
         let (document, plane) = (Hub::shared().openapi_v3(), ControlPlane::hub());
-        for kind in ["ClusterAddon", "ManagedService"] {
-            let mut schema = document["components"]["schemas"][format!("dev.outfitter.v1alpha1.{kind}")].clone();
-            schema["properties"]["metadata"] = json!({"type": "object"});
-            let fields = items(&schema["x-kubernetes-selectable-fields"]).iter();
-            let fields: Value =
-                fields.map(|it| json!({"jsonPath": format!(".{}", it["fieldPath"].as_str().unwrap())})).collect();
-            let served = json!({
-                "name": "v1alpha1", "served": true, "storage": true, "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": schema}, "selectableFields": fields,
-            });
-            let names = json!({"kind": kind, "plural": plural(kind)});
-            let definition = json!({
-                "metadata": {"name": format!("{}.outfitter.dev", plural(kind))},
-                "spec": {"group": "outfitter.dev", "scope": "Namespaced", "names": names, "versions": [served]},
-            });
-            plane.api().post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition).ok();
-            until_code(200, || plane.api().get(&format!("{ROOT}/{}?resourceVersion=0", plural(kind))));
-        }
+        ["ClusterAddon", "ManagedService"].iter().for_each(|kind| plane.install_twin_crd(&document, kind));
         plane
     })
 }

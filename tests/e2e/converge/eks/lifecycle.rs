@@ -47,7 +47,7 @@ fn a_cluster_is_created_equipped_upgraded_by_two_minors_and_deleted_in_order() {
             "AttachRolePolicy [-]",
             "CreateCluster 1.32 [-]",
             "CreateAddon csi v1.32.0-eksbuild.2 [-]",
-            "CreateNodegroup main [-]"
+            "CreateNodegroup main 1.32 [-]"
         ]
     );
     let cluster = fleet.get("mcl/one");
@@ -150,7 +150,7 @@ fn a_kill_after_every_change_creates_nothing_twice() {
             "CreateAccessEntry given",
             "CreateAddon csi v1.0.0",
             "CreateCluster 1.33",
-            "CreateNodegroup main",
+            "CreateNodegroup main 1.33",
             "CreateRole",
             "DeleteAddon csi",
             "DeleteCluster",

@@ -14,7 +14,7 @@ const SERVICE: &str = "msvc/edge";
 
 impl Fleet {
     /// Adds the clusters `c00` and on, which are all the one workload cluster. `c00` is the canary.
-    fn of(self, count: usize) -> Self {
+    pub(super) fn of(self, count: usize) -> Self {
         self.secret("shared", json!({"value": WORKLOAD.kubeconfig_text()}));
         (0..count).for_each(|index| self.join(index, "shared"));
         (0..count).for_each(|index| drop(self.await_reason(&format!("mcl/c{index:02}"), "Connected")));
@@ -28,7 +28,7 @@ impl Fleet {
     }
 
     /// A release for each cluster, named after it.
-    fn web(&self, changes: Value) -> Value {
+    pub(super) fn web(&self, changes: Value) -> Value {
         self.helm("web", with(json!({"releaseName": "{{ .Cluster.metadata.name }}"}), changes))
     }
 
@@ -42,7 +42,7 @@ impl Fleet {
         with(json!({"clusterSelector": {"matchLabels": {"env": "prod"}}, "components": components}), more)
     }
 
-    fn serve(&self, components: Value, more: Value) {
+    pub(super) fn serve(&self, components: Value, more: Value) {
         self.apply(SERVICE, Self::service_spec(components, more));
     }
 

@@ -67,6 +67,7 @@ fn equal_diffs_are_grouped_secrets_are_masked_and_escape_codes_are_not_passed_on
             json!({}),
         )
     };
+    let hostile = fleet.chart("2.0.0", &[("templates/fail.yaml", "{{ fail \"\\x1b[2Jgotcha\" }}")]);
     fleet.secret("old", json!({"values.yaml": "{message: hunter-old, image: wombat-1}"}));
     fleet.secret("new", json!({"values.yaml": "{message: falcon-new, image: quokka-2}"}));
     fleet.apply(SERVICE, spec("old"));
@@ -87,7 +88,6 @@ fn equal_diffs_are_grouped_secrets_are_masked_and_escape_codes_are_not_passed_on
     );
     assert!(["hunter", "wombat", "falcon", "quokka"].iter().all(|secret| !plan.contains(secret)), "{plan}");
 
-    let hostile = fleet.chart("2.0.0", &[("templates/fail.yaml", "{{ fail \"\\x1b[2Jgotcha\" }}")]);
     let plan = fleet.plan(Fleet::service_spec(json!([fleet.helm("web", hostile)]), json!({})), "");
     assert!(plan.code == Some(2) && plan.stdout.contains("gotcha") && !plan.stdout.contains('\x1b'), "{plan:?}");
 }

@@ -8,8 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::port::Port;
-use crate::{Api, Authority, Command, Kubelet, Process, Scratch, tools};
-use components::Etcd;
+use crate::{Api, Authority, Command, Etcd, Kubelet, Process, Scratch, tools};
 
 /// etcd, kube-apiserver with the aggregation layer, and the controllers that need no nodes.
 ///
@@ -18,7 +17,7 @@ use components::Etcd;
 pub struct ControlPlane {
     kubelet: Option<Kubelet>,
     processes: Vec<Process>,
-    _etcd: Etcd,
+    etcd: Etcd,
     port: Port,
     anonymous: Api,
     client_ca: Authority,
@@ -32,17 +31,31 @@ impl ControlPlane {
         Self::start("")
     }
 
-    fn start(apiserver_flags: &str) -> Self {
-        let (home, port, etcd) = (Scratch::new("cluster"), Port::reserve(), Etcd::start());
+    /// With no controllers, and with etcd on the disk.
+    pub(crate) fn for_measuring() -> Self {
+        Self::bare(Etcd::launch(Scratch::new("etcd"), None), "")
+    }
+
+    /// kube-apiserver's and etcd's.
+    pub(crate) fn process_ids(&self) -> [u32; 2] {
+        [self.processes[0].id(), self.etcd.process_id()]
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port.number
+    }
+
+    fn bare(etcd: Etcd, apiserver_flags: &str) -> Self {
+        let (home, port) = (Scratch::new("cluster"), Port::reserve());
         let (client_ca, front_proxy_ca) = (Authority::new("cluster-ca"), Authority::new("front-proxy-ca"));
         let anonymous = Api::new(&port.url("https"), &client_ca.pem());
         let apiserver = components::apiserver(&home, &port, &etcd, &client_ca, &front_proxy_ca, apiserver_flags);
         apiserver.wait_until("kube-apiserver to be ready", || anonymous.with_token("admin").probe("/readyz"));
 
-        let mut plane = Self {
+        let plane = Self {
             kubelet: None,
             processes: vec![apiserver],
-            _etcd: etcd,
+            etcd,
             port,
             anonymous,
             client_ca,
@@ -51,6 +64,11 @@ impl ControlPlane {
             home,
         };
         std::fs::write(&plane.kubeconfig, plane.kubeconfig_text()).unwrap();
+        plane
+    }
+
+    fn start(apiserver_flags: &str) -> Self {
+        let mut plane = Self::bare(Etcd::start(), apiserver_flags);
         let controllers = components::controller_manager(&plane.home, &plane.kubeconfig);
         let their_first_work = "/api/v1/namespaces/default/serviceaccounts/default";
         controllers.wait_until("the controllers to run", || plane.api().probe(their_first_work));

@@ -4,6 +4,7 @@ mod child;
 mod command;
 mod guardian;
 mod scratch;
+mod usage;
 
 pub use child::Process;
 pub use command::{Command, Output};
@@ -11,3 +12,4 @@ pub use scratch::Scratch;
 
 #[cfg(test)]
 mod tests;
+pub(crate) use usage::{children_named, cpu_time, memory};

@@ -6,6 +6,7 @@ const KUBERNETES: &str = "1.34.3";
 const HELM: &str = "4.2.0";
 const ETCD: &str = "3.6.5";
 const REGISTRY: &str = "2.8.3";
+const PROMETHEUS: &str = "2.53.0";
 
 /// Base URLs of release downloads.
 pub(super) struct Hosts<'a> {
@@ -80,6 +81,23 @@ impl Tool {
                 url: format!("{base}/{archive}.tar.gz"),
                 checksums_url: format!("{base}/SHA256SUMS"),
                 member: Some(format!("{archive}/etcd")),
+            },
+        }
+    }
+
+    pub(super) fn promtool(hosts: &Hosts) -> Self {
+        let base = format!("{}/prometheus/prometheus/releases/download/v{PROMETHEUS}", hosts.github);
+        let archive = format!("prometheus-{PROMETHEUS}.linux-{}", architecture());
+        Self {
+            names: vec!["promtool"],
+            version_arguments: "--version",
+            accepts: |version| version >= (2, 30),
+            conda: None,
+            release: Release {
+                version: PROMETHEUS,
+                url: format!("{base}/{archive}.tar.gz"),
+                checksums_url: format!("{base}/sha256sums.txt"),
+                member: Some(format!("{archive}/promtool")),
             },
         }
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::{Command, Scratch};
 use cache::Cache;
@@ -47,6 +47,26 @@ pub(crate) fn registry() -> &'static Path {
     REGISTRY.as_ref().unwrap_or_else(|error| panic!("{error:#}"))
 }
 
+/// Any version, from PATH or else from conda-forge.
+pub fn strace() -> PathBuf {
+    let install = || {
+        let manager = conda_managers().next().context("there is no micromamba, mamba or conda")?;
+        let package = CondaPackage { name: "strace", operator: ">=", version: "6" };
+        Cache::of_user()?.fill("conda-strace", |prefix| conda_create(&manager, &package, prefix))
+    };
+    on_path("strace")
+        .next()
+        .unwrap_or_else(|| install().unwrap_or_else(|error| panic!("put strace on PATH: {error:#}")).join("bin/strace"))
+}
+
+pub fn promtool() -> PathBuf {
+    provide(&Tool::promtool(&Hosts::MAKERS)).unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+fn conda_managers() -> impl Iterator<Item = PathBuf> {
+    ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| on_path(name).next())
+}
+
 fn provide(tool: &Tool) -> Result<PathBuf> {
     match tool.names.iter().flat_map(|name| on_path(name)).find(|program| fits(tool, program)) {
         Some(program) => Ok(program),
@@ -65,7 +85,7 @@ fn install(tool: &Tool, cache: &Cache) -> Result<PathBuf> {
 
     let mut failures = vec!["PATH: no version that fits".to_owned()];
     if let (Some(package), Some(entry)) = (&tool.conda, &conda_entry) {
-        for manager in ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| on_path(name).next()) {
+        for manager in conda_managers() {
             match cache.fill(entry, |prefix| conda_create(&manager, package, prefix)) {
                 Ok(entry) => return Ok(program(entry)),
                 Err(error) => failures.push(format!("{}: {error:#}", manager.display())),
@@ -102,7 +122,7 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
 fn fits(tool: &Tool, program: &Path) -> bool {
     let home = Scratch::new("version");
     let output = Command::isolated(program, home.path()).args(tool.version_arguments).try_run();
-    output.ok().and_then(|output| major_and_minor(&output.stdout)).is_some_and(tool.accepts)
+    output.ok().and_then(|output| major_and_minor(&(output.stdout + &output.stderr))).is_some_and(tool.accepts)
 }
 
 /// The first version in a program's description of itself.

@@ -1,19 +1,24 @@
 //! What every backend must do. A backend joins by implementing `Backend` and adding a `contract!` line.
-#![cfg(test)]
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use outfitter_lab::Etcd;
 use outfitter_storage::{
-    Compacted, Content, Event, HistoryLimits, Revision, SledStore, Snapshot, Store, Watch, Write, WriteError,
+    Compacted, EtcdStore, Event, HistoryLimits, OpenError, Revision, Seed, SledStore, Snapshot, Store, Watch, Write,
+    WriteError,
 };
+
+use crate::{content, create, etcd_settings};
 
 /// A place for data. Opening it again finds what was stored before.
 trait Backend {
     fn new() -> Self;
-    fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store>;
-    fn open(&self) -> Arc<dyn Store> {
-        self.open_with(HistoryLimits::default())
+    async fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store>;
+    async fn restore(&self, seed: Seed) -> Result<(), OpenError>;
+
+    async fn open(&self) -> Arc<dyn Store> {
+        self.open_with(HistoryLimits::default()).await
     }
 }
 
@@ -24,8 +29,26 @@ impl Backend for Sled {
         Self(tempfile::tempdir().unwrap())
     }
 
-    fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store> {
+    async fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store> {
         Arc::new(SledStore::open(self.0.path(), limits).unwrap())
+    }
+
+    async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
+        SledStore::restore(self.0.path(), seed)
+    }
+}
+
+impl Backend for Etcd {
+    fn new() -> Self {
+        Self::start()
+    }
+
+    async fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store> {
+        Arc::new(EtcdStore::open(&etcd_settings(&[self.url()]), limits).await.unwrap())
+    }
+
+    async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
+        EtcdStore::restore(&etcd_settings(&[self.url()]), seed).await
     }
 }
 
@@ -35,7 +58,8 @@ macro_rules! contract {
             writes_need_their_precondition snapshots_do_not_change ranges_are_ordered_and_confined
             past_revisions_can_be_read watches_replay_then_follow history_is_bounded_and_never_skips
             history_is_bounded_in_bytes racing_writers_lose_no_update everything_survives_reopening
-            a_new_store_starts_above_an_old_one a_future_revision_is_waited_for);
+            a_new_store_starts_above_an_old_one a_future_revision_is_waited_for
+            a_restore_fills_only_an_empty_store_and_starts_above_its_source);
     };
     ($module:ident, $backend:ty: $($test:ident)*) => {
         mod $module {
@@ -48,17 +72,15 @@ macro_rules! contract {
     };
 }
 
-contract!(sled, Sled);
+contract!(on_sled, Sled);
+contract!(on_etcd, Etcd);
 
-fn content(value: &str) -> Content {
-    Content { labels: [("length", &*value.len().to_string())].into_iter().collect(), value: value.to_owned().into() }
-}
-
-async fn create(store: &Arc<dyn Store>, key: &str, value: &str) -> Result<Revision, WriteError> {
-    store.write(Write::Create { key: key.into(), content: content(value) }).await
-}
-
-async fn update(store: &Arc<dyn Store>, key: &str, expected: Revision, value: &str) -> Result<Revision, WriteError> {
+pub(crate) async fn update(
+    store: &Arc<dyn Store>,
+    key: &str,
+    expected: Revision,
+    value: &str,
+) -> Result<Revision, WriteError> {
     store.write(Write::Update { key: key.into(), expected, content: content(value) }).await
 }
 
@@ -80,7 +102,7 @@ async fn take(watch: &mut Watch, count: usize) -> Vec<Event> {
 }
 
 async fn writes_need_their_precondition(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let first = create(&store, "a", "1").await.unwrap();
     let second = update(&store, "a", first, "2").await.unwrap();
     assert!(second > first);
@@ -100,7 +122,7 @@ async fn writes_need_their_precondition(backend: impl Backend) {
 }
 
 async fn snapshots_do_not_change(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let revision = create(&store, "a", "1").await.unwrap();
     let snapshot = store.snapshot().await.unwrap();
     update(&store, "a", revision, "2").await.unwrap();
@@ -109,7 +131,7 @@ async fn snapshots_do_not_change(backend: impl Backend) {
 }
 
 async fn ranges_are_ordered_and_confined(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     for key in ["b/2", "c/1", "b/1", "a/1", "b/3", "b"] {
         create(&store, key, "").await.unwrap();
     }
@@ -122,7 +144,7 @@ async fn ranges_are_ordered_and_confined(backend: impl Backend) {
 }
 
 async fn past_revisions_can_be_read(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let empty = store.snapshot().await.unwrap().revision();
     let a = create(&store, "a", "1").await.unwrap();
     let b = create(&store, "b", "1").await.unwrap();
@@ -138,7 +160,7 @@ async fn past_revisions_can_be_read(backend: impl Backend) {
 }
 
 async fn watches_replay_then_follow(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let start = create(&store, "in/before", "").await.unwrap();
     let created = create(&store, "in/a", "1").await.unwrap();
     let mut watch = store.view().watch("in/", start);
@@ -155,7 +177,7 @@ async fn watches_replay_then_follow(backend: impl Backend) {
 }
 
 async fn history_is_bounded_and_never_skips(backend: impl Backend) {
-    let store = backend.open_with(HistoryLimits { events: 3, ..HistoryLimits::default() });
+    let store = backend.open_with(HistoryLimits { events: 3, ..HistoryLimits::default() }).await;
     let mut revisions = vec![create(&store, "k0", "").await.unwrap()];
     let mut slow = store.view().watch("", revisions[0]);
     for index in 1..6 {
@@ -170,7 +192,7 @@ async fn history_is_bounded_and_never_skips(backend: impl Backend) {
 }
 
 async fn history_is_bounded_in_bytes(backend: impl Backend) {
-    let store = backend.open_with(HistoryLimits { bytes: 250, ..HistoryLimits::default() });
+    let store = backend.open_with(HistoryLimits { bytes: 250, ..HistoryLimits::default() }).await;
     let value = "x".repeat(100);
     let mut revisions = vec![create(&store, "a", &value).await.unwrap()];
     for index in 0..4 {
@@ -180,7 +202,7 @@ async fn history_is_bounded_in_bytes(backend: impl Backend) {
 }
 
 async fn racing_writers_lose_no_update(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let start = create(&store, "counter", "").await.unwrap();
     let writers = (0..16).map(|writer| {
         let store = store.clone();
@@ -205,15 +227,15 @@ async fn racing_writers_lose_no_update(backend: impl Backend) {
 }
 
 async fn everything_survives_reopening(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let first = create(&store, "small", "1").await.unwrap();
-    create(&store, "large", &"x".repeat(2 << 20)).await.unwrap();
+    create(&store, "large", &"x".repeat(1400 << 10)).await.unwrap();
     let gone = create(&store, "gone", "").await.unwrap();
     let last = delete(&store, "gone", gone).await.unwrap();
     let before = store.snapshot().await.unwrap();
     drop(store);
 
-    let store = backend.open();
+    let store = backend.open().await;
     let after = store.snapshot().await.unwrap();
     assert_eq!(after.revision(), last);
     assert!(after.range("", None).eq(before.range("", None)));
@@ -224,15 +246,15 @@ async fn everything_survives_reopening(backend: impl Backend) {
 }
 
 async fn a_new_store_starts_above_an_old_one<B: Backend>(backend: B) {
-    let old = create(&backend.open(), "a", "").await.unwrap();
+    let old = create(&backend.open().await, "a", "").await.unwrap();
     let replacement = B::new();
-    let store = replacement.open();
+    let store = replacement.open().await;
     assert!(store.snapshot().await.unwrap().revision() > old);
     assert_eq!(store.view().watch("", old).next().await.unwrap_err().requested, old);
 }
 
 async fn a_future_revision_is_waited_for(backend: impl Backend) {
-    let store = backend.open();
+    let store = backend.open().await;
     let future = store.snapshot().await.unwrap().revision() + 1;
     let mut read = std::pin::pin!(store.view().at(future));
     let mut watch = store.view().watch("", future);
@@ -241,4 +263,23 @@ async fn a_future_revision_is_waited_for(backend: impl Backend) {
     create(&store, "b", "1").await.unwrap();
     assert_eq!(dump(&read.await.unwrap()), ["a=1"]);
     assert_eq!(&**take(&mut watch, 1).await[0].key(), "b");
+}
+
+async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend: impl Backend) {
+    let seed = || Seed {
+        revision: 1 << 60,
+        records: (0..1100)
+            .map(|index| (format!("{index:04}"), content(&"x".repeat(if index < 3 { 900_000 } else { index }))))
+            .collect(),
+    };
+    drop(backend.open().await);
+    backend.restore(seed()).await.unwrap();
+    assert!(matches!(backend.restore(seed()).await, Err(OpenError::NotEmpty(1100))));
+    let store = backend.open().await;
+    let snapshot = store.snapshot().await.unwrap();
+    assert!(snapshot.range("", None).map(|record| (record.key.to_string(), record.content.clone())).eq(seed().records));
+    assert!(
+        snapshot.range("", None).all(|record| (seed().revision + 1..=snapshot.revision()).contains(&record.revision))
+    );
+    assert!(update(&store, "0000", snapshot.get("0000").unwrap().revision, "y").await.unwrap() > snapshot.revision());
 }

@@ -19,3 +19,24 @@ rules:
 - apiGroups: [outfitter.dev]
   resources: [clusteraddons, clusterdiscoveries, managedclusters, managedservices, servicetemplates]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# For `outfitter backup`. Bind it with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "outfitter:backup"}
+rules:
+- apiGroups: [outfitter.dev]
+  resources: ["*"]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+---
+# For Prometheus. Bind it with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "outfitter:metrics"}
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]

@@ -1,7 +1,9 @@
 # The server's identity on the hub, and all that it may do there.
 apiVersion: v1
 kind: Namespace
-metadata: {name: outfitter-system}
+metadata:
+  name: outfitter-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -46,6 +48,11 @@ rules:
 - apiGroups: [controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
   resources: ["*"]
   verbs: [get]
+# The CAs of its own certificates.
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [v1alpha1.outfitter.dev]
+  verbs: [get, patch]
 # Whatever is installed on the hub is installed as a ServiceAccount that the spec names.
 - apiGroups: [""]
   resources: [serviceaccounts]

@@ -1,0 +1,92 @@
+//! `outfitter restore`. It writes to a store itself, and no server takes part.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use outfitter_api::{API_VERSION, GROUP, ServiceTemplateSpec, Spec};
+use outfitter_storage::{EtcdStore, Seed, SledStore};
+use serde_json::{Value, json};
+
+use super::file::{self, Header};
+use crate::{
+    client::{harmless, read_input},
+    etcd::EtcdFlags,
+};
+
+const SUSPENDED_LABEL: &str = "outfitter.dev/suspended-by-restore";
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("store").required(true).args(["data_dir", "etcd_servers"])))]
+pub(crate) struct Flags {
+    /// The backup, or `-` for the standard input.
+    #[arg(short, long, value_name = "FILE")]
+    filename: PathBuf,
+    /// The data directory to fill. No server may be using it.
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    etcd: EtcdFlags,
+    /// Suspend everything, and label it `outfitter.dev/suspended-by-restore`.
+    #[arg(long)]
+    suspend: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(flags: Flags) -> Result<()> {
+    let (header, seed) = read(&flags).with_context(|| format!("cannot restore {}", flags.filename.display()))?;
+    let count = seed.records.len();
+    match flags.etcd.settings()? {
+        Some(settings) => EtcdStore::restore(&settings, seed).await?,
+        None => SledStore::restore(&flags.data_dir.unwrap_or_default(), seed)?,
+    }
+    eprintln!("restored {count} objects, as they were at {}", harmless(&header.time));
+    if let Some(uid) = header.hub_uid {
+        eprintln!("on another hub, serve with the earlier --installation-id, which by default was {}", harmless(&uid));
+    }
+    Ok(())
+}
+
+fn read(flags: &Flags) -> Result<(Header, Seed)> {
+    let (bytes, kinds, mut records) = (read_input(&flags.filename)?, crate::kinds::all(), BTreeMap::new());
+    let (header, lines) = file::decode(&bytes)?;
+    for (line, number) in lines.into_iter().zip(2..) {
+        let mut object: Value =
+            serde_json::from_slice(line).with_context(|| format!("line {number} cannot be read"))?;
+        let kind = kinds.iter().find(|kind| object["kind"] == kind.name && object["apiVersion"] == API_VERSION);
+        let kind = kind.with_context(|| {
+            format!(
+                "line {number} has a {} of {}, which this version does not serve",
+                object["kind"], object["apiVersion"]
+            )
+        })?;
+        if flags.suspend && kind.name != ServiceTemplateSpec::KIND {
+            suspend(&mut object);
+        }
+        let (key, content) =
+            kind.stored_form(object).with_context(|| format!("the object on line {number} has no valid name"))?;
+        ensure!(records.insert(key, content).is_none(), "line {number} repeats an object");
+    }
+    let revision = header
+        .resource_version
+        .parse::<i64>()
+        .ok()
+        .and_then(|revision| revision.try_into().ok())
+        .context("its resourceVersion cannot be read")?;
+    Ok((header, Seed { revision, records: records.into_iter().collect() }))
+}
+
+/// A child of one of our kinds is left to inherit it, so that it also resumes with its owner.
+fn suspend(object: &mut Value) {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let is_a_child = owners.any(|owner| {
+        owner["controller"] == true
+            && owner["apiVersion"].as_str().and_then(|version| version.split('/').next()) == Some(GROUP)
+    });
+    if !is_a_child && object["spec"]["suspend"] != true {
+        let generation = object["metadata"]["generation"].as_i64().unwrap_or_default().saturating_add(1);
+        outfitter_plan::merge(
+            object,
+            json!({"metadata": {"generation": generation, "labels": {SUSPENDED_LABEL: "true"}}, "spec": {"suspend": true}}),
+        );
+    }
+}

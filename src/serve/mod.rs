@@ -1,0 +1,156 @@
+//! `outfitter serve`.
+
+mod certificate;
+mod flags;
+mod lease;
+
+use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc};
+
+use anyhow::{Context, Result};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use outfitter_api::{GROUP, VERSION};
+use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
+use outfitter_converge::{CloudSettings, HookServer, Loop, Settings};
+use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, SledStore, Store};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+pub(crate) use self::flags::Flags;
+use self::{flags::LoggingFormat, lease::Candidate};
+
+#[tokio::main]
+pub(crate) async fn run(flags: Flags) -> Result<()> {
+    start_logging(flags.logging_format);
+    let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;
+    let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
+    let (etcd, stop) = (flags.etcd.settings()?, stop_signal()?);
+    let is_shared = etcd.is_some();
+    let store = open_store(&flags, etcd).await?;
+    let candidate = is_shared.then(|| Candidate::new(&hub, &flags.namespace, store.clone()));
+    let authorizer = Authorizer::new(hub.clone());
+    let configured =
+        async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone(), authorizer.clone())) };
+    let Some((authenticator, admission)) = stop.run_until_cancelled(configured).await else { return Ok(()) };
+    let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission)?;
+
+    let mut metrics = prometheus_client::registry::Registry::with_prefix("outfitter");
+    outfitter_storage::register_metrics(&mut metrics, &flags.data_dir);
+    let tls = certificate::keep_current(&flags, &hub, &mut metrics).await?.tls_config()?;
+    let address = SocketAddr::new(flags.bind_address, flags.secure_port);
+    let (listener, mut converging) = (listen(address).await?, None);
+    if !flags.api_only {
+        let hooks = match flags.hook_port {
+            Some(port) => Some(HookServer {
+                listener: listen(SocketAddr::new(flags.bind_address, port)).await?,
+                tls: tls.clone(),
+            }),
+            None => None,
+        };
+        let converge = Loop::new(&registry, hub_config, loop_settings(&flags)?).await?;
+        converge.register_metrics(&mut metrics);
+        converging = Some(tokio::spawn(converge_while_leading(converge, hooks, candidate, stop.clone())));
+    }
+
+    let limits = Limits {
+        reads_in_flight: flags.max_requests_inflight as usize,
+        writes_in_flight: flags.max_mutating_requests_inflight as usize,
+        request_timeout: flags.request_timeout,
+    };
+    tracing::info!(%address, "serving");
+    Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop.cancelled()).await;
+    if let Some(converging) = converging {
+        converging.await??;
+    }
+    Ok(())
+}
+
+fn start_logging(format: LoggingFormat) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off,kube_runtime=off".into());
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    match format {
+        LoggingFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LoggingFormat::Json => logger.json().flatten_event(true).init(),
+    }
+}
+
+async fn open_store(flags: &Flags, etcd: Option<EtcdSettings>) -> Result<Arc<dyn Store>> {
+    let Some(etcd) = etcd else { return Ok(Arc::new(SledStore::open(&flags.data_dir, HistoryLimits::default())?)) };
+    let compaction_interval = Some(flags.etcd_compaction_interval).filter(|interval| !interval.is_zero());
+    Ok(Arc::new(EtcdStore::open(&EtcdSettings { compaction_interval, ..etcd }, HistoryLimits::default()).await?))
+}
+
+fn loop_settings(flags: &Flags) -> Result<Settings> {
+    Ok(Settings {
+        data_dir: flags.data_dir.clone(),
+        resync_interval: flags.resync_interval,
+        installation_id: flags.installation_id.clone(),
+        clouds: CloudSettings {
+            ambient_namespaces: flags.ambient_credentials_namespaces.clone(),
+            aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),
+            azure_endpoint: flags.azure_endpoint_url.clone().map(Into::into),
+        },
+        post_render_command: vec![std::env::current_exe()?.to_string_lossy().into(), crate::POST_RENDER.into()],
+    })
+}
+
+/// With no `candidate` there is no other replica. The Lease is kept until the last helm has ended.
+async fn converge_while_leading(
+    converge: Loop,
+    hooks: Option<HookServer>,
+    candidate: Option<Candidate>,
+    stop: CancellationToken,
+) -> Result<()> {
+    let _stop_serving_too = stop.clone().drop_guard();
+    let (leadership, leading) = watch::channel(candidate.is_none());
+    // A thread of its own, so that following changes never delays the accepting of connections.
+    let runtime = tokio::runtime::Handle::current();
+    let converging =
+        tokio::task::spawn_blocking(move || runtime.block_on(converge.run(hooks, leading, stop.cancelled())));
+    let Some(candidate) = candidate else { return Ok(converging.await?) };
+    tokio::select! {
+        outcome = converging => outcome?,
+        never = candidate.campaign(&leadership) => match never {},
+    }
+    candidate.resign().await;
+    Ok(())
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Never falls back to `$KUBECONFIG` or `~/.kube/config`, which may name any cluster.
+async fn hub_config(path: Option<&Path>) -> Result<kube::Config> {
+    let mut config = match path {
+        Some(path) => {
+            let context = || format!("cannot use the kubeconfig {}", path.display());
+            let file = Kubeconfig::read_from(path).with_context(context)?;
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.with_context(context)?
+        }
+        None => kube::Config::incluster().context("this is not a pod, so --kubeconfig must name the hub")?,
+    };
+    // Each caller has its own retries and deadline.
+    config.default_retry = false;
+    Ok(config)
+}
+
+fn stop_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        trigger.cancel();
+    });
+    Ok(stop)
+}

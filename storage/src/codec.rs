@@ -1,0 +1,65 @@
+//! Format 1 of a stored value: the number of labels (u32), each label's name and value (u32 length, then UTF-8), and
+//! the value to the end. In sled the revision (u64) comes first. Integers are big-endian.
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::{Content, Record};
+
+pub(crate) const FORMAT: u32 = 1;
+
+pub(crate) fn encode_record(record: &Record) -> Vec<u8> {
+    encode_after(&record.revision.to_be_bytes(), &record.content)
+}
+
+pub(crate) fn encode_content(content: &Content) -> Vec<u8> {
+    encode_after(&[], content)
+}
+
+fn encode_after(opening: &[u8], content: &Content) -> Vec<u8> {
+    let mut out = Vec::with_capacity(content.size() + 16);
+    out.put_slice(opening);
+    out.put_u32(content.labels.iter().len() as u32);
+    for text in content.labels.iter().flat_map(|(name, value)| [name, value]) {
+        out.put_u32(text.len() as u32);
+        out.put_slice(text.as_bytes());
+    }
+    out.put_slice(&content.value);
+    out
+}
+
+pub(crate) fn decode_record(key: &str, mut bytes: &[u8]) -> Option<Record> {
+    Some(Record { key: key.into(), revision: bytes.try_get_u64().ok()?, content: decode_content(bytes)? })
+}
+
+pub(crate) fn decode_content(mut bytes: &[u8]) -> Option<Content> {
+    let count = bytes.try_get_u32().ok()?;
+    let labels = (0..count).map(|_| Some((text(&mut bytes)?, text(&mut bytes)?))).collect::<Option<_>>()?;
+    Some(Content { labels, value: Bytes::copy_from_slice(bytes) })
+}
+
+fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
+    let length = bytes.try_get_u32().ok()?;
+    str::from_utf8(bytes.split_off(..length as usize)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &[u8] = b"\0\0\0\0\0\0\x01\x02\0\0\0\x01\0\0\0\x03env\0\0\0\x04prod{}";
+
+    #[test]
+    fn format_1_is_pinned() {
+        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: Bytes::from_static(b"{}") };
+        let record = Record { key: "k".into(), revision: 258, content };
+        assert_eq!(encode_record(&record), FORMAT_1);
+        assert_eq!(decode_record("k", FORMAT_1), Some(record));
+    }
+
+    #[test]
+    fn a_truncated_header_is_refused() {
+        for length in 0..FORMAT_1.len() - 2 {
+            assert_eq!(decode_record("k", &FORMAT_1[..length]), None, "at {length} bytes");
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What is kept under the prefix: each record under `records/`, and `head`.
+//!
+//! Every write also touches `head`, so its revision is the store's. Its value is the format and an offset, which turns
+//! etcd's revisions into ours.
+
+use super::{
+    EtcdSettings,
+    client::Client,
+    messages::{Compare, KeyValue, Operation, Range},
+};
+use crate::{
+    OpenError, Record, Revision, Seed, Snapshot, Unavailable,
+    codec::{self, FORMAT},
+    first_revision,
+};
+
+/// The value of `head` until a restore has written every record.
+const RESTORING: &[u8] = b"restoring";
+const PAGE: i64 = 1000;
+/// Within etcd's default limits on a transaction.
+const BATCH_OPERATIONS: usize = 64;
+const BATCH_BYTES: usize = 1 << 20;
+
+pub(super) struct Keyspace {
+    pub(super) client: Client,
+    pub(super) prefix: String,
+}
+
+/// One store's life under a prefix. A restore begins another.
+#[derive(Clone, Copy)]
+pub(super) struct Epoch {
+    /// When `head` was created.
+    pub(super) began: i64,
+    offset: Revision,
+}
+
+impl Epoch {
+    pub(super) fn ours(self, theirs: i64) -> Revision {
+        self.offset.saturating_add_signed(theirs)
+    }
+
+    /// -1, which no key has, for a revision from before the epoch.
+    pub(super) fn theirs(self, ours: Revision) -> i64 {
+        ours.checked_sub(self.offset)
+            .and_then(|theirs| theirs.try_into().ok())
+            .filter(|theirs| *theirs > 0)
+            .unwrap_or(-1)
+    }
+}
+
+fn head_value(lowest: Revision, etcd_revision: i64) -> Vec<u8> {
+    format!("{FORMAT} {}", lowest.saturating_add_signed(-etcd_revision)).into()
+}
+
+impl Keyspace {
+    pub(super) fn new(settings: &EtcdSettings) -> Result<Self, Unavailable> {
+        Ok(Self { client: Client::new(settings)?, prefix: settings.prefix.trim_end_matches('/').into() })
+    }
+
+    pub(super) fn head_key(&self) -> String {
+        format!("{}/head", self.prefix)
+    }
+
+    pub(super) fn record_key(&self, key: &str) -> String {
+        format!("{}/records/{key}", self.prefix)
+    }
+
+    fn records(&self) -> Range {
+        Range::under(&format!("{}/records", self.prefix))
+    }
+
+    /// The key of a record, if `pair` is one.
+    pub(super) fn key_of<'a>(&self, pair: &'a KeyValue) -> Option<&'a str> {
+        str::from_utf8(&pair.key).ok()?.strip_prefix(&self.prefix)?.strip_prefix("/records/")
+    }
+
+    /// A linearizable read of `head`, with etcd's own revision.
+    pub(super) async fn head(&self) -> Result<(Option<KeyValue>, i64), Unavailable> {
+        let mut response = self.client.range(&Range::of(self.head_key())).await?;
+        Ok((response.found.pop(), response.header.revision))
+    }
+
+    async fn count(&self) -> Result<usize, Unavailable> {
+        Ok(self.client.range(&Range { limit: 1, ..self.records() }).await?.count as usize)
+    }
+
+    /// Makes an empty store if there is none.
+    pub(super) async fn epoch(&self) -> Result<Epoch, OpenError> {
+        loop {
+            let (head, now) = match self.head().await? {
+                (Some(head), _) => return self.read_epoch(&head),
+                (None, now) => (self.head_key(), now),
+            };
+            if self.count().await? > 0 && self.head().await?.0.is_none() {
+                return Err(OpenError::Damaged(format!("{head} is missing")));
+            }
+            self.client
+                .transact(
+                    vec![Compare::created_at(head.clone(), 0)],
+                    vec![Operation::put(head, head_value(first_revision(), now))],
+                )
+                .await?;
+        }
+    }
+
+    fn read_epoch(&self, head: &KeyValue) -> Result<Epoch, OpenError> {
+        let text = String::from_utf8_lossy(&head.value);
+        match text.split_once(' ').unwrap_or((&text, "")) {
+            _ if head.value == RESTORING => Err(OpenError::Restoring),
+            (format, offset) if format.parse() == Ok(FORMAT) => Ok(Epoch {
+                began: head.create_revision,
+                offset: offset.parse().map_err(|_| OpenError::unreadable("head"))?,
+            }),
+            (format, _) => {
+                Err(OpenError::UnknownFormat { place: format!("{} in etcd", self.prefix), found: format.into() })
+            }
+        }
+    }
+
+    /// The store's revision and etcd's own, by a linearizable read.
+    pub(super) async fn now(&self, epoch: Epoch) -> Result<(Revision, i64), Unavailable> {
+        match self.head().await? {
+            (Some(head), now) if head.create_revision == epoch.began => Ok((epoch.ours(head.mod_revision), now)),
+            _ => Err(Unavailable("the store in etcd has been replaced, and the server needs a restart".into())),
+        }
+    }
+
+    pub(super) fn record(&self, epoch: Epoch, pair: &KeyValue) -> Result<Record, OpenError> {
+        let record = || {
+            Some(Record {
+                key: self.key_of(pair)?.into(),
+                revision: epoch.ours(pair.mod_revision),
+                content: codec::decode_content(&pair.value)?,
+            })
+        };
+        record().ok_or_else(|| OpenError::unreadable(&String::from_utf8_lossy(&pair.key)))
+    }
+
+    /// Every record, and the revision of etcd at which they were read.
+    pub(super) async fn load(&self, epoch: Epoch) -> Result<(Snapshot, i64), OpenError> {
+        let (revision, now) = self.now(epoch).await?;
+        let (mut range, mut records) = (Range { limit: PAGE, revision: now, ..self.records() }, Vec::new());
+        loop {
+            let page = self.client.range(&range).await?;
+            for pair in &page.found {
+                records.push(self.record(epoch, pair)?);
+            }
+            let Some(last) = page.found.last().filter(|_| page.more) else {
+                return Ok((Snapshot::new(revision, records), now));
+            };
+            range.key = [&last.key[..], b"\0"].concat();
+        }
+    }
+
+    pub(super) async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
+        let (found, _) = self.head().await?;
+        let mut lowest = seed.revision;
+        if found.as_ref().is_none_or(|head| head.value != RESTORING) {
+            if let count @ 1.. = self.count().await? {
+                return Err(OpenError::NotEmpty(count));
+            }
+            if let Some(head) = &found {
+                lowest = lowest.max(self.read_epoch(head)?.ours(head.mod_revision));
+            }
+        }
+        let step = async |condition, operations| {
+            let applied = self.client.transact(vec![condition], operations).await?;
+            applied.ok_or_else(|| Unavailable("something else wrote to the store during the restore".into()))
+        };
+        let head = || self.head_key();
+        let is_unchanged = Compare::modified_at(head(), found.map_or(0, |head| head.mod_revision));
+        step(is_unchanged, vec![Operation::delete(self.records()), Operation::delete(Range::of(head()))]).await?;
+        let began = step(Compare::created_at(head(), 0), vec![Operation::put(head(), RESTORING.into())]).await?;
+        let (mut batch, mut size) = (Vec::new(), 0);
+        for (key, content) in seed.records {
+            size += content.size();
+            if batch.len() == BATCH_OPERATIONS || size > BATCH_BYTES {
+                step(Compare::created_at(head(), began), std::mem::take(&mut batch)).await?;
+                size = content.size();
+            }
+            batch.push(Operation::put(self.record_key(&key), codec::encode_content(&content)));
+        }
+        step(Compare::created_at(head(), began), batch).await?;
+        step(
+            Compare::created_at(head(), began),
+            vec![Operation::put(head(), head_value(first_revision().max(lowest), began))],
+        )
+        .await?;
+        Ok(())
+    }
+}

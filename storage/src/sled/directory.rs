@@ -1,0 +1,130 @@
+//! The data directory: `format`, `lock`, `reserve`, and sled's files under `sled/`.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::fsync::sync;
+use crate::{OpenError, codec::FORMAT};
+
+/// A lock can outlive its holder for a moment: sled's threads, or a child between fork and exec.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// Opening sled writes. This much is kept in a file, so that a full disk does not keep the server from starting.
+const RESERVE_BYTES: u64 = 8 << 20;
+
+pub(super) struct Directory {
+    pub(super) path: PathBuf,
+    _lock: File,
+}
+
+impl Directory {
+    /// Locks it, and clears away what a kill may have left.
+    pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
+        fs::create_dir_all(path).map_err(OpenError::io("create", path))?;
+        let directory = Self { path: path.into(), _lock: patiently(|| lock(path))? };
+        directory.check_format()?;
+        directory.tidy().map_err(OpenError::io("clean", path))?;
+        Ok(directory)
+    }
+
+    pub(super) fn sled(&self) -> PathBuf {
+        self.path.join("sled")
+    }
+
+    /// Where a database is built before it takes the place of `sled/`.
+    pub(super) fn draft(&self) -> PathBuf {
+        self.path.join("sled.new")
+    }
+
+    fn former(&self) -> PathBuf {
+        self.path.join("sled.old")
+    }
+
+    /// Both databases must be closed. After a kill at any point, `tidy` leaves one of the two, whole.
+    pub(super) fn adopt_draft(&self) -> io::Result<()> {
+        or_missing(fs::rename(self.sled(), self.former()))?;
+        fs::rename(self.draft(), self.sled())?;
+        sync(&self.path)?;
+        self.remove_spares()
+    }
+
+    pub(super) fn remove_spares(&self) -> io::Result<()> {
+        [self.draft(), self.former()].iter().try_for_each(|spare| or_missing(fs::remove_dir_all(spare)))
+    }
+
+    fn tidy(&self) -> io::Result<()> {
+        if !self.sled().try_exists()? {
+            or_missing(fs::rename(self.former(), self.sled()))?;
+        }
+        sync(&self.path)?;
+        self.remove_spares()?;
+        or_missing(fs::remove_file(self.path.join("reserve")))?;
+        // A kill during open leaves a half-written `snap.*.generating`, which sled would then read as corruption.
+        for entry in fs::read_dir(self.sled()).into_iter().flatten() {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "generating") {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes as much of the reserve as there is room for.
+    pub(super) fn keep_reserve(&self) -> io::Result<()> {
+        let (file, length) = (File::create(self.path.join("reserve"))?, RESERVE_BYTES.min(free_bytes(&self.path)?));
+        Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, length)?)
+    }
+
+    /// The format lives outside sled so that a store of another format is refused before anything touches it.
+    fn check_format(&self) -> Result<(), OpenError> {
+        let path = self.path.join("format");
+        match fs::read_to_string(&path) {
+            Ok(found) if found.trim().parse() == Ok(FORMAT) => Ok(()),
+            Ok(found) => {
+                Err(OpenError::UnknownFormat { place: self.path.display().to_string(), found: found.trim().into() })
+            }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(OpenError::io("read", &path)(error)),
+            Err(_) if self.sled().exists() => Err(OpenError::Damaged(format!("{} is missing", path.display()))),
+            Err(_) => {
+                let draft = self.path.join("format.new");
+                fs::write(&draft, format!("{FORMAT}\n"))
+                    .and_then(|()| sync(&draft))
+                    .and_then(|()| fs::rename(&draft, &path))
+                    .map_err(OpenError::io("write", &path))
+            }
+        }
+    }
+}
+
+pub(crate) fn free_bytes(path: &Path) -> io::Result<u64> {
+    let space = rustix::fs::statvfs(path)?;
+    Ok(space.f_bavail.saturating_mul(space.f_frsize))
+}
+
+pub(super) fn or_missing(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub(super) fn patiently<T>(attempt: impl Fn() -> Result<T, OpenError>) -> Result<T, OpenError> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(OpenError::Locked(_)) if started.elapsed() < LOCK_PATIENCE => thread::sleep(Duration::from_millis(20)),
+            outcome => return outcome,
+        }
+    }
+}
+
+fn lock(directory: &Path) -> Result<File, OpenError> {
+    let path = directory.join("lock");
+    let file = File::create(&path).map_err(OpenError::io("create", &path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(OpenError::Locked(directory.to_owned())),
+        Err(TryLockError::Error(error)) => Err(OpenError::io("lock", &path)(error)),
+    }
+}

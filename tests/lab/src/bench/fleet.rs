@@ -1,0 +1,123 @@
+//! A hub with many ManagedClusters, and what they cost.
+
+use std::{
+    path::Path,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use super::table::{MEGABYTE, Ratio, Table};
+use crate::{
+    ControlPlane, Outfitter,
+    process::{cpu_time, memory},
+};
+
+const ROOT: &str = "/apis/outfitter.dev/v1alpha1/namespaces/bench";
+/// Every cluster is probed twice in it. It is also the resync interval, a fifth of the default.
+const IDLE_WINDOW: Duration = Duration::from_secs(120);
+
+pub(super) struct Fleet {
+    pub(super) server: Outfitter,
+    hub: ControlPlane,
+}
+
+/// Polls at a steady pace, and longer than a test would.
+pub(super) fn poll(mut is_done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_done() {
+        assert!(started.elapsed() < Duration::from_secs(1800), "waited half an hour in vain");
+        sleep(Duration::from_millis(25));
+    }
+}
+
+impl Fleet {
+    pub(super) fn start(binary: &Path, flags: &[&str]) -> Self {
+        let hub = ControlPlane::for_measuring();
+        hub.create_namespace("bench");
+        Self { server: Outfitter::start(&hub, binary, flags), hub }
+    }
+
+    fn create(&self, kind: &str, name: &str, spec: Value) {
+        let object =
+            json!({"apiVersion": "outfitter.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        self.hub.api().post(&format!("{ROOT}/{}s", kind.to_lowercase()), &object).ok();
+    }
+
+    /// A ManagedCluster for each kubeconfig, each with a Secret of its own. Returns when all are connected.
+    pub(super) fn join(&self, kubeconfigs: impl Iterator<Item = String>) {
+        let mut names = Vec::new();
+        for (index, kubeconfig) in kubeconfigs.enumerate() {
+            let name = format!("c{index}");
+            self.hub
+                .api()
+                .post(
+                    "/api/v1/namespaces/bench/secrets",
+                    &json!({"metadata": {"name": name}, "stringData": {"value": kubeconfig}}),
+                )
+                .ok();
+            self.create("ManagedCluster", &name, json!({"kubeconfig": {"secretRef": {"name": name}}}));
+            names.push(name);
+        }
+        names.iter().for_each(|name| self.await_ready(&format!("managedclusters/{name}")));
+    }
+
+    pub(super) fn serve(&self, name: &str, components: impl Iterator<Item = Value>) {
+        self.create(
+            "ManagedService",
+            name,
+            json!({"clusterSelector": {}, "components": components.collect::<Value>()}),
+        );
+    }
+
+    /// `object` is such as `managedservices/a`.
+    pub(super) fn await_ready(&self, object: &str) {
+        let api = self.server.direct().with_token("admin");
+        let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+        poll(|| {
+            api.get(&format!("{ROOT}/{object}")).json()["status"]["conditions"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(is_ready))
+        });
+    }
+
+    /// It rises by one with each write.
+    fn revision(&self) -> f64 {
+        self.hub.api().get(&format!("{ROOT}/managedservices")).ok()["metadata"]["resourceVersion"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+}
+
+pub(super) fn grow(binary: &Path, runs: usize) -> Table {
+    let mut table = Table::new("One service", &["100 clusters", "1,000 clusters"]);
+    let planes = [(); 2].map(|()| ControlPlane::workload());
+    for (run, column, count) in (0..runs).flat_map(|run| [(run, 0, 100), (run, 1, 1000)]) {
+        let fleet = Fleet::start(binary, &["--resync-interval", &format!("{}s", IDLE_WINDOW.as_secs())]);
+        let id = fleet.server.process_id();
+        fleet.join(planes.iter().cycle().take(count).map(ControlPlane::kubeconfig_text));
+        let (started, cpu, revision) = (Instant::now(), cpu_time(id), fleet.revision());
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("run{run}-{count}-{{{{ .Cluster.metadata.name }}}}")}, "data": {"a": "b"}});
+        fleet.serve("all", [json!({"name": "settings", "manifests": {"template": map.to_string()}})].into_iter());
+        fleet.await_ready("managedservices/all");
+        table.add("from apply to Ready, s", Ratio::OfFirst, column, started.elapsed().as_secs_f64());
+        table.add("CPU for that, s", Ratio::OfFirst, column, (cpu_time(id) - cpu).as_secs_f64());
+        table.add("writes for that", Ratio::OfFirst, column, fleet.revision() - revision);
+        table.add("memory, MB", Ratio::OfFirst, column, memory(id, "VmRSS") as f64 / MEGABYTE);
+        if run == 0 {
+            let (cpu, revision) = (cpu_time(id), fleet.revision());
+            sleep(IDLE_WINDOW);
+            table.add(
+                "idle, % of a core",
+                Ratio::OfFirst,
+                column,
+                100.0 * (cpu_time(id) - cpu).div_duration_f64(IDLE_WINDOW),
+            );
+            assert_eq!(fleet.revision(), revision, "an idle fleet was written to");
+        }
+    }
+    table
+}

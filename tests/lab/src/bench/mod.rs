@@ -1,0 +1,53 @@
+//! The benchmark. Each part runs its peer beside Outfitter, in turns, and prints medians. docs/performance.md has the method.
+
+mod api;
+mod fleet;
+mod load;
+mod releases;
+mod table;
+
+use std::path::Path;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The API, against a CRD.
+    Api,
+    /// The API at 100,000 objects.
+    Scale,
+    /// 100 releases, against the helm CLI.
+    Install,
+    /// Verifying 1,000 releases, against the helm CLI.
+    Verify,
+    /// With a tenth of the clusters in trouble.
+    Isolation,
+    /// One service over 100 and 1,000 clusters.
+    Fleet,
+}
+
+#[derive(clap::Args)]
+pub struct Benchmark {
+    /// By default all.
+    parts: Vec<Part>,
+    /// How often to measure each figure.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+}
+
+impl Benchmark {
+    pub fn run(&self, binary: &Path) {
+        for part in <Part as clap::ValueEnum>::value_variants()
+            .iter()
+            .filter(|part| self.parts.is_empty() || self.parts.contains(part))
+        {
+            let measure = match part {
+                Part::Api => api::compare,
+                Part::Scale => api::scale,
+                Part::Install => releases::install,
+                Part::Verify => releases::verify,
+                Part::Isolation => releases::isolation,
+                Part::Fleet => fleet::grow,
+            };
+            println!("{}", measure(binary, self.runs.into()));
+        }
+    }
+}

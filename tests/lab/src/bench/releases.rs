@@ -1,0 +1,180 @@
+//! The loop with the real helm, against the helm CLI.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    fleet::{Fleet, poll},
+    table::{MEGABYTE, Ratio, Table},
+};
+use crate::{
+    Chart, ChartRepository, ControlPlane, Line, Relay, Scratch,
+    process::{children_named, memory},
+};
+
+/// Four control planes, and the sample chart in a repository and as a file.
+struct Stage {
+    planes: [ControlPlane; 4],
+    charts: ChartRepository,
+    archive: PathBuf,
+    _files: Scratch,
+}
+
+impl Stage {
+    fn new() -> Self {
+        let (charts, files, chart) =
+            (ChartRepository::start(), Scratch::new("chart"), Chart::sample("sample", "1.0.0"));
+        charts.publish(&chart);
+        Self {
+            planes: [(); 4].map(|()| ControlPlane::workload()),
+            charts,
+            archive: files.write("sample.tgz", chart.archive()),
+            _files: files,
+        }
+    }
+
+    fn fleet(&self, binary: &Path) -> Fleet {
+        let fleet = Fleet::start(binary, &[]);
+        fleet.join(self.planes.iter().map(ControlPlane::kubeconfig_text));
+        fleet
+    }
+
+    /// A release in a namespace of its own.
+    fn component(&self, name: &str, namespace: &str) -> Value {
+        json!({"name": name, "helm": {"chart": {"repository": self.charts.url(), "name": "sample", "version": "1.0.0"}, "namespace": namespace}})
+    }
+
+    /// Runs `helm VERB` for each name on each cluster, as many at once as Outfitter lets compute.
+    fn helm(&self, verb: &str, names: &[String]) {
+        let (next, cores) = (AtomicUsize::new(0), thread::available_parallelism().unwrap().get());
+        let work = || loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(name) = names.get(index / self.planes.len()) else { return };
+            self.planes[index % self.planes.len()].helm(&format!("{verb} {name} -n {name}")).arg(&self.archive).ok();
+        };
+        thread::scope(|scope| (0..(2 * cores).clamp(4, 16)).for_each(|_| drop(scope.spawn(work))));
+    }
+}
+
+/// The seconds that `work` takes, and the most that `server` and the helms of `parent` had resident together.
+fn watched(server: Option<u32>, work: impl FnOnce() + Send) -> (f64, f64) {
+    thread::scope(|scope| {
+        let working = scope.spawn(|| timed(work));
+        let mut peak = 0;
+        while !working.is_finished() {
+            let ids = children_named(server.unwrap_or(std::process::id()), "helm").into_iter().chain(server);
+            peak = peak.max(ids.map(|id| memory(id, "VmRSS")).sum());
+            thread::sleep(Duration::from_millis(200));
+        }
+        (working.join().unwrap(), peak as f64 / MEGABYTE)
+    })
+}
+
+fn timed(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+fn names(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("{prefix}-{index}")).collect()
+}
+
+pub(super) fn install(binary: &Path, runs: usize) -> Table {
+    let (mut table, stage) = (Table::new("100 releases over 4 clusters", &["helm CLI", "Outfitter"]), Stage::new());
+    // The first requests to a control plane are slow for both.
+    stage.helm("install --create-namespace", &names("warm", 1));
+    for run in 0..runs {
+        let fleet = stage.fleet(binary);
+        let theirs =
+            watched(None, || stage.helm("install --create-namespace --wait", &names(&format!("cli{run}"), 25)));
+        let ours = watched(Some(fleet.server.process_id()), || {
+            fleet.serve("all", names(&format!("own{run}"), 25).iter().map(|name| stage.component(name, name)));
+            fleet.await_ready("managedservices/all");
+        });
+        for (column, (seconds, peak)) in [theirs, ours].into_iter().enumerate() {
+            table.add("from apply to Ready, s", Ratio::Inverse, column, seconds);
+            table.add("peak memory with every helm, MB", Ratio::Inverse, column, peak);
+        }
+    }
+    table
+}
+
+pub(super) fn verify(binary: &Path, runs: usize) -> Table {
+    const ROW: &str = "after a restart, s";
+    let (mut table, stage, names) = (
+        Table::new("Verifying 1,000 unchanged releases", &["helm upgrade", "Outfitter"]),
+        Stage::new(),
+        names("app", 250),
+    );
+    let fleet = stage.fleet(binary);
+    for (index, names) in names.chunks(25).enumerate() {
+        fleet.serve(&format!("s{index}"), names.iter().map(|name| stage.component(name, name)));
+        fleet.await_ready(&format!("managedservices/s{index}"));
+    }
+    let (api, helm_runs) = (fleet.server.direct().with_token("admin"), fleet.server.helm_runs().len());
+    let checks = || {
+        api.request("GET", "/metrics")
+            .try_send()
+            .ok()?
+            .text()
+            .lines()
+            .find_map(|line| line.strip_prefix("outfitter_component_checks_total ")?.parse::<usize>().ok())
+    };
+    for _ in 0..runs {
+        fleet.server.kill();
+        table.add(
+            ROW,
+            Ratio::Inverse,
+            1,
+            timed(|| {
+                fleet.server.spawn();
+                poll(|| checks() >= Some(1000));
+            }),
+        );
+    }
+    assert_eq!(fleet.server.helm_runs().len(), helm_runs, "verifying started a helm");
+    fleet.server.kill();
+    // Once, since it takes minutes.
+    table.add(ROW, Ratio::Inverse, 0, timed(|| stage.helm("upgrade", &names)));
+    table
+}
+
+pub(super) fn isolation(binary: &Path, runs: usize) -> Table {
+    const HEALTHY: usize = 36;
+    let (mut table, stage) =
+        (Table::new("72 releases on 36 clusters", &["alone", "beside 2 dead and 2 hanging"]), Stage::new());
+    stage.helm("install --create-namespace", &names("warm", 1));
+    for (run, column) in (0..runs).flat_map(|run| [(run, run % 2), (run, 1 - run % 2)]) {
+        let (fleet, plane) = (Fleet::start(binary, &[]), &stage.planes[0]);
+        let troubles: Vec<_> = [Line::Cut, Line::Cut, Line::Silent, Line::Silent]
+            .into_iter()
+            .filter(|_| column == 1)
+            .map(|line| (Relay::to(plane.port()), line))
+            .collect();
+        let troubled =
+            troubles.iter().map(|(relay, _)| plane.kubeconfig_text().replace(&plane.url(), &relay.url("https")));
+        fleet.join(troubled.chain(stage.planes.iter().cycle().take(HEALTHY).map(ControlPlane::kubeconfig_text)));
+        // They were connected a moment ago, so Outfitter takes them to be well.
+        troubles.iter().for_each(|(relay, line)| relay.set(*line));
+        let seconds = timed(|| {
+            fleet.serve(
+                "all",
+                names("app", 2)
+                    .iter()
+                    .map(|name| stage.component(name, &format!("r{run}-{column}-{{{{ .Cluster.metadata.name }}}}"))),
+            );
+            (troubles.len()..)
+                .take(HEALTHY)
+                .for_each(|index| fleet.await_ready(&format!("clusteraddons/all.c{index}")));
+        });
+        table.add("from apply to Ready, s", Ratio::OfFirst, column, seconds);
+    }
+    table
+}

@@ -1,0 +1,28 @@
+//! What a process uses, from /proc.
+
+use std::{fs, time::Duration};
+
+/// A field of its status such as `VmRSS`, in bytes. 0 if it has ended.
+pub(crate) fn memory(id: u32, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+    kibibytes.map_or(0, |number| number.parse::<u64>().unwrap() << 10)
+}
+
+/// Its name, and the fields of its `stat` that follow.
+fn stat(id: u32) -> Option<(String, Vec<u64>)> {
+    let text = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+    let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+    Some((name.into(), rest.split_whitespace().map(|field| field.parse().unwrap_or(0)).collect()))
+}
+
+/// In user and system mode, without its children.
+pub(crate) fn cpu_time(id: u32) -> Duration {
+    let (_, fields) = stat(id).unwrap();
+    Duration::from_millis(10 * (fields[11] + fields[12]))
+}
+
+pub(crate) fn children_named(parent: u32, name: &str) -> Vec<u32> {
+    let ids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    ids.filter(|id| stat(*id).is_some_and(|(own, fields)| own == name && fields[1] == u64::from(parent))).collect()
+}
