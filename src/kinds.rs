@@ -57,12 +57,15 @@ impl<S: Spec> Strategy for Typed<S> {
         }
     }
 
-    fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
+    fn validate(&self, object: &Value, old: Option<&Value>) -> Result<Vec<Reference>, Vec<FieldError>> {
         let mut faults = Faults::default();
         match Object::<S>::deserialize(object) {
             Ok(object) => {
                 S::validate(&object, old.and_then(|old| Object::deserialize(old).ok()).as_ref(), &mut faults);
                 (self.check_plan)(&object.spec, &mut faults);
+                if faults.0.is_empty() {
+                    return Ok(references(&object.spec));
+                }
             }
             Err(error) => faults.add(FaultKind::Invalid, "spec", error),
         }
@@ -74,24 +77,26 @@ impl<S: Spec> Strategy for Typed<S> {
             };
             FieldError { path: fault.path, reason, detail: fault.detail }
         };
-        faults.0.into_iter().map(convert).collect()
+        Err(faults.0.into_iter().map(convert).collect())
     }
 
     fn references(&self, object: &Value) -> Vec<Reference> {
-        let reference = |used| match used {
-            Use::Secret(name) => Reference { verb: "get", resource: "secrets", name: Some(name) },
-            Use::EverySecret => Reference { verb: "get", resource: "secrets", name: None },
-            Use::ConfigMap(name) => Reference { verb: "get", resource: "configmaps", name: Some(name) },
-            Use::ServiceAccount(name) => {
-                Reference { verb: "impersonate", resource: "serviceaccounts", name: Some(name) }
-            }
-        };
         // Validation has passed, so the spec decodes.
-        S::deserialize(&object["spec"]).iter().flat_map(S::uses).map(reference).collect()
+        S::deserialize(&object["spec"]).iter().flat_map(references).collect()
     }
 
     fn cells(&self, object: &Value) -> Vec<Value> {
         let cells = |object| self.columns.iter().map(|column| (column.cell)(&object)).collect();
         Object::<S>::deserialize(object).map(cells).unwrap_or_default()
     }
+}
+
+fn references(spec: &impl Spec) -> Vec<Reference> {
+    let reference = |used| match used {
+        Use::Secret(name) => Reference { verb: "get", resource: "secrets", name: Some(name) },
+        Use::EverySecret => Reference { verb: "get", resource: "secrets", name: None },
+        Use::ConfigMap(name) => Reference { verb: "get", resource: "configmaps", name: Some(name) },
+        Use::ServiceAccount(name) => Reference { verb: "impersonate", resource: "serviceaccounts", name: Some(name) },
+    };
+    spec.uses().into_iter().map(reference).collect()
 }

@@ -18,6 +18,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::client::{approve, plan, status, wait};
 
+/// A write makes and drops hundreds of small JSON values, which is where glibc's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const POST_RENDER: &str = "post-render";
 
 /// Keeps add-ons installed on a fleet of Kubernetes clusters.

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::{
     CLUSTER_LABEL, Column, Component, Conditions, DeletionPolicy, FaultKind, Faults, InventoryEntry, LabelSelector,
-    NameRef, Object, Placement, ReleaseRef, Revision, Run, SERVICE_LABEL, Spec, Stages, Use, is_default, names,
-    schema::partial_components,
+    NameRef, Object, Placement, ReleaseRef, Revision, Run, SERVICE_LABEL, SourceKind, Spec, Stages, Use, is_default,
+    names, schema::partial_components,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -255,24 +255,26 @@ impl Bundle {
         }
     }
 
-    /// Every component and every override of one, as JSON, since an override is only part of a component.
-    fn fragments(&self) -> impl Iterator<Item = Value> {
-        let overrides = self.overrides.iter().flat_map(|change| change.components.iter().cloned());
-        self.components.iter().filter_map(|component| serde_json::to_value(component).ok()).chain(overrides)
-    }
-
     pub(crate) fn uses(&self) -> Vec<Use> {
+        let source = |kind, name| if kind == SourceKind::ConfigMap { Use::ConfigMap(name) } else { Use::Secret(name) };
         let mut uses = Vec::new();
-        for fragment in self.fragments() {
+        for Component { helm, secret_copy, .. } in &self.components {
+            let login = helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.secret_ref.as_ref()?.name));
+            uses.extend(
+                login.into_iter().chain(secret_copy.as_ref().map(|copy| &copy.source)).cloned().map(Use::Secret),
+            );
+            uses.extend(
+                helm.iter().flat_map(|helm| &helm.values_from).map(|values| source(values.kind, values.name.clone())),
+            );
+        }
+        // An override is only part of a component, and so is JSON.
+        for fragment in self.overrides.iter().flat_map(|change| &change.components) {
             let name = |value: &Value| value.as_str().map(str::to_owned);
             let secrets = [&fragment["helm"]["chart"]["secretRef"]["name"], &fragment["secretCopy"]["source"]];
             uses.extend(secrets.into_iter().filter_map(name).map(Use::Secret));
-            for source in fragment["helm"]["valuesFrom"].as_array().into_iter().flatten() {
-                uses.extend(name(&source["name"]).map(if source["kind"] == "ConfigMap" {
-                    Use::ConfigMap
-                } else {
-                    Use::Secret
-                }));
+            for values in fragment["helm"]["valuesFrom"].as_array().into_iter().flatten() {
+                let kind = if values["kind"] == "ConfigMap" { SourceKind::ConfigMap } else { SourceKind::Secret };
+                uses.extend(name(&values["name"]).map(|name| source(kind, name)));
             }
         }
         uses.extend(

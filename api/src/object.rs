@@ -45,6 +45,12 @@ pub struct Object<S: Spec> {
     pub status: S::Status,
 }
 
+impl<S: Spec> AsRef<Metadata> for Object<S> {
+    fn as_ref(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
 impl<S: Spec> Object<S> {
     /// A reference to it as the controller. If it `blocks`, a deletion in the foreground waits for the dependent.
     pub fn as_owner(&self, blocks: bool) -> OwnerReference {

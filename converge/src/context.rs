@@ -6,7 +6,7 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterDiscovery, Conditions, FINALIZER, ManagedCluster, ManagedService, Object,
+    Cause, ClusterAddon, ClusterDiscovery, Conditions, FINALIZER, ManagedCluster, ManagedService, Metadata, Object,
     ServiceTemplate, Spec, Standing,
 };
 use outfitter_apiserver::registry::{ApiError, Handle, Registry};
@@ -126,10 +126,13 @@ impl Context {
         if status == object.status {
             return Ok(false);
         }
-        *object = handle.update_status(&Object { status, ..object.clone() }).await?;
+        let Metadata { namespace, name, resource_version, .. } = &object.metadata;
+        object.metadata.resource_version = handle.update_status(namespace, name, resource_version, &status).await?;
+        object.status = status;
         let is_news = match standing {
             Standing::Stalled => before != Some((standing, cause.clone())),
-            Standing::Ready | Standing::Suspended => before.is_none_or(|(before, _)| before != standing),
+            Standing::Ready => before.is_none_or(|(before, _)| before != standing),
+            Standing::Suspended => before.is_some_and(|(before, _)| before != standing),
             Standing::Reconciling => false,
         };
         if is_news {

@@ -1,5 +1,7 @@
 //! The checks of a spec that need templates, ranges or the graph. None depends on a cluster.
 
+use std::borrow::Cow;
+
 use outfitter_api::{
     Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, ServiceTemplateSpec, WaitCondition,
     names,
@@ -18,13 +20,13 @@ pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
     check_components(bundle, &bundle.components, |index| Some(format!("spec.components[{index}]")), faults);
     // Merging into faulty components would report each fault again.
     let mergeable = faults.0.is_empty();
-    let mut known = bundle.components.clone();
+    let mut known = Cow::from(&bundle.components);
     for (index, change) in bundle.overrides.iter().enumerate() {
         let path = format!("spec.overrides[{index}]");
         if let Some(range) = &change.kubernetes_version {
             faults.check(format_args!("{path}.kubernetesVersion"), range, str::parse::<Range>);
         }
-        let (mut components, mut touched) = (known.clone(), Vec::new());
+        let (mut components, mut touched) = (known.to_vec(), Vec::new());
         for (position, fragment) in change.components.iter().enumerate().filter(|_| mergeable) {
             let path = format!("{path}.components[{position}]");
             match merge_in(&mut components, fragment) {
@@ -53,7 +55,8 @@ pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
         }
         let path_of = |index| touched.iter().find(|(merged, _)| *merged == index).map(|(_, path)| path.clone());
         check_components(bundle, &components, path_of, faults);
-        known.extend(components.drain(known.len()..));
+        let added = components.split_off(known.len());
+        known.to_mut().extend(added);
     }
     // Without the components that overrides add, stages would seem to name some that do not exist.
     if mergeable || bundle.overrides.is_empty() {
@@ -103,14 +106,14 @@ fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
             if text.is_empty() && !required { Ok(()) } else { check(text).map_err(|why| format!("{text:?}: {why}")) }
         }
     };
+    let values =
+        |text: &str| if text.is_empty() { Ok(()) } else { crate::values::parse(text.as_bytes(), false).map(drop) };
     let objects = |text: &str| identity::parse_manifests(text).map(drop);
     match component.payload() {
         Some(Payload::Helm(helm)) => {
             check("helm.releaseName", &helm.release_name, &name(names::release_name, false));
             check("helm.namespace", &helm.namespace, &name(names::dns_label, false));
-            check("helm.valuesTemplate", &helm.values_template, &|text| {
-                crate::values::parse(text.as_bytes(), false).map(drop)
-            });
+            check("helm.valuesTemplate", &helm.values_template, &values);
             if let Some(chart) = &helm.chart {
                 faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
             }
@@ -127,9 +130,7 @@ fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
         }
         Some(Payload::EksAddon(addon)) => {
             check("eksAddon.serviceAccountRoleARN", &addon.service_account_role_arn, &name(names::arn, false));
-            check("eksAddon.configurationTemplate", &addon.configuration_template, &|text| {
-                crate::values::parse(text.as_bytes(), false).map(drop)
-            });
+            check("eksAddon.configurationTemplate", &addon.configuration_template, &values);
         }
         None => {}
     }

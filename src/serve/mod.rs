@@ -4,7 +4,7 @@ mod certificate;
 mod flags;
 mod lease;
 
-use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc};
+use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -61,12 +61,21 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         writes_in_flight: flags.max_mutating_requests_inflight as usize,
         request_timeout: flags.request_timeout,
     };
+    tokio::spawn(return_free_memory());
     tracing::info!(%address, "serving");
     Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop.cancelled()).await;
     if let Some(converging) = converging {
         converging.await??;
     }
     Ok(())
+}
+
+/// The allocator does so only while it is in use, and so would keep the memory of the last burst for ever.
+async fn return_free_memory() {
+    loop {
+        mimalloc::collect(true);
+        tokio::time::sleep(Duration::from_secs(5)).await;
+    }
 }
 
 fn start_logging(format: LoggingFormat) {

@@ -1,11 +1,14 @@
-//! Format 1 of a stored value: the number of labels (u32), each label's name and value (u32 length, then UTF-8), and
-//! the value to the end. In sled the revision (u64) comes first. Integers are big-endian.
+//! Format 1 of a stored value: the number of labels (u32), each label's name and value (u32 length, then UTF-8), the
+//! value's length (u32), and the value as an LZ4 block. In sled the revision (u64) comes first. Integers are big-endian.
+//!
+//! sled rewrites a record's neighbours with it, and caches more than it is told to. Compression makes both cost less.
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut};
 
 use crate::{Content, Record};
 
 pub(crate) const FORMAT: u32 = 1;
+const LZ4_BEST_RATIO: usize = 256;
 
 pub(crate) fn encode_record(record: &Record) -> Vec<u8> {
     encode_after(&record.revision.to_be_bytes(), &record.content)
@@ -23,7 +26,8 @@ fn encode_after(opening: &[u8], content: &Content) -> Vec<u8> {
         out.put_u32(text.len() as u32);
         out.put_slice(text.as_bytes());
     }
-    out.put_slice(&content.value);
+    out.put_u32(content.value.len() as u32);
+    out.extend(lz4_flex::block::compress(&content.value));
     out
 }
 
@@ -34,7 +38,9 @@ pub(crate) fn decode_record(key: &str, mut bytes: &[u8]) -> Option<Record> {
 pub(crate) fn decode_content(mut bytes: &[u8]) -> Option<Content> {
     let count = bytes.try_get_u32().ok()?;
     let labels = (0..count).map(|_| Some((text(&mut bytes)?, text(&mut bytes)?))).collect::<Option<_>>()?;
-    Some(Content { labels, value: Bytes::copy_from_slice(bytes) })
+    let length = Some(bytes.try_get_u32().ok()? as usize).filter(|length| *length <= LZ4_BEST_RATIO * bytes.len())?;
+    let value = lz4_flex::block::decompress(bytes, length).ok().filter(|value| value.len() == length)?;
+    Some(Content { labels, value: value.into() })
 }
 
 fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
@@ -46,19 +52,19 @@ fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    const FORMAT_1: &[u8] = b"\0\0\0\0\0\0\x01\x02\0\0\0\x01\0\0\0\x03env\0\0\0\x04prod{}";
+    const FORMAT_1: &[u8] = b"\0\0\0\0\0\0\x01\x02\0\0\0\x01\0\0\0\x03env\0\0\0\x04prod\0\0\0\x02\x20{}";
 
     #[test]
     fn format_1_is_pinned() {
-        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: Bytes::from_static(b"{}") };
+        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: "{}".into() };
         let record = Record { key: "k".into(), revision: 258, content };
         assert_eq!(encode_record(&record), FORMAT_1);
         assert_eq!(decode_record("k", FORMAT_1), Some(record));
     }
 
     #[test]
-    fn a_truncated_header_is_refused() {
-        for length in 0..FORMAT_1.len() - 2 {
+    fn a_truncated_record_is_refused() {
+        for length in 0..FORMAT_1.len() {
             assert_eq!(decode_record("k", &FORMAT_1[..length]), None, "at {length} bytes");
         }
     }

@@ -18,7 +18,7 @@ pub struct HistoryLimits {
 
 impl Default for HistoryLimits {
     fn default() -> Self {
-        Self { events: 100_000, bytes: 32 << 20 }
+        Self { events: 100_000, bytes: 16 << 20 }
     }
 }
 

@@ -4,6 +4,7 @@
 mod api;
 mod converge;
 mod main_job;
+mod manual;
 
 use std::{
     path::{Path, PathBuf},

@@ -96,7 +96,7 @@ impl Authenticator {
         }
         match bearer_token(headers) {
             Some(token) => {
-                self.tokens.get(token, Box::pin(self.review(token))).await?.ok_or_else(ApiError::unauthorized)
+                self.tokens.get(token, || Box::pin(self.review(token))).await?.ok_or_else(ApiError::unauthorized)
             }
             None if peer.chain.is_empty() => Ok(User::named(ANONYMOUS).into()),
             None => Err(ApiError::unauthorized()),

@@ -6,34 +6,58 @@ use kube::{Api, Client, api::PostParams};
 use super::{Access, User, cache::Cache};
 use crate::error::ApiError;
 
+/// The hub never asks its authorizers about this group either.
+const MASTERS: &str = "system:masters";
+
 /// Asks the hub what a user may do.
 #[derive(Clone)]
 pub struct Authorizer {
     reviews: Api<SubjectAccessReview>,
     cache: Arc<Cache<Decision>>,
+    /// No rule lists it, so one that allows it allows every name. A rule can list the empty name.
+    unlisted_name: Arc<str>,
 }
 
 #[derive(Clone)]
 enum Decision {
-    Allow,
+    Allow { by_rbac: bool },
     Deny { reason: String },
 }
 
 impl Authorizer {
     pub fn new(hub: Client) -> Self {
-        Self { reviews: Api::all(hub), cache: Arc::default() }
+        Self {
+            reviews: Api::all(hub),
+            cache: Arc::default(),
+            unlisted_name: format!("any-{}", uuid::Uuid::new_v4()).into(),
+        }
     }
 
     /// Fails with 403 if the user may not, and with 500 if the hub cannot say.
     pub(crate) async fn require(&self, user: &User, access: &Access) -> Result<(), ApiError> {
-        // The hub never asks its authorizers about this group either.
-        if user.is_in("system:masters") {
+        if user.is_in(MASTERS) {
             return Ok(());
         }
-        match self.cache.get((user, access), Box::pin(self.ask(user, access))).await? {
-            Decision::Allow => Ok(()),
+        match self.decide(user, access).await? {
+            Decision::Allow { .. } => Ok(()),
             Decision::Deny { reason } => Err(access.denied(user, &reason)),
         }
+    }
+
+    /// Like `require`, but first asks whether RBAC allows it for any name, so that one answer serves many requests.
+    /// Another authorizer may go by the name, so its yes does not count, and a deletion is always asked about by name.
+    pub(crate) async fn require_of_many(&self, user: &User, access: &Access) -> Result<(), ApiError> {
+        if !access.name.is_empty() && access.verb != "delete" && !user.is_in(MASTERS) {
+            let any = Access { name: self.unlisted_name.to_string(), ..access.clone() };
+            if matches!(self.decide(user, &any).await?, Decision::Allow { by_rbac: true }) {
+                return Ok(());
+            }
+        }
+        self.require(user, access).await
+    }
+
+    async fn decide(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
+        self.cache.get((user, access), || Box::pin(self.ask(user, access))).await
     }
 
     async fn ask(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
@@ -44,6 +68,11 @@ impl Authorizer {
             .map_err(|why| ApiError::internal(format!("authorization failed: {why}")))?
             .status
             .unwrap_or_default();
-        Ok(if status.allowed { Decision::Allow } else { Decision::Deny { reason: status.reason.unwrap_or_default() } })
+        let reason = status.reason.unwrap_or_default();
+        Ok(if status.allowed {
+            Decision::Allow { by_rbac: reason.starts_with("RBAC: allowed by") }
+        } else {
+            Decision::Deny { reason }
+        })
     }
 }

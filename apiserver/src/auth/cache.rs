@@ -22,9 +22,13 @@ impl<V> Default for Cache<V> {
 }
 
 impl<V: Clone> Cache<V> {
-    pub(super) async fn get<E>(&self, key: impl Hash, ask: impl Future<Output = Result<V, E>>) -> Result<V, E> {
+    pub(super) async fn get<E, F: Future<Output = Result<V, E>>>(
+        &self,
+        key: impl Hash,
+        ask: impl FnOnce() -> F,
+    ) -> Result<V, E> {
         let cell = self.cell(digest(key));
-        cell.get_or_try_init(|| ask).await.cloned()
+        cell.get_or_try_init(ask).await.cloned()
     }
 
     fn cell(&self, key: [u8; 32]) -> Arc<OnceCell<V>> {
@@ -73,12 +77,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn answers_expire_and_failures_are_not_kept() {
         let cache = Cache::default();
-        assert_eq!(cache.get("a", ready(Err("down"))).await, Err("down"));
-        assert_eq!(cache.get("a", ready(Ok::<_, ()>(1))).await, Ok(1));
-        assert_eq!(cache.get("a", ready(Ok::<_, ()>(2))).await, Ok(1));
-        assert_eq!(cache.get("b", ready(Ok::<_, ()>(3))).await, Ok(3));
+        assert_eq!(cache.get("a", || ready(Err("down"))).await, Err("down"));
+        assert_eq!(cache.get("a", || ready(Ok::<_, ()>(1))).await, Ok(1));
+        assert_eq!(cache.get("a", || ready(Ok::<_, ()>(2))).await, Ok(1));
+        assert_eq!(cache.get("b", || ready(Ok::<_, ()>(3))).await, Ok(3));
         tokio::time::advance(LIFETIME).await;
-        assert_eq!(cache.get("a", ready(Ok::<_, ()>(4))).await, Ok(4));
+        assert_eq!(cache.get("a", || ready(Ok::<_, ()>(4))).await, Ok(4));
     }
 
     #[test]

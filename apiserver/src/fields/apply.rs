@@ -20,8 +20,8 @@ impl Tracker<'_> {
     /// Lays `applied` over `live`, drops what this manager no longer applies, and writes the managedFields.
     pub(crate) fn apply(&self, live: Option<&Object>, applied: &Object, force: bool) -> Result<Object, ApiError> {
         self.check_applicable(applied)?;
-        let mut base = live.cloned().unwrap_or_default();
-        let mut managers = Managers::decode(&base.take_meta("managedFields")).unwrap_or_default();
+        let base = live.map(Object::untracked).unwrap_or_default();
+        let mut managers = live.and_then(|live| Managers::decode(live.meta("managedFields"))).unwrap_or_default();
         if live.is_some() && managers.is_empty() {
             self.take_changes(&mut managers, "before-first-apply", None, base.value());
         }
@@ -30,7 +30,8 @@ impl Tracker<'_> {
         let fields = self.ownable(fields_of(self.schema, applied.value()));
 
         let mut merged = merge(self.schema, base.value(), applied.value());
-        if !previous.fields.is_empty() {
+        // Most applies give up no field, and then nothing can go.
+        if !previous.fields.is_empty() && previous.fields != fields {
             let mut owned = fields.clone();
             managers.0.values().for_each(|entry| owned.add(&entry.fields));
             // The name keeps the metadata, with the server's own fields, even when nobody owns anything in it.

@@ -83,10 +83,10 @@ impl Managers {
     }
 
     /// Appliers first, then the oldest first. Null if nobody owns anything.
-    pub(super) fn encode(&self) -> Value {
-        let mut entries: Vec<_> = self.0.iter().filter(|(_, entry)| !entry.fields.is_empty()).collect();
-        entries.sort_by_key(|(manager, entry)| (manager.operation, &entry.time));
-        let encode = |(manager, entry): (&Manager, &Entry)| {
+    pub(super) fn encode(self) -> Value {
+        let mut entries: Vec<_> = self.0.into_iter().filter(|(_, entry)| !entry.fields.is_empty()).collect();
+        entries.sort_by(|(a, first), (b, second)| (a.operation, &first.time).cmp(&(b.operation, &second.time)));
+        let encode = |(manager, entry): (Manager, Entry)| {
             let operation = if manager.operation == Operation::Apply { "Apply" } else { "Update" };
             let mut encoded =
                 json!({"operation": operation, "apiVersion": entry.api_version, "fieldsType": "FieldsV1"});
@@ -114,9 +114,10 @@ impl Managers {
         });
     }
 
-    pub(super) fn extend(&mut self, manager: Manager, api_version: &str, fields: &FieldSet) {
+    pub(super) fn extend(&mut self, manager: Manager, api_version: &str, mut fields: FieldSet) {
         let entry = self.0.entry(manager).or_default();
-        entry.fields.add(fields);
+        fields.add(&entry.fields);
+        entry.fields = fields;
         entry.api_version = api_version.into();
         entry.time = Some(now());
     }

@@ -49,7 +49,7 @@ impl Tracker<'_> {
         managers.release(&written);
         managers.release(&removed);
         if !written.is_empty() {
-            managers.extend(self.identity(name, Operation::Update), self.api_version, &written);
+            managers.extend(self.identity(name, Operation::Update), self.api_version, written);
         }
         managers.fold_oldest_updates();
     }

@@ -58,9 +58,8 @@ impl FieldSet {
         here
     }
 
-    pub(super) fn encode(&self) -> Value {
-        let mut node: Map<_, _> =
-            self.children.iter().map(|(element, child)| (element.clone(), child.encode())).collect();
+    pub(super) fn encode(self) -> Value {
+        let mut node: Map<_, _> = self.children.into_iter().map(|(element, child)| (element, child.encode())).collect();
         if self.member && !node.is_empty() {
             node.insert(".".into(), Map::new().into());
         }
@@ -136,7 +135,7 @@ mod tests {
     #[test]
     fn keys_are_compared_by_meaning() {
         let set = FieldSet::decode(&json!({"f:l": {r#"k:{ "b": 1, "a": "x" }"#: {".": {}, "f:c": {}}}})).unwrap();
-        assert_eq!(set.encode(), json!({"f:l": {r#"k:{"a":"x","b":1}"#: {".": {}, "f:c": {}}}}));
+        assert_eq!(set.clone().encode(), json!({"f:l": {r#"k:{"a":"x","b":1}"#: {".": {}, "f:c": {}}}}));
         assert_eq!(set.paths(), [r#".l[a="x",b=1]"#, r#".l[a="x",b=1].c"#]);
     }
 
@@ -145,7 +144,7 @@ mod tests {
 
         #[test]
         fn encoding_round_trips(set in field_set()) {
-            prop_assert_eq!(FieldSet::decode(&set.encode()), Some(set));
+            prop_assert_eq!(FieldSet::decode(&set.clone().encode()), Some(set));
         }
 
         #[test]
@@ -162,7 +161,7 @@ mod tests {
         #[test]
         fn whatever_decodes_is_stable(key in "[fkvié.]?:?[{}\"a1:]{0,8}") {
             if let Some(set) = FieldSet::decode(&json!({key: {}})) {
-                prop_assert_eq!(FieldSet::decode(&set.encode()), Some(set));
+                prop_assert_eq!(FieldSet::decode(&set.clone().encode()), Some(set));
             }
         }
     }

@@ -76,10 +76,20 @@ pub(super) struct Changes {
     pub(super) removed: FieldSet,
 }
 
+fn every_part(schema: &Schema, value: &Value) -> FieldSet {
+    let mut set = FieldSet { member: true, ..FieldSet::default() };
+    children(schema, value)
+        .into_iter()
+        .for_each(|child| set.insert(child.element, every_part(child.schema, child.value)));
+    set
+}
+
 pub(super) fn compare(schema: &Schema, before: Option<&Value>, after: Option<&Value>) -> Changes {
     let mut changes = Changes::default();
-    if before == after {
-        return changes;
+    match (before, after) {
+        _ if before == after => return changes,
+        (None, Some(added)) => return Changes { written: every_part(schema, added), ..changes },
+        _ => {}
     }
     let mut pairs = BTreeMap::<String, (&Schema, [Option<&Value>; 2])>::new();
     for (side, value) in [before, after].into_iter().enumerate() {
@@ -87,10 +97,9 @@ pub(super) fn compare(schema: &Schema, before: Option<&Value>, after: Option<&Va
             pairs.entry(child.element).or_insert((child.schema, [None; 2])).1[side] = Some(child.value);
         }
     }
-    match (before, after) {
-        (_, None) => changes.removed.member = true,
-        (None, _) => changes.written.member = true,
-        (Some(before), Some(after)) => {
+    match before.zip(after) {
+        None => changes.removed.member = true,
+        Some((before, after)) => {
             let retyped = !before.is_null() && !after.is_null() && type_name(before) != type_name(after);
             changes.written.member = pairs.is_empty() || retyped;
         }

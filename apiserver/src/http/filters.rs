@@ -114,7 +114,7 @@ impl Server {
             user = Arc::new(other);
             identity.impersonator = identity.user.replace(user.clone());
         }
-        self.authorizer.require(&user, &target.access).await?;
+        self.authorizer.require_of_many(&user, &target.access).await?;
         if target.access.path == "/metrics" && target.access.verb == "get" {
             return self.metrics.serve();
         }

@@ -15,6 +15,7 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
@@ -22,7 +23,7 @@ use tokio::{
 use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
 
-use super::Server;
+use super::{Server, batching::Batching};
 use crate::auth::Peer;
 
 /// The front proxy sends a header for each of a user's groups.
@@ -62,7 +63,16 @@ impl Server {
         let _ = stream.set_nodelay(true);
         let mut stream = TimeoutStream::new(stream);
         stream.set_write_timeout(Some(self.request_timeout));
-        let Ok(Ok(stream)) = timeout(self.request_timeout, acceptor.accept(Box::pin(stream))).await else { return };
+        let stream = Batching::new(Box::pin(stream));
+        _ = stream.drive(self.speak(stream.clone(), acceptor)).await;
+    }
+
+    async fn speak(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        acceptor: TlsAcceptor,
+    ) {
+        let Ok(Ok(stream)) = timeout(self.request_timeout, acceptor.accept(stream)).await else { return };
         let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec()));
 
         let used = AtomicBool::new(false);

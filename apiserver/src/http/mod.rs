@@ -1,5 +1,6 @@
 //! HTTP around the registry.
 
+mod batching;
 mod documents;
 mod filters;
 mod listener;
@@ -42,6 +43,7 @@ pub struct Server {
     writes: Semaphore,
     request_timeout: Duration,
     stopping: CancellationToken,
+    last_line: watch::LastLine,
 }
 
 impl Server {
@@ -64,6 +66,7 @@ impl Server {
             writes: permits(limits.writes_in_flight),
             request_timeout: limits.request_timeout,
             stopping: CancellationToken::new(),
+            last_line: Default::default(),
         }
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn json(code: StatusCode, body: &impl serde::Serialize) -> Response {
     whole(code, "application/json", serde_json::to_vec(body).unwrap_or_default())
 }
 
-pub(super) fn streamed(chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
+pub(super) fn streamed(chunks: impl Stream<Item = impl Into<Bytes>> + Send + 'static) -> Response {
     let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into())))).boxed_unsync();
     whole(StatusCode::OK, "application/json", "").map(|_| body)
 }
@@ -46,7 +46,7 @@ pub(super) fn failure(error: &ApiError) -> Response {
 }
 
 pub(super) fn object(code: StatusCode, resource: &Resource, form: Form, object: &Encoded) -> Response {
-    let mut body = Vec::new();
+    let mut body = Vec::with_capacity(object.size());
     form.write_object(resource, object, true, &mut body);
     whole(code, "application/json", body)
 }

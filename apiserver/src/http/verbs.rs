@@ -57,7 +57,14 @@ impl Server {
             ("get", ..) => call.get().await,
             ("list", ..) => Ok(call.show(call.list().await?)),
             ("watch", _, Part::Main) => {
-                watch::serve(resource.clone(), form, WatchOptions::parse(target)?, self.stopping.clone()).await
+                watch::serve(
+                    resource.clone(),
+                    form,
+                    WatchOptions::parse(target)?,
+                    self.stopping.clone(),
+                    self.last_line.clone(),
+                )
+                .await
             }
             _ if access.namespace.is_empty() => Err(ApiError::method_not_allowed()),
             // Boxed, because these futures are large and would weigh on every read.
@@ -115,8 +122,8 @@ impl Call<'_> {
     async fn create(&self, body: Bytes) -> Result<Response, ApiError> {
         let (document, attempt) = (self.document(&body)?, self.write_attempt("CreateOptions", false)?);
         let created = self.resource.create(&attempt, document).await;
-        let name = created.as_ref().ok().and_then(|object| object.name());
-        Ok(finish(&attempt, name, created.map(|object| self.written(Written::Created(object)))))
+        let name = created.as_ref().ok().map(|(name, _)| name.clone());
+        Ok(finish(&attempt, name, created.map(|(_, object)| self.written(Written::Created(object)))))
     }
 
     async fn update(&self, body: Bytes) -> Result<Response, ApiError> {

@@ -1,11 +1,14 @@
 //! A watch as a stream of JSON lines.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{io::Write, pin::Pin, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::stream;
+use outfitter_storage::Revision;
+use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, Sleep, sleep_until};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
     media::Form,
@@ -23,11 +26,13 @@ pub(super) async fn serve(
     form: Form,
     options: WatchOptions,
     stopping: CancellationToken,
+    last_line: LastLine,
 ) -> Result<Response, ApiError> {
     let watcher = resource.watch(options.selection, options.start).await?;
     let end = Instant::now() + options.timeout;
-    let encoder = Encoder { resource, form, bookmarks: options.bookmarks, columns_sent: false };
-    let session = Session { watcher, encoder, end, bookmark_due: bookmark_due(end), stopping };
+    let encoder = Encoder { resource, form, bookmarks: options.bookmarks, columns_sent: false, last_line };
+    let ticks = Box::pin(sleep_until(end.min(bookmark_due(end))));
+    let session = Box::new(Session { watcher, encoder, end, ticks, stopping: Box::pin(stopping.cancelled_owned()) });
     Ok(response::streamed(stream::unfold(Some(session), |session| async { session?.next_chunk().await })))
 }
 
@@ -37,31 +42,35 @@ fn bookmark_due(end: Instant) -> Instant {
     if now < last { last.min(now + BOOKMARK_INTERVAL) } else { end + BOOKMARK_INTERVAL }
 }
 
+/// Its timer and its wait for a shutdown outlive each chunk, since setting them up takes locks that all watches share.
 struct Session {
     watcher: Watcher,
     encoder: Encoder,
     end: Instant,
-    bookmark_due: Instant,
-    stopping: CancellationToken,
+    ticks: Pin<Box<Sleep>>,
+    stopping: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
 impl Session {
     /// The next events, and the session unless they are its last.
-    async fn next_chunk(mut self) -> Option<(Vec<u8>, Option<Self>)> {
+    async fn next_chunk(mut self: Box<Self>) -> Option<(Bytes, Option<Box<Self>>)> {
         let mut out = Vec::new();
         while out.is_empty() {
             tokio::select! {
                 biased;
-                () = self.stopping.cancelled() => return None,
-                () = sleep_until(self.end.min(self.bookmark_due)) => {
+                () = &mut self.stopping => return None,
+                () = &mut self.ticks => {
                     // A replica that has lost its backend would stay silent while others take writes.
                     if self.end <= Instant::now() || self.encoder.resource.api.store.snapshot().await.is_err() {
                         return None;
                     }
-                    self.bookmark_due = bookmark_due(self.end);
+                    self.ticks.as_mut().reset(self.end.min(bookmark_due(self.end)));
                     self.watcher.progress().inspect(|revision| self.encoder.bookmark(*revision, false, &mut out));
                 }
                 notice = self.watcher.next() => match notice {
+                    Ok(Notice::Modified(object)) if self.watcher.progress().is_some() && matches!(self.encoder.form, Form::Whole) => {
+                        return Some((self.encoder.shared_line(&object), Some(self)));
+                    }
                     Ok(notice) => self.encoder.notice(notice, &mut out),
                     Err(error) => return Some((format!("{}\n", json!({"type": "ERROR", "object": error.status()})).into(), None)),
                 },
@@ -72,15 +81,19 @@ impl Session {
         {
             self.encoder.notice(notice, &mut out);
         }
-        Some((out, Some(self)))
+        Some((out.into(), Some(self)))
     }
 }
+
+/// The latest modification that was sent on its own, which every other watch that has caught up sends too.
+pub(super) type LastLine = Arc<Mutex<(Option<Revision>, Bytes)>>;
 
 struct Encoder {
     resource: Arc<Resource>,
     form: Form,
     bookmarks: bool,
     columns_sent: bool,
+    last_line: LastLine,
 }
 
 impl Encoder {
@@ -91,6 +104,17 @@ impl Encoder {
             Notice::Deleted(object) => self.event("DELETED", &object, out),
             Notice::CaughtUp(revision) => self.bookmark(revision, true, out),
         }
+    }
+
+    fn shared_line(&mut self, object: &Encoded) -> Bytes {
+        let last_line = self.last_line.clone();
+        let mut last = last_line.lock();
+        if last.0 != object.revision() {
+            let mut line = Vec::new();
+            self.event("MODIFIED", object, &mut line);
+            *last = (object.revision(), line.into());
+        }
+        last.1.clone()
     }
 
     fn bookmark(&mut self, revision: u64, ends_initial_events: bool, out: &mut Vec<u8>) {
@@ -107,6 +131,7 @@ impl Encoder {
     }
 
     fn event(&mut self, kind: &str, object: &Encoded, out: &mut Vec<u8>) {
+        out.reserve(object.size());
         let _ = write!(out, r#"{{"type":"{kind}","object":"#);
         self.form.write_object(&self.resource, object, !std::mem::replace(&mut self.columns_sent, true), out);
         out.extend_from_slice(b"}\n");

@@ -43,7 +43,7 @@ impl Resource {
             .get()
             .ok_or_else(|| ApiError::bad_request(format!("this server makes no plan for a {}", self.kind.name)))?;
         let object = object.decode()?;
-        self.require_references(attempt, &object).await?;
+        self.require_references(attempt, &object, self.kind.strategy.references(object.value())).await?;
         advisor.plan(object.value(), after).await
     }
 }

@@ -10,7 +10,8 @@ const NAME_ATTEMPTS: usize = 8;
 const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 impl Resource {
-    pub(crate) async fn create(&self, attempt: &Attempt, document: Document) -> Result<Encoded, ApiError> {
+    /// Also returns the name, which may have been generated.
+    pub(crate) async fn create(&self, attempt: &Attempt, document: Document) -> Result<(String, Encoded), ApiError> {
         let mut object = self.decode_body(attempt, document)?;
         Self::place(attempt, &mut object)?;
         clear_server_fields(&mut object);
@@ -20,21 +21,25 @@ impl Resource {
 
         let prefix = object.meta_text("generateName").to_owned();
         let generated = object.name().is_empty() && !prefix.is_empty();
-        for _ in 0..if generated { NAME_ATTEMPTS } else { 1 } {
-            if generated {
-                object.set_meta("name", generate_name(&prefix));
-            }
-            if let Some(stored) = self.insert(&review, &mut object, true).await? {
-                return Ok(stored);
+        for _ in (1..NAME_ATTEMPTS).filter(|_| generated) {
+            let (mut named, name) = (object.clone(), generate_name(&prefix));
+            named.set_meta("name", name.as_str());
+            if let Some(stored) = self.insert(&review, named, true).await? {
+                return Ok((name, stored));
             }
         }
-        let existing = self.latest(&attempt.namespace, object.name()).await?;
+        if generated {
+            object.set_meta("name", generate_name(&prefix));
+        }
+        let name = object.name().to_owned();
+        if let Some(stored) = self.insert(&review, object, true).await? {
+            return Ok((name, stored));
+        }
+        let existing = self.latest(&attempt.namespace, &name).await?;
         let deleting =
             existing.is_some_and(|record| Encoded::from(&*record).decode().is_ok_and(|live| live.is_deleting()));
-        let error = ApiError::already_exists(
-            self.subject(object.name()),
-            if deleting { "object is being deleted: " } else { "" },
-        );
+        let error =
+            ApiError::already_exists(self.subject(&name), if deleting { "object is being deleted: " } else { "" });
         Err(if generated { error.retry_after(1) } else { error })
     }
 
@@ -42,30 +47,32 @@ impl Resource {
     pub(super) async fn insert(
         &self,
         review: &Review<'_>,
-        object: &mut Object,
+        mut object: Object,
         may_untrack: bool,
     ) -> Result<Option<Encoded>, ApiError> {
-        Self::place(review.attempt, object)?;
-        metadata::drop_repeated_owners(review.attempt, object);
-        clear_server_fields(object);
+        Self::place(review.attempt, &mut object)?;
+        metadata::drop_repeated_owners(review.attempt, &mut object);
+        clear_server_fields(&mut object);
         object.set_meta("uid", uuid::Uuid::new_v4().to_string());
         object.set_meta("creationTimestamp", now());
         object.set_meta("generation", 1);
         object.set_status(self.schema.field("status").and_then(|status| status.default.clone()));
         object.complete(&*self.kind.strategy, None);
-        self.approve(review, object).await?;
+        self.approve(review, &object).await?;
         if !object.meta("resourceVersion").is_null() {
             return Err(ApiError::untyped("resourceVersion should not be set on objects to be created"));
         }
 
-        let content = self.encode(object, may_untrack)?;
+        let content = self.encode(&mut object, may_untrack)?;
         let json = content.value.clone();
         if review.attempt.dry_run {
             let taken = self.latest(object.namespace(), object.name()).await?.is_some();
             return Ok((!taken).then_some(Encoded { json, revision: None }));
         }
-        let revision =
-            self.commit(Write::Create { key: self.kind.key(object.namespace(), object.name()), content }).await?;
+        let key = self.kind.key(object.namespace(), object.name());
+        // Its memory is still in the processor's cache, for the next request to use while this one waits.
+        drop(object);
+        let revision = self.commit(Write::Create { key, content }).await?;
         Ok(revision.map(|revision| Encoded { json, revision: Some(revision) }))
     }
 }

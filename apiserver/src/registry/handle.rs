@@ -4,7 +4,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use outfitter_storage::{Record, Watch};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     ApiError, Attempt, Caller, Deletion, Encoded, FieldValidation, Object, Part, Registry, Resource, Written,
@@ -53,31 +53,49 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
 
     /// The matching objects at one revision, in order of name.
     pub async fn list(&self, namespace: &str, filter: Filter<'_>) -> Result<Vec<K>, ApiError> {
-        let wanted = match filter {
-            Filter::All => None,
-            Filter::Label { key, value } => Some((key.to_owned(), value)),
-            Filter::Field { path, value } => Some((field_label(path), value)),
-        };
-        let matches = |record: &&Arc<Record>| {
-            wanted.as_ref().is_none_or(|(key, value)| record.content.labels.get(key) == Some(value))
-        };
-        let snapshot = self.resource.api.store.snapshot().await?;
-        snapshot.range(&self.resource.prefix(Some(namespace)), None).filter(matches).map(decode).collect()
+        let (snapshot, prefix) = (self.resource.api.store.snapshot().await?, self.resource.prefix(Some(namespace)));
+        match filter {
+            Filter::All => snapshot.range(&prefix, None).map(decode).collect(),
+            Filter::Label { key, value } => snapshot.labelled(&prefix, key, value).map(decode).collect(),
+            Filter::Field { path, value } => {
+                snapshot.labelled(&prefix, &field_label(path), value).map(decode).collect()
+            }
+        }
     }
 
     pub async fn create(&self, object: &K) -> Result<K, ApiError> {
         let object = self.untyped(object)?;
         let attempt = attempt(Caller::Server, object.namespace(), Part::Main);
-        self.resource.create(&attempt, document(object.into_value())).await?.decode_as()
+        self.resource.create(&attempt, document(object.into_value())).await?.1.decode_as()
     }
 
     /// Writes the metadata and the spec.
     pub async fn update(&self, object: &K) -> Result<K, ApiError> {
-        self.replace(Caller::Server, Part::Main, object).await
+        let object = self.untyped(object)?;
+        let (attempt, name) = (attempt(Caller::Server, object.namespace(), Part::Main), object.name().to_owned());
+        typed(self.resource.update(&attempt, &name, document(object.into_value())).await?)
     }
 
-    pub async fn update_status(&self, object: &K) -> Result<K, ApiError> {
-        self.replace(Caller::Bookkeeping, Part::Status, object).await
+    /// Returns the new resourceVersion.
+    pub async fn update_status(
+        &self,
+        namespace: &str,
+        name: &str,
+        resource_version: &str,
+        status: &impl Serialize,
+    ) -> Result<String, ApiError> {
+        let (attempt, resource) = (attempt(Caller::Bookkeeping, namespace, Part::Status), &self.resource);
+        let bare = json!({"apiVersion": resource.api.api_version, "kind": resource.kind.name, "status": serde_json::to_value(status).map_err(ApiError::internal)?});
+        let wanted = resource.decode_body(&attempt, document(bare))?;
+        let proposal = |live: &Object| {
+            let mut object = live.untracked();
+            object.set_meta("resourceVersion", resource_version);
+            object.set_status(wanted.value().get("status").cloned());
+            attempt.tracker(resource).record_update(Some(live), &mut object);
+            Ok(object)
+        };
+        let (Written::Created(stored) | Written::Updated(stored)) = resource.write(&attempt, name, &proposal).await?;
+        Ok(stored.revision().unwrap_or_default().to_string())
     }
 
     /// Writes `metadata.finalizers` alone. Removing the last one from a deleted object removes the object.
@@ -94,7 +112,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         let wanted = self.untyped(object)?;
         let attempt = attempt(Caller::Bookkeeping, wanted.namespace(), Part::Main);
         let proposal = |live: &Object| {
-            let mut object = live.clone();
+            let mut object = live.untracked();
             for field in [field, "resourceVersion"] {
                 object.set_meta(field, wanted.meta(field).clone());
             }
@@ -122,14 +140,9 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
     }
 
     /// Follows the kind in every namespace, starting with the objects that exist.
-    pub fn changes(&self) -> Changes<K> {
+    /// `T` is any type that reads a part of an object.
+    pub fn changes<T>(&self) -> Changes<T> {
         Changes { resource: self.resource.clone(), watch: None, kind: PhantomData }
-    }
-
-    async fn replace(&self, caller: Caller, part: Part, object: &K) -> Result<K, ApiError> {
-        let object = self.untyped(object)?;
-        let (attempt, name) = (attempt(caller, object.namespace(), part), object.name().to_owned());
-        typed(self.resource.update(&attempt, &name, document(object.into_value())).await?)
     }
 
     fn untyped(&self, object: &K) -> Result<Object, ApiError> {

@@ -47,7 +47,8 @@ pub trait Strategy: Send + Sync {
     fn complete(&self, object: &mut Value, old: Option<&Value>);
 
     /// The faults that the schema cannot express. Called on creation, and when the spec changes.
-    fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError>;
+    /// With none, it gives the object's `references`.
+    fn validate(&self, object: &Value, old: Option<&Value>) -> Result<Vec<Reference>, Vec<FieldError>>;
 
     /// What the spec makes the server use. Whoever changes the spec must be allowed the same.
     fn references(&self, object: &Value) -> Vec<Reference>;

@@ -43,6 +43,22 @@ impl Object {
         self.0
     }
 
+    /// A copy without the managedFields, which are half of an object.
+    pub(crate) fn untracked(&self) -> Self {
+        let without = |value: &Value, omitted: &str| -> Value {
+            value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| *name != omitted)
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect()
+        };
+        let mut copy = without(&self.0, "metadata");
+        copy["metadata"] = without(&self.0["metadata"], "managedFields");
+        Self(copy)
+    }
+
     pub(crate) fn meta(&self, field: &str) -> &Value {
         &self.0["metadata"][field]
     }
@@ -105,8 +121,9 @@ impl Object {
     /// The stored form: the labels, each selectable field as a label named `.<path>`, and JSON without a resourceVersion.
     pub(super) fn content(&mut self, selectable_fields: &[&str]) -> Content {
         let version = self.take_meta("resourceVersion");
-        let mut json = serde_json::to_vec(&self.0).unwrap_or_default();
-        json.shrink_to_fit();
+        let mut json = Vec::with_capacity(8 << 10);
+        // Writing to a Vec cannot fail.
+        _ = serde_json::to_writer(&mut json, &self.0);
         self.set_meta("resourceVersion", version);
 
         let labels = self.meta("labels").as_object().into_iter().flatten();
@@ -115,7 +132,7 @@ impl Object {
         let fields = names.iter().zip(selectable_fields).filter_map(|(name, path)| {
             Some((name.as_str(), path.split('.').fold(&self.0, |value, step| &value[step]).as_str()?))
         });
-        Content { labels: labels.chain(fields).collect(), value: json.into() }
+        Content { labels: labels.chain(fields).collect(), value: Bytes::copy_from_slice(&json) }
     }
 }
 
@@ -166,22 +183,19 @@ impl Encoded {
         out.extend_from_slice(tail);
     }
 
-    pub(crate) fn to_vec(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(self.json.len() + 48);
-        self.write_to(&mut out);
-        out
+    /// Enough room for `write_to`, and a little around it.
+    pub(crate) fn size(&self) -> usize {
+        self.json.len() + 96
     }
 
-    pub(crate) fn name(&self) -> Option<String> {
-        #[derive(serde::Deserialize)]
-        struct Named<T> {
-            metadata: T,
-        }
-        #[derive(serde::Deserialize)]
-        struct Name {
-            name: String,
-        }
-        serde_json::from_slice::<Named<Name>>(&self.json).ok().map(|object| object.metadata.name)
+    pub(crate) fn revision(&self) -> Option<Revision> {
+        self.revision
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.size());
+        self.write_to(&mut out);
+        out
     }
 
     pub(crate) fn decode_as<T: serde::de::DeserializeOwned>(&self) -> Result<T, ApiError> {

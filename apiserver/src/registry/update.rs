@@ -91,7 +91,7 @@ impl Resource {
         self.api.admission.mutate(&review, Some(&mut object)).await?;
         Self::address(attempt, name, &mut object)?;
         object.take_meta("resourceVersion");
-        self.insert(&review, &mut object, false).await
+        self.insert(&review, object, false).await
     }
 
     /// `None` if another write got in first.
@@ -114,12 +114,14 @@ impl Resource {
         self.approve(&review, &object).await?;
 
         let finalized = live.is_deleting() && object.finalizers().next().is_none();
-        if !finalized && same_but_for_times(&mut object, &live) {
+        if !finalized && same_but_for_times(&object, &live) {
             return Ok(Some(record.into()));
         }
         let (key, expected) = (record.key.to_string(), record.revision);
         let content = self.encode(&mut object, !proposal.needs_tracking())?;
         let json = content.value.clone();
+        // Their memory is still in the processor's cache, for the next request to use while this one waits.
+        drop((object, live));
         let write = if finalized { Write::Delete { key, expected } } else { Write::Update { key, expected, content } };
         let revision = if attempt.dry_run { Some(expected) } else { self.commit(write).await? };
         Ok(revision.map(|revision| Encoded { json, revision: Some(if finalized { expected } else { revision }) }))
@@ -152,7 +154,7 @@ impl Resource {
     /// Undoes the changes that this endpoint, or any client, may not make, and counts the generation.
     fn confine(&self, part: Part, mut object: Object, live: &Object) -> Object {
         if part == Part::Status {
-            let mut confined = live.clone();
+            let mut confined = live.untracked();
             confined.set_meta("managedFields", object.take_meta("managedFields"));
             confined.set_status(object.value().get("status").cloned());
             return confined;
@@ -177,16 +179,18 @@ impl Resource {
 }
 
 /// A write that would only move the times in managedFields, and with them their order, is no write.
-fn same_but_for_times(object: &mut Object, live: &Object) -> bool {
+fn same_but_for_times(object: &Object, live: &Object) -> bool {
     let same_entry = |a: &Value, b: &Value| {
         ["manager", "operation", "apiVersion", "subresource", "fieldsV1"].iter().all(|field| a[field] == b[field])
     };
-    let entries = object.take_meta("managedFields");
-    let [new, old] = [&entries, live.meta("managedFields")].map(|list| list.as_array().map_or(&[][..], Vec::as_slice));
-    let same = new.len() == old.len() && new.iter().all(|a| old.iter().any(|b| same_entry(a, b))) && {
-        object.set_meta("managedFields", live.meta("managedFields").clone());
-        object == live
+    let [new, old] =
+        [object, live].map(|object| object.meta("managedFields").as_array().map_or(&[][..], Vec::as_slice));
+    let same_but_for = |ignored: &str, a: &Value, b: &Value| {
+        let [a, b] = [a, b].map(|value| value.as_object().into_iter().flatten().filter(|(name, _)| *name != ignored));
+        a.eq(b)
     };
-    object.set_meta("managedFields", entries);
-    same
+    same_but_for("metadata", object.value(), live.value())
+        && same_but_for("managedFields", &object.value()["metadata"], &live.value()["metadata"])
+        && new.len() == old.len()
+        && new.iter().all(|a| old.iter().any(|b| same_entry(a, b)))
 }

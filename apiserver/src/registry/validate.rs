@@ -2,25 +2,20 @@
 
 use outfitter_storage::Content;
 
-use super::{ApiError, Attempt, Caller, FieldError, FieldReason, Object, Resource, Review, metadata};
+use super::{ApiError, Attempt, Caller, FieldError, FieldReason, Object, Reference, Resource, Review, metadata};
 use crate::{auth::Access, document, path::Path};
 
-/// What etcd takes by default, less room for the key, so that any object fits any backend.
-const OBJECT_LIMIT: usize = (3 << 19) - 2048;
+/// What etcd takes by default, less room for the key and for what LZ4 may add, so that any object fits any backend.
+const OBJECT_LIMIT: usize = (3 << 19) - 8192;
 const DEPTH_LIMIT: usize = 64;
 const MANAGER_NAME_LIMIT: usize = 128;
 
 impl Resource {
     /// Validation, the caller's right to what the spec names, and the hub's validating admission.
     pub(super) async fn approve(&self, review: &Review<'_>, object: &Object) -> Result<(), ApiError> {
-        let faults = self.faults(object, review.old);
-        if !faults.is_empty() {
-            return Err(self.invalid(object.name(), &faults));
-        }
+        let references = self.examine(object, review.old).map_err(|faults| self.invalid(object.name(), &faults))?;
         let is_edited = changed(object, review.old, "spec");
-        if is_edited {
-            self.require_references(review.attempt, object).await?;
-        }
+        self.require_references(review.attempt, object, references).await?;
         self.api.admission.validate(review, Some(object)).await?;
         if is_edited || review.attempt.dry_run {
             self.advise(review.attempt, object).await;
@@ -28,8 +23,13 @@ impl Resource {
         Ok(())
     }
 
-    pub(super) async fn require_references(&self, attempt: &Attempt, object: &Object) -> Result<(), ApiError> {
-        for reference in self.kind.strategy.references(object.value()) {
+    pub(super) async fn require_references(
+        &self,
+        attempt: &Attempt,
+        object: &Object,
+        references: Vec<Reference>,
+    ) -> Result<(), ApiError> {
+        for reference in references {
             let access = Access::core(reference.verb, reference.resource, object.namespace(), reference.name);
             self.require(attempt, &access).await.map_err(|error| match error.code().as_u16() {
                 403 => ApiError::forbidden(
@@ -44,14 +44,18 @@ impl Resource {
 
     pub(super) async fn require(&self, attempt: &Attempt, access: &Access) -> Result<(), ApiError> {
         match &attempt.caller {
+            Caller::User(user) if access.group == self.api.group => {
+                self.api.admission.authorizer().require_of_many(user, access).await
+            }
             Caller::User(user) => self.api.admission.authorizer().require(user, access).await,
             Caller::Server | Caller::Bookkeeping => Ok(()),
         }
     }
 
     /// A part that is unchanged is not examined, so a finalizer can be removed even if the rules have become stricter.
-    fn faults(&self, object: &Object, old: Option<&Object>) -> Vec<FieldError> {
-        let mut faults = Vec::new();
+    /// Gives what a changed spec refers to.
+    fn examine(&self, object: &Object, old: Option<&Object>) -> Result<Vec<Reference>, Vec<FieldError>> {
+        let (mut faults, mut references) = (Vec::new(), Vec::new());
         if object.value()["kind"] != self.kind.name {
             faults.push(FieldError::invalid(
                 "kind",
@@ -84,14 +88,15 @@ impl Resource {
                 self.schema.apply_defaults(&mut value);
                 value
             });
-            let mut own =
+            let verdict =
                 self.kind.strategy.validate(repaired.as_ref().unwrap_or(object.value()), old.map(Object::value));
+            let mut own = verdict.map(|found| references = found).err().unwrap_or_default();
             own.retain(|fault| {
                 !faults.iter().take(crate::STRICT_FAULT_LIMIT).any(|known| is_within(&fault.path, &known.path))
             });
             faults.append(&mut own);
         }
-        faults
+        if faults.is_empty() { Ok(references) } else { Err(faults) }
     }
 
     /// The stored form. An object that fits only without its managedFields loses them, if `may_untrack`.

@@ -1,15 +1,13 @@
 //! The decision for one component of the spec.
 
 use outfitter_api::{
-    Cause, Component, ComponentStatus, Contested, DeletionPolicy, Delivery, Drift, DriftPolicy, InventoryEntry,
-    ObjectRef, Phase, Placement, ReleaseRef,
+    Cause, Component, ComponentStatus, Contested, Drift, DriftPolicy, InventoryEntry, Phase, ReleaseRef,
 };
 
-use outfitter_plan::{profile_name, removal};
-
 use super::{
-    decide::{Addon, Draft, Intent, Reach, World, service_of, with_phase},
+    decide::{Addon, Draft, Reach, World, with_phase},
     desire::{Desired, Resolution, Resolved, Things, Want},
+    inventory::{contains, may_prune, prunes, unwanted_objects, wanted_objects},
     job::{DRIFT_CORRECTED, Goal, Job, Memory, POSTCONDITION, PRECONDITION, ROLLED_BACK, Report},
     run::hold_on,
     summary::CLUSTER_UNREACHABLE,
@@ -81,78 +79,6 @@ impl<'a> World<'a> {
             component: holder.component.into(),
         };
         Some(ComponentStatus { contested: Some(contested), ..with_phase(addon, name, phase, cause) })
-    }
-
-    /// `dependsOn`, and the holders that stand in for its superseded entries, which must outlast the component too.
-    fn prerequisites(&self, addon: &'a Addon, component: &Component) -> Vec<String> {
-        let holders = component.depends_on.iter().filter_map(|dependency| {
-            let (other, name) = self.dependency(addon, dependency)?;
-            let holder = other.stored(name)?.contested.as_ref()?;
-            Some(format!("{}/{}", service_of(&holder.addon), holder.component))
-        });
-        component.depends_on.iter().cloned().chain(holders).collect()
-    }
-
-    fn is_inheriting(&self, addon: &Addon, component: &Component, things: &Things) -> bool {
-        let target = addon.target_for(component, things);
-        let siblings = addon
-            .inventory()
-            .iter()
-            .filter(|entry| entry.placement == component.placement && entry.component != component.name);
-        self.claims.holder(&target).is_some_and(|holder| !self.claims.predecessors(&target, holder).is_empty())
-            || siblings.flat_map(|entry| &entry.objects).any(|object| contains(&things.objects, object))
-    }
-
-    /// The entry to store before acting: what is wanted now, and what was there before and is not pruned yet.
-    fn entry(
-        &self,
-        addon: &'a Addon,
-        component: &Component,
-        things: &Things,
-        stored: Option<InventoryEntry>,
-    ) -> InventoryEntry {
-        // Pruning all that a component had is as good as uninstalling it.
-        let is_replaced = stored
-            .as_ref()
-            .is_some_and(|old| old.held || !old.objects.iter().any(|object| contains(&things.objects, object)));
-        let (old_release, old_objects, inherited_marks) =
-            stored.map(|old| (old.release, old.objects, old.inherited_marks)).unwrap_or_default();
-        let stale = old_objects.into_iter().filter(|object| !contains(&things.objects, object));
-        let on_hub = component.placement == Placement::Hub;
-        let mut entry = InventoryEntry {
-            component: component.name.clone(),
-            placement: component.placement,
-            service_account: if on_hub {
-                addon.object.spec.bundle.hub_service_account_name.clone()
-            } else {
-                String::new()
-            },
-            release: things.release.clone(),
-            profile: things
-                .release
-                .as_ref()
-                .filter(|_| component.delivery() == Delivery::Sveltos)
-                .map(|release| profile_name(&addon.object.spec.cluster_ref.name, release)),
-            eks_addon: things.eks_addon.clone(),
-            objects: things.objects.iter().cloned().chain(stale).collect(),
-            depends_on: self.prerequisites(addon, component),
-            deletion_policy: component.deletion_policy,
-            timeout: component.timeout.clone(),
-            inherited_marks,
-            held: false,
-        };
-        entry.held = is_replaced
-            && prunes(addon, component)
-            && unwanted_objects(addon, &entry).next().is_some()
-            && addon.guards(&entry);
-        self.inherit(addon, &mut entry);
-        // The entry must lead to the records, so it names their old place until they have moved.
-        let target = addon.target_for(component, things);
-        let predecessors =
-            self.claims.holder(&target).map(|holder| self.claims.predecessors(&target, holder)).unwrap_or_default();
-        let old_release = old_release.or_else(|| predecessors.first().and_then(|(_, record)| record.release.clone()));
-        entry.release = old_release.filter(|old| old.storage_namespace.is_some()).or(entry.release);
-        entry
     }
 
     /// Adds the component's job if it may run, and says where the component stands.
@@ -289,35 +215,6 @@ impl<'a> World<'a> {
     fn hindrance(&self, addon: &'a Addon, component: &Component, draft: &Draft) -> Option<Cause> {
         hold_on(self, addon, draft.run.as_ref(), &component.name).or_else(|| self.unmet_dependency(addon, component))
     }
-
-    fn unmet_dependency(&self, addon: &'a Addon, component: &Component) -> Option<Cause> {
-        component.depends_on.iter().find_map(|dependency| {
-            let why = match self.dependency(addon, dependency) {
-                None => "whose service is not on this cluster",
-                // The stages say when it goes, and nothing would bring it back.
-                Some((other, name)) if other.ends_with_cluster(name) => return None,
-                Some((other, name)) => dissatisfaction(other, name)?,
-            };
-            Some(Cause::new("DependencyNotReady", format!("waiting for {dependency}, {why}")))
-        })
-    }
-}
-
-/// Why a dependency is not satisfied. It goes by the stored status, and only if that speaks of the current inputs.
-pub(super) fn dissatisfaction(addon: &Addon, name: &str) -> Option<&'static str> {
-    let stored = addon.stored(name).filter(|stored| matches!(stored.phase, Phase::Ready | Phase::Superseded));
-    let satisfied = match (&addon.intent, addon.desired_named(name).map(|desired| &desired.want)) {
-        _ if addon.object.metadata.is_deleting() => return Some("which is being deleted"),
-        (Intent::Converge(_), None) => return Some("which does not exist"),
-        (_, Some(Want::Absent)) => return Some("which is not to be installed"),
-        (_, Some(Want::Present(_, Resolution::Done(resolved)))) => {
-            stored.is_some_and(|stored| stored.phase == Phase::Superseded || stored.digest == resolved.placed_digest)
-        }
-        (_, Some(Want::Present(..))) => stored.is_some_and(|stored| stored.phase == Phase::Superseded),
-        (Intent::Hold(..), _) => stored.is_some(),
-        _ => false,
-    };
-    (!satisfied).then_some("which is not Ready")
 }
 
 fn goal(
@@ -358,39 +255,4 @@ fn goal(
         wait: component.wait,
         timeout: component.timeout.span(),
     }
-}
-
-fn prunes(addon: &Addon, component: &Component) -> bool {
-    component.deletion_policy.unwrap_or(addon.object.spec.bundle.deletion_policy) == DeletionPolicy::Delete
-}
-
-fn may_prune(addon: &Addon, entry: &InventoryEntry) -> bool {
-    addon.unrendered_objects().is_none() && (!entry.held || removal::is_cleared(&addon.object, entry))
-}
-
-fn contains(objects: &[ObjectRef], wanted: &ObjectRef) -> bool {
-    objects.iter().any(|object| object.name == wanted.name && object.identity() == wanted.identity())
-}
-
-/// Each object that `components` want at `placement`, with its component's name.
-fn wanted_objects<'d>(
-    components: impl Iterator<Item = &'d Desired>,
-    placement: Placement,
-) -> impl Iterator<Item = (&'d str, &'d ObjectRef)> {
-    components.filter(move |desired| desired.component.placement == placement).flat_map(
-        |Desired { component, want }| {
-            let objects = if let Want::Present(things, _) = want { things.objects.as_slice() } else { &[] };
-            objects.iter().map(|object| (component.name.as_str(), object))
-        },
-    )
-}
-
-/// The objects of an entry that no component of the addon wants.
-pub(super) fn unwanted_objects<'e>(
-    addon: &'e Addon,
-    entry: &'e InventoryEntry,
-) -> impl Iterator<Item = ObjectRef> + 'e {
-    let wanted: std::collections::HashSet<_> =
-        wanted_objects(addon.desired().iter(), entry.placement).map(|(_, object)| object.identity()).collect();
-    entry.objects.iter().filter(move |object| !wanted.contains(&object.identity())).cloned()
 }

@@ -3,8 +3,10 @@
 
 mod claims;
 mod decide;
+mod dependencies;
 mod desire;
 mod install;
+mod inventory;
 mod job;
 mod observe;
 mod preview;

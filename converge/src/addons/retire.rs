@@ -9,7 +9,7 @@ use super::{
     claims::exclusive_of,
     decide::{Addon, Draft, Intent, Reach, World, with_phase},
     desire::{Desired, Want},
-    install::unwanted_objects,
+    inventory::unwanted_objects,
     job::{Goal, Job, Memory, Report, Site, Target},
     run::hold_on,
     summary::{CLUSTER_UNREACHABLE, describe},

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{
     decide::{Addon, Draft, World},
+    dependencies::dissatisfaction,
     desire::{Resolution, Want},
-    install::dissatisfaction,
     job::{Goal, Job, Memory, Report, Target},
     summary::resolving,
 };

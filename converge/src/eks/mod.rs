@@ -182,7 +182,14 @@ impl Pass<'_> {
                         .map(drop)
                 }
                 _ if status == current.status => Ok(()),
-                _ => self.context.clusters.update_status(&ManagedCluster { status, ..current }).await.map(drop),
+                _ => {
+                    let own = &current.metadata;
+                    self.context
+                        .clusters
+                        .update_status(&own.namespace, &own.name, &own.resource_version, &status)
+                        .await
+                        .map(drop)
+                }
             };
             if !written.as_ref().is_err_and(ApiError::is_stale) {
                 return written;

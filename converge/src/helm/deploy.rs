@@ -66,7 +66,8 @@ pub(super) async fn deploy(
         format!("--labels={OWNER_MARK}={},{DIGEST}={},{REVISION_LABEL}={revision}", goal.mark, goal.digest);
     let mut run = Run::new(verb, release, goal.timeout, chart.hooks != Hooks::None);
     run.arguments.push(chart.path().into());
-    run.add(APPLY).add(["--skip-crds", "--hide-notes"]);
+    // Server-side apply refuses unknown fields itself, and reading the OpenAPI document is half of a run.
+    run.add(APPLY).add(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
     if step == Step::Upgrade {
         labels += &format!(",{REJECTED_LABEL}=null");
         run.add(["--reset-values"]);

@@ -185,7 +185,11 @@ impl Helm {
         }
         let home = self.directory.join("home");
         command.env_clear().current_dir(&home).env("HOME", &home).env("HELM_PLUGINS", self.directory.join("plugins"));
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([("NO_COLOR", "1"), ("GOGC", "200")]);
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([
+            ("NO_COLOR", "1"),
+            ("GOGC", "200"),
+            ("GOMAXPROCS", "1"),
+        ]);
         command.kill_on_drop(true);
         Ok((command, files))
     }

@@ -9,7 +9,7 @@ use outfitter_storage::{
     WriteError,
 };
 
-use crate::{content, create, etcd_settings};
+use crate::{content, create, etcd_settings, noise};
 
 /// A place for data. Opening it again finds what was stored before.
 trait Backend {
@@ -58,7 +58,7 @@ macro_rules! contract {
             writes_need_their_precondition snapshots_do_not_change ranges_are_ordered_and_confined
             past_revisions_can_be_read watches_replay_then_follow history_is_bounded_and_never_skips
             history_is_bounded_in_bytes racing_writers_lose_no_update everything_survives_reopening
-            a_new_store_starts_above_an_old_one a_future_revision_is_waited_for
+            a_new_store_starts_above_an_old_one a_future_revision_is_waited_for labels_find_records_with_or_without_an_index
             a_restore_fills_only_an_empty_store_and_starts_above_its_source);
     };
     ($module:ident, $backend:ty: $($test:ident)*) => {
@@ -229,7 +229,7 @@ async fn racing_writers_lose_no_update(backend: impl Backend) {
 async fn everything_survives_reopening(backend: impl Backend) {
     let store = backend.open().await;
     let first = create(&store, "small", "1").await.unwrap();
-    create(&store, "large", &"x".repeat(1400 << 10)).await.unwrap();
+    create(&store, "large", &noise(1400 << 10)).await.unwrap();
     let gone = create(&store, "gone", "").await.unwrap();
     let last = delete(&store, "gone", gone).await.unwrap();
     let before = store.snapshot().await.unwrap();
@@ -269,7 +269,7 @@ async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend
     let seed = || Seed {
         revision: 1 << 60,
         records: (0..1100)
-            .map(|index| (format!("{index:04}"), content(&"x".repeat(if index < 3 { 900_000 } else { index }))))
+            .map(|index| (format!("{index:04}"), content(&noise(if index < 3 { 900_000 } else { index }))))
             .collect(),
     };
     drop(backend.open().await);
@@ -282,4 +282,20 @@ async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend
         snapshot.range("", None).all(|record| (seed().revision + 1..=snapshot.revision()).contains(&record.revision))
     );
     assert!(update(&store, "0000", snapshot.get("0000").unwrap().revision, "y").await.unwrap() > snapshot.revision());
+}
+
+async fn labels_find_records_with_or_without_an_index(backend: impl Backend) {
+    let (store, mut revisions) = (backend.open().await, Vec::new());
+    for (key, value) in [("a/1", "x"), ("b/1", "x"), ("b/2", "xx"), ("b/3", "x"), ("b/4", "x"), ("c/1", "x")] {
+        revisions.push(create(&store, key, value).await.unwrap());
+    }
+    update(&store, "b/1", revisions[1], "yy").await.unwrap();
+    update(&store, "b/2", revisions[2], "y").await.unwrap();
+    let last = delete(&store, "b/3", revisions[3]).await.unwrap();
+    for (revision, expected) in [(revisions[5], &["b/1", "b/3", "b/4"][..]), (last, &["b/2", "b/4"])] {
+        let snapshot = store.view().at(revision).await.unwrap();
+        for name in ["length", ".length"] {
+            assert_eq!(Vec::from_iter(snapshot.labelled("b/", name, "1").map(|record| &*record.key)), expected);
+        }
+    }
 }

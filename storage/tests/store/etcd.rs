@@ -7,7 +7,7 @@ use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, OpenError, Seed,
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use crate::{content, create, etcd_settings};
+use crate::{content, create, etcd_settings, noise};
 
 /// `/test/head` in base64.
 const HEAD: &str = "L3Rlc3QvaGVhZA==";
@@ -38,9 +38,7 @@ async fn it_speaks_mutual_tls_and_passes_over_a_dead_member() {
     assert!(
         open(settings(&stranger, &authority)).await.is_err() && open(settings(&authority, &stranger)).await.is_err()
     );
-    assert!(
-        create(&store, "b", &"x".repeat(1600 << 10)).await.unwrap_err().to_string().contains("request is too large")
-    );
+    assert!(create(&store, "b", &noise(1600 << 10)).await.unwrap_err().to_string().contains("request is too large"));
     etcd.kill();
     assert!(store.snapshot().await.is_err() && create(&store, "b", "").await.is_err());
 }

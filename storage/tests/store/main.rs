@@ -8,13 +8,27 @@ mod sled;
 use std::sync::Arc;
 
 use outfitter_storage::{Content, EtcdSettings, Revision, Store, Write, WriteError};
+use rand::{
+    SeedableRng,
+    distr::{Alphanumeric, SampleString},
+    rngs::StdRng,
+};
 
 fn content(value: &str) -> Content {
-    Content { labels: [("length", &*value.len().to_string())].into_iter().collect(), value: value.to_owned().into() }
+    let length = value.len().to_string();
+    Content {
+        labels: ["length", ".length"].map(|name| (name, &*length)).into_iter().collect(),
+        value: value.to_owned().into(),
+    }
 }
 
 async fn create(store: &Arc<dyn Store>, key: &str, value: &str) -> Result<Revision, WriteError> {
     store.write(Write::Create { key: key.into(), content: content(value) }).await
+}
+
+/// Text that does not compress.
+fn noise(length: usize) -> String {
+    Alphanumeric.sample_string(&mut StdRng::seed_from_u64(0), length)
 }
 
 fn etcd_settings(servers: &[String]) -> EtcdSettings {

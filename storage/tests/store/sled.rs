@@ -5,7 +5,7 @@ use std::{fs, io::Write as _, path::Path, sync::Arc};
 use outfitter_lab::{Command, Scratch, strace};
 use outfitter_storage::{Content, HistoryLimits, OpenError, SledStore, Store, Write};
 
-use crate::{contract::update, create};
+use crate::{contract::update, create, noise};
 
 fn open(directory: &Path) -> Result<SledStore, OpenError> {
     SledStore::open(directory, HistoryLimits::default())
@@ -68,7 +68,7 @@ async fn a_write_is_answered_only_after_the_fsync_of_all_that_it_wrote() {
         let (store, mut marks) = (shared("data".as_ref()), fs::File::create("marks").unwrap());
         for (key, size) in [("a", 10), ("b", 1 << 20), ("c", 10)] {
             marks.write_all(b"ask").unwrap();
-            create(&store, key, &"x".repeat(size)).await.unwrap();
+            create(&store, key, &noise(size)).await.unwrap();
             marks.write_all(b"answer").unwrap();
         }
         return;
@@ -105,7 +105,7 @@ async fn a_full_disk_refuses_writes_serves_reads_through_a_restart_and_loses_not
         return;
     }
     fs::write("disk/other", vec![0; 20 << 20]).unwrap();
-    let (store, value, mut stored) = (shared("disk/data".as_ref()), "x".repeat(20_000), 0);
+    let (store, value, mut stored) = (shared("disk/data".as_ref()), noise(20_000), 0);
     let refusal = loop {
         match create(&store, &format!("{stored}"), &value).await {
             Ok(_) => stored += 1,
@@ -136,7 +136,7 @@ fn size_of(path: &Path) -> u64 {
 #[tokio::test]
 async fn the_files_shrink_after_churn() {
     let directory = tempfile::tempdir().unwrap();
-    let (store, value) = (shared(directory.path()), "x".repeat(30_000));
+    let (store, value) = (shared(directory.path()), noise(30_000));
     let keys: Vec<_> = (0..2000).map(|index| format!("{index:04}")).collect();
     let revisions = futures::future::try_join_all(keys.iter().map(|key| create(&store, key, &value))).await.unwrap();
     let peak = size_of(&directory.path().join("sled"));

@@ -43,6 +43,15 @@ fn a_right_to_one_name_lists_that_name_only() {
 }
 
 #[test]
+fn a_right_to_the_empty_name_is_no_right_to_every_name() {
+    let space = space();
+    let (bob, _) = (space.hub.server.direct().with_token("bob"), ["a", "b"].map(|name| space.create(name)));
+    space.grant("bob", json!([with(ours(&["get"])[0].take(), json!({"resourceNames": ["", "a"]}))]));
+    bob.get(&space.addons("/a")).ok();
+    refused(bob.get(&space.addons("/b")), 403, "cannot get");
+}
+
+#[test]
 fn an_apply_that_creates_needs_the_right_to_create() {
     let space = space();
     space.create("a");

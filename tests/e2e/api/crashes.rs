@@ -10,7 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{
+    RngExt, SeedableRng,
+    distr::{Alphanumeric, SampleString},
+    rngs::StdRng,
+};
 use serde_json::json;
 
 use super::hub::*;
@@ -78,7 +82,10 @@ impl Writer<'_> {
         let (path, expected) = (self.space.addons(&format!("/{name}")), &mut self.expected[index]);
         // The large ones go to sled's blob files.
         let size = if random.random_ratio(1, 12) { 200_000 } else { 1000 };
-        let object = with(bulky(&name, size), json!({"metadata": {"labels": {"serial": serial.to_string()}}}));
+        let object = with(
+            with_values(&name, json!({"noise": Alphanumeric.sample_string(random, size)})),
+            json!({"metadata": {"labels": {"serial": serial.to_string()}}}),
+        );
         let (request, serial) = match expected.known {
             None => (self.api.request("POST", &self.space.addons("")).json(&object), Some(serial)),
             Some(_) if random.random_ratio(1, 5) => (self.api.request("DELETE", &path), None),

@@ -209,3 +209,25 @@ fn crds_are_upgraded_first_and_never_deleted() {
         assert!(!WORKLOAD.kubectl(&format!("get crd things.{group} -o json")).ok().contains("newest"));
     }
 }
+
+#[test]
+fn a_misspelt_field_in_a_chart_is_refused_on_install_and_on_upgrade() {
+    let fleet = Fleet::new();
+    let map = |more: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: '{{{{ .Release.Name }}}}-extra'}}\n{more}")
+    };
+    let [good, bad] = [("1.0.0", "data: {}"), ("2.0.0", "daat: {}")]
+        .map(|(version, more)| fleet.chart(version, &[("templates/extra.yaml", &map(more))]));
+    fleet.addon("a", json!([fleet.helm("old", good)]));
+    fleet.await_ready("cad/a");
+    fleet.addon("a", json!([fleet.helm("old", bad.clone()), fleet.helm("new", bad)]));
+    for name in ["old", "new"] {
+        fleet.await_status("cad/a", "the field", |status| {
+            status["components"]
+                .as_array()?
+                .iter()
+                .any(|component| component["name"] == name && component["message"].to_string().contains("daat"))
+                .then_some(())
+        });
+    }
+}

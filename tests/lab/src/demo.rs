@@ -44,17 +44,8 @@ impl Demo {
         demo
     }
 
-    /// What the hub and the clusters hold now.
-    pub fn report(&self) -> String {
-        let objects = self.hub.kubectl("get msvc,cad,mcl -n fleet").ok();
-        let releases = self
-            .clusters()
-            .map(|(name, cluster)| format!("\n$ helm list -A  # on {name}\n{}", cluster.helm("list -A").ok()));
-        format!("$ kubectl get msvc,cad,mcl -n fleet\n{objects}{}", releases.concat())
-    }
-
-    /// Commands to paste into a shell. They work while `directory`, which gets the files they need, lives.
-    pub fn suggestions(&self, directory: &Scratch) -> String {
+    /// A line for a shell, after which docs/tutorial.md can be followed. It works while `directory` lives.
+    pub fn shell_setup(&self, directory: &Scratch) -> String {
         directory.write("hub", self.hub.kubeconfig_text());
         directory.write("edge.yaml", self.example());
         for (name, cluster) in self.clusters() {
@@ -64,7 +55,8 @@ impl Demo {
         std::fs::create_dir(&bin).unwrap();
         symlink(&tools().kubectl, bin.join("kubectl")).unwrap();
         symlink(&tools().helm, bin.join("helm")).unwrap();
-        format!("export LAB={}\n{}", shell_word(directory.path()), include_str!("suggestions.sh"))
+        symlink(self.outfitter.binary(), bin.join("outfitter")).unwrap();
+        format!(r#"cd {} && export PATH="$PWD/bin:$PATH" KUBECONFIG="$PWD/hub""#, shell_word(directory.path()))
     }
 
     fn clusters(&self) -> [(&str, &ControlPlane); 2] {

@@ -32,7 +32,8 @@ fn main() -> Result<()> {
 fn demo(server: &Path) -> Result<()> {
     println!("Starting a hub, two workload clusters and Outfitter...");
     let (demo, directory) = (Demo::start(server), Scratch::new("demo"));
-    println!("\n{}\nTry these in another terminal:\n\n{}", demo.report(), demo.suggestions(&directory));
+    println!("\n{}", demo.hub.run(server, "status -n fleet").ok());
+    println!("Paste this into another terminal, and follow docs/tutorial.md:\n\n{}\n", demo.shell_setup(&directory));
     println!("Ctrl-C stops and removes everything.");
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(tokio::signal::ctrl_c())?)
 }

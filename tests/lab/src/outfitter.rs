@@ -72,6 +72,10 @@ impl Outfitter {
         registration::ca_bundle(&self.hub).unwrap()
     }
 
+    pub(crate) fn binary(&self) -> &Path {
+        &self.binary
+    }
+
     pub fn data_dir(&self) -> &Path {
         &self.data_dir
     }

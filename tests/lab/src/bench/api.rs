@@ -5,10 +5,11 @@ use std::{path::Path, time::Instant};
 use serde_json::{Value, json};
 
 use super::{
+    fleet::{poll, resident},
     load::{Call, Load},
     table::{MEGABYTE, Ratio, Table, quantile},
 };
-use crate::{Api, ControlPlane, Outfitter, eventually, process::memory};
+use crate::{Api, ControlPlane, Outfitter, process::memory};
 
 const ADDONS: &str = "/apis/outfitter.dev/v1alpha1/namespaces/bench/clusteraddons";
 const OBJECTS: usize = 10_000;
@@ -21,7 +22,7 @@ fn addon(index: usize, replicas: u32) -> Value {
         let values = json!({
             "replicas": replicas, "image": {"repository": format!("registry.example.com/platform/{name}"), "tag": "v1.11.3"},
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
-            "podAnnotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "10254"},
+            "podAnnotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "10254"}, "priorityClassName": "system-cluster-critical",
         });
         json!({"name": name, "helm": {"chart": chart, "namespace": name, "values": values}})
     };
@@ -70,12 +71,10 @@ fn plane() -> ControlPlane {
 /// Waits until the loop has been over the last object and has nothing left to do.
 fn settle(server: &Outfitter, count: usize) {
     let api = server.direct().with_token("admin");
-    eventually("the loop to catch up", || {
+    poll(|| {
         let last = api.get(&format!("{ADDONS}/addon-{}", count - 1)).ok();
         let is_seen = last["status"]["observedGeneration"] == last["metadata"]["generation"];
-        (is_seen && api.get("/metrics").text().contains("\noutfitter_queue_depth 0\n"))
-            .then_some(())
-            .ok_or("not yet".into())
+        is_seen && api.get("/metrics").text().contains("\noutfitter_queue_depth 0\n")
     });
 }
 
@@ -89,7 +88,11 @@ fn list_time(load: &Load, count: usize) -> f64 {
 /// `settle` keeps what one step leaves behind out of the next.
 fn measure(table: &mut Table, column: usize, load: &Load, admin: &Api, settle: impl Fn()) {
     table.add("create, per second", Ratio::OfFirst, column, load.rate(creations(OBJECTS)));
+    let started = Instant::now();
     settle();
+    if column > 0 {
+        table.add("then until each has its status, s", Ratio::Inverse, column, started.elapsed().as_secs_f64());
+    }
     table.add(
         "server-side apply, per second",
         Ratio::OfFirst,
@@ -116,10 +119,6 @@ fn measure(table: &mut Table, column: usize, load: &Load, admin: &Api, settle: i
     table.add("one write to 1,000 watchers, p99 in ms", Ratio::Inverse, column, quantile(&delays, 0.99).unwrap());
 }
 
-fn resident(ids: &[u32]) -> f64 {
-    ids.iter().map(|id| memory(*id, "VmRSS")).sum::<u64>() as f64 / MEGABYTE
-}
-
 pub(super) fn compare(binary: &Path, runs: usize) -> Table {
     let mut table = Table::new("10,000 objects", &["CRD", "Outfitter, direct", "Outfitter, through kube-apiserver"]);
     let mut document = Value::Null;
@@ -140,6 +139,12 @@ pub(super) fn compare(binary: &Path, runs: usize) -> Table {
         table.add("memory when idle, MB", Ratio::Inverse, column, resident(&ids));
         measure(&mut table, column, &load, &plane.api(), || server.iter().for_each(|server| settle(server, OBJECTS)));
         table.add("memory after that load, MB", Ratio::Inverse, column, resident(&ids));
+        table.add(
+            "memory at its peak, MB",
+            Ratio::Inverse,
+            column,
+            ids.iter().map(|id| memory(*id, "VmHWM")).sum::<u64>() as f64 / MEGABYTE,
+        );
     }
     table
 }

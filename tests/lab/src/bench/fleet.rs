@@ -32,6 +32,12 @@ pub(super) fn poll(mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// In MB, after a rest in which an allocator can return what is free.
+pub(super) fn resident(ids: &[u32]) -> f64 {
+    sleep(Duration::from_secs(6));
+    ids.iter().map(|id| memory(*id, "VmRSS")).sum::<u64>() as f64 / MEGABYTE
+}
+
 impl Fleet {
     pub(super) fn start(binary: &Path, flags: &[&str]) -> Self {
         let hub = ControlPlane::for_measuring();
@@ -106,7 +112,7 @@ pub(super) fn grow(binary: &Path, runs: usize) -> Table {
         table.add("from apply to Ready, s", Ratio::OfFirst, column, started.elapsed().as_secs_f64());
         table.add("CPU for that, s", Ratio::OfFirst, column, (cpu_time(id) - cpu).as_secs_f64());
         table.add("writes for that", Ratio::OfFirst, column, fleet.revision() - revision);
-        table.add("memory, MB", Ratio::OfFirst, column, memory(id, "VmRSS") as f64 / MEGABYTE);
+        table.add("memory, MB", Ratio::OfFirst, column, resident(&[id]));
         if run == 0 {
             let (cpu, revision) = (cpu_time(id), fleet.revision());
             sleep(IDLE_WINDOW);

@@ -52,11 +52,17 @@ impl Stage {
 
     /// Runs `helm VERB` for each name on each cluster, as many at once as Outfitter lets compute.
     fn helm(&self, verb: &str, names: &[String]) {
+        self.helm_with(&[], verb, names);
+    }
+
+    fn helm_with(&self, variables: &[(&str, &str)], verb: &str, names: &[String]) {
         let (next, cores) = (AtomicUsize::new(0), thread::available_parallelism().unwrap().get());
         let work = || loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(name) = names.get(index / self.planes.len()) else { return };
-            self.planes[index % self.planes.len()].helm(&format!("{verb} {name} -n {name}")).arg(&self.archive).ok();
+            let helm =
+                self.planes[index % self.planes.len()].helm(&format!("{verb} {name} -n {name}")).arg(&self.archive);
+            variables.iter().fold(helm, |helm, (variable, value)| helm.env(variable, value)).ok();
         };
         thread::scope(|scope| (0..(2 * cores).clamp(4, 16)).for_each(|_| drop(scope.spawn(work))));
     }
@@ -87,7 +93,8 @@ fn names(prefix: &str, count: usize) -> Vec<String> {
 }
 
 pub(super) fn install(binary: &Path, runs: usize) -> Table {
-    let (mut table, stage) = (Table::new("100 releases over 4 clusters", &["helm CLI", "Outfitter"]), Stage::new());
+    let (mut table, stage) =
+        (Table::new("100 releases over 4 clusters", &["helm CLI", "Outfitter", "helm CLI, tuned alike"]), Stage::new());
     // The first requests to a control plane are slow for both.
     stage.helm("install --create-namespace", &names("warm", 1));
     for run in 0..runs {
@@ -98,7 +105,11 @@ pub(super) fn install(binary: &Path, runs: usize) -> Table {
             fleet.serve("all", names(&format!("own{run}"), 25).iter().map(|name| stage.component(name, name)));
             fleet.await_ready("managedservices/all");
         });
-        for (column, (seconds, peak)) in [theirs, ours].into_iter().enumerate() {
+        let tuned = watched(None, || {
+            let verb = "install --create-namespace --wait --disable-openapi-validation";
+            stage.helm_with(&[("GOGC", "200"), ("GOMAXPROCS", "1")], verb, &names(&format!("tuned{run}"), 25));
+        });
+        for (column, (seconds, peak)) in [theirs, ours, tuned].into_iter().enumerate() {
             table.add("from apply to Ready, s", Ratio::Inverse, column, seconds);
             table.add("peak memory with every helm, MB", Ratio::Inverse, column, peak);
         }

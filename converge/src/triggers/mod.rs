@@ -1,20 +1,20 @@
 //! Which keys a write to the registry concerns.
 
+mod addon;
+
 use std::time::Duration;
 
 use outfitter_api::{
-    Bundle, CONTROL_PLANE_READY, ClusterAddon, DISCOVERY_LABEL, ManagedCluster, ManagedService, Metadata, Object,
-    SERVICE_LABEL, Spec,
+    Bundle, CONTROL_PLANE_READY, ClusterAddon, ClusterDiscovery, DISCOVERY_LABEL, ManagedCluster, ManagedService,
+    Metadata, Object, SERVICE_LABEL, ServiceTemplate, Spec,
 };
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle};
+use serde::de::DeserializeOwned;
 
 use crate::{
     context::Context,
     queue::{Key, Name},
 };
-
-/// A service reads all of its children, so the news from them is gathered for this long first.
-const CHILD_NEWS_DELAY: Duration = Duration::from_millis(200);
 
 const STORE_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,22 +27,15 @@ pub(crate) async fn follow(context: &Context) {
         bundle.service_templates().for_each(|name| queue.add(Key::Template(Name::beside(metadata, name))));
     };
     tokio::join!(
-        each_change(&context.addons, async |addon, previous, more_than_status| {
-            add_cluster_of(addon);
-            if let Some(service) = addon.service_name() {
-                queue.add_after(Key::Service(Name::beside(&addon.metadata, service)), CHILD_NEWS_DELAY);
-            }
-            previous.filter(|_| more_than_status).inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
-            Ok(())
-        }),
-        each_change(&context.clusters, async |cluster, previous, more_than_status| follow_cluster(
+        addon::follow(context),
+        each_change(&context.clusters, async |cluster: &ManagedCluster, previous, more_than_status| follow_cluster(
             context,
             cluster,
             previous,
             more_than_status
         )
         .await),
-        each_change(&context.discoveries, async |discovery, _, more_than_status| {
+        each_change(&context.discoveries, async |discovery: &ClusterDiscovery, _, more_than_status| {
             if more_than_status {
                 queue.add(Key::Discovery(Name::of(&discovery.metadata)));
                 let children = Filter::Label { key: DISCOVERY_LABEL, value: &discovery.metadata.name };
@@ -51,7 +44,7 @@ pub(crate) async fn follow(context: &Context) {
             }
             Ok(())
         }),
-        each_change(&context.services, async |service, previous, more_than_status| {
+        each_change(&context.services, async |service: &ManagedService, previous, more_than_status| {
             if let Some(good) = previous
                 .and_then(ManagedService::last_good)
                 .filter(|good| more_than_status || service.last_good() != Some(good))
@@ -66,7 +59,7 @@ pub(crate) async fn follow(context: &Context) {
             }
             Ok(())
         }),
-        each_change(&context.templates, async |template, _, more_than_status| {
+        each_change(&context.templates, async |template: &ServiceTemplate, _, more_than_status| {
             if more_than_status {
                 queue.add(Key::Template(Name::of(&template.metadata)));
                 let addons = context.addons.list(&template.metadata.namespace, Filter::All).await?;
@@ -116,17 +109,16 @@ async fn follow_cluster(
 }
 
 /// Calls `react` with the object's last known state, the one before, and whether more than its status changed.
-async fn each_change<S: Spec>(
+async fn each_change<S: Spec, T: DeserializeOwned + AsRef<Metadata>>(
     handle: &Handle<Object<S>>,
-    react: impl AsyncFn(&Object<S>, Option<&Object<S>>, bool) -> Result<(), ApiError>,
+    react: impl AsyncFn(&T, Option<&T>, bool) -> Result<(), ApiError>,
 ) {
-    let mut changes = handle.changes();
+    let mut changes = handle.changes::<T>();
     loop {
         for change in changes.next().await {
             let reaction = async {
                 let Change { previous, current } = change?;
-                let metadata =
-                    |object: &Object<S>| Metadata { resource_version: String::new(), ..object.metadata.clone() };
+                let metadata = |object: &T| Metadata { resource_version: String::new(), ..object.as_ref().clone() };
                 let more_than_status = previous.as_ref().map(metadata) != current.as_ref().map(metadata);
                 match current.as_ref().or(previous.as_ref()) {
                     Some(object) => loop {
