@@ -266,8 +266,9 @@ async fn a_future_revision_is_waited_for(backend: impl Backend) {
 }
 
 async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend: impl Backend) {
+    const SOURCE: u64 = 1 << 60;
     let seed = || Seed {
-        revision: 1 << 60,
+        revision: SOURCE,
         records: (0..1100)
             .map(|index| (format!("{index:04}"), content(&noise(if index < 3 { 900_000 } else { index }))))
             .collect(),
@@ -278,9 +279,7 @@ async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend
     let store = backend.open().await;
     let snapshot = store.snapshot().await.unwrap();
     assert!(snapshot.range("", None).map(|record| (record.key.to_string(), record.content.clone())).eq(seed().records));
-    assert!(
-        snapshot.range("", None).all(|record| (seed().revision + 1..=snapshot.revision()).contains(&record.revision))
-    );
+    assert!(snapshot.range("", None).all(|record| (SOURCE + 1..=snapshot.revision()).contains(&record.revision)));
     assert!(update(&store, "0000", snapshot.get("0000").unwrap().revision, "y").await.unwrap() > snapshot.revision());
 }
 

@@ -25,7 +25,7 @@ fn bodies_objects_and_annotations_have_a_size() {
     for api in [&space.api, &space.hub.direct(), &space.hub.direct().http1()] {
         refused(api.post(&space.addons(""), &bulky("a", 3 << 20)), 413, "limit is 3145728");
     }
-    refused(space.post(&bulky("a", 2 << 20)), 413, "the limit is 1572864");
+    refused(space.post(&bulky("a", 2 << 20)), 413, "the limit is 1564672");
     let annotations = json!({"metadata": {"annotations": {"a": "x".repeat(256 << 10)}}});
     refused(space.post(&with(addon("a"), annotations)), 422, "metadata.annotations: Too long");
 }
