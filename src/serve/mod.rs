@@ -3,8 +3,9 @@
 mod certificate;
 mod flags;
 mod lease;
+mod memory;
 
-use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -25,6 +26,7 @@ use self::{flags::LoggingFormat, lease::Candidate};
 
 #[tokio::main]
 pub(crate) async fn run(flags: Flags) -> Result<()> {
+    let frugality = memory::Frugality::begin();
     start_logging(flags.logging_format);
     let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;
     let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
@@ -61,21 +63,14 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         writes_in_flight: flags.max_mutating_requests_inflight as usize,
         request_timeout: flags.request_timeout,
     };
-    tokio::spawn(return_free_memory());
+    drop(frugality);
+    tokio::spawn(memory::return_regularly());
     tracing::info!(%address, "serving");
     Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop.cancelled()).await;
     if let Some(converging) = converging {
         converging.await??;
     }
     Ok(())
-}
-
-/// The allocator does so only while it is in use, and so would keep the memory of the last burst for ever.
-async fn return_free_memory() {
-    loop {
-        mimalloc::collect(true);
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    }
 }
 
 fn start_logging(format: LoggingFormat) {

@@ -1,14 +1,11 @@
 //! Format 1 of a stored value: the number of labels (u32), each label's name and value (u32 length, then UTF-8), the
 //! value's length (u32), and the value as an LZ4 block. In sled the revision (u64) comes first. Integers are big-endian.
-//!
-//! sled rewrites a record's neighbours with it, and caches more than it is told to. Compression makes both cost less.
 
 use bytes::{Buf, BufMut};
 
-use crate::{Content, Record};
+use crate::{Content, Packed, Record};
 
 pub(crate) const FORMAT: u32 = 1;
-const LZ4_BEST_RATIO: usize = 256;
 
 pub(crate) fn encode_record(record: &Record) -> Vec<u8> {
     encode_after(&record.revision.to_be_bytes(), &record.content)
@@ -19,15 +16,15 @@ pub(crate) fn encode_content(content: &Content) -> Vec<u8> {
 }
 
 fn encode_after(opening: &[u8], content: &Content) -> Vec<u8> {
-    let mut out = Vec::with_capacity(content.size() + 16);
+    let mut out = Vec::with_capacity(content.value.block().len() + 256);
     out.put_slice(opening);
     out.put_u32(content.labels.iter().len() as u32);
     for text in content.labels.iter().flat_map(|(name, value)| [name, value]) {
         out.put_u32(text.len() as u32);
         out.put_slice(text.as_bytes());
     }
-    out.put_u32(content.value.len() as u32);
-    out.extend(lz4_flex::block::compress(&content.value));
+    out.put_u32(content.value.size() as u32);
+    out.put_slice(content.value.block());
     out
 }
 
@@ -38,9 +35,8 @@ pub(crate) fn decode_record(key: &str, mut bytes: &[u8]) -> Option<Record> {
 pub(crate) fn decode_content(mut bytes: &[u8]) -> Option<Content> {
     let count = bytes.try_get_u32().ok()?;
     let labels = (0..count).map(|_| Some((text(&mut bytes)?, text(&mut bytes)?))).collect::<Option<_>>()?;
-    let length = Some(bytes.try_get_u32().ok()? as usize).filter(|length| *length <= LZ4_BEST_RATIO * bytes.len())?;
-    let value = lz4_flex::block::decompress(bytes, length).ok().filter(|value| value.len() == length)?;
-    Some(Content { labels, value: value.into() })
+    let size = bytes.try_get_u32().ok()? as usize;
+    Some(Content { labels, value: Packed::from_block(size, bytes)? })
 }
 
 fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
@@ -56,7 +52,7 @@ mod tests {
 
     #[test]
     fn format_1_is_pinned() {
-        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: "{}".into() };
+        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: Packed::new("{}") };
         let record = Record { key: "k".into(), revision: 258, content };
         assert_eq!(encode_record(&record), FORMAT_1);
         assert_eq!(decode_record("k", FORMAT_1), Some(record));

@@ -6,6 +6,7 @@ mod codec;
 mod error;
 mod etcd;
 mod metrics;
+mod packed;
 mod record;
 mod sled;
 mod snapshot;
@@ -14,12 +15,13 @@ mod view;
 pub use error::{OpenError, Unavailable, WriteError};
 pub use etcd::{EtcdSettings, EtcdStore};
 pub use metrics::register_metrics;
+pub use packed::Packed;
 pub use record::{Content, Event, Labels, Record, Revision};
 pub use sled::SledStore;
 pub use snapshot::Snapshot;
 pub use view::{Compacted, HistoryLimits, View, Watch};
 
-/// What every backend provides. `tests/contract.rs` is its specification.
+/// What every backend provides. `tests/store/contract.rs` is its specification.
 #[async_trait::async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The state at a revision that includes every write acknowledged before this call.

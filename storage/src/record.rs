@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use bytes::Bytes;
+use crate::Packed;
 
 /// The store's logical clock. Every write raises it, and no value is used twice.
 pub type Revision = u64;
@@ -26,16 +26,16 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
 }
 
 /// What a writer stores under a key.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Content {
     pub labels: Labels,
-    pub value: Bytes,
+    pub value: Packed,
 }
 
 impl Content {
-    /// The bytes that it takes in a store.
+    /// Its bytes, unpacked.
     pub fn size(&self) -> usize {
-        self.value.len() + self.labels.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>()
+        self.value.size() + self.labels.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>()
     }
 }
 

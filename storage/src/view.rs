@@ -58,7 +58,7 @@ impl State {
 }
 
 fn retained_bytes(event: &Event) -> usize {
-    event.previous().map_or(0, |record| record.content.value.len())
+    event.previous().map_or(0, |record| record.content.value.size())
 }
 
 impl View {

@@ -52,7 +52,7 @@ pub(super) fn object(code: StatusCode, resource: &Resource, form: Form, object: 
 }
 
 pub(super) fn list(resource: Arc<Resource>, form: Form, listing: Listing, gzip_allowed: bool) -> Response {
-    let size: usize = listing.records.iter().map(|record| record.content.value.len()).sum();
+    let size: usize = listing.records.iter().map(|record| record.content.value.size()).sum();
     let mut chunk = opening(&resource, form, &listing);
     let mut records = Some(listing.records.into_iter().enumerate());
     let chunks = std::iter::from_fn(move || {

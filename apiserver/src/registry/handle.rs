@@ -135,7 +135,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         let (snapshot, prefix) = (self.resource.api.store.view().latest(), self.resource.prefix(None));
         snapshot
             .range(&prefix, None)
-            .filter_map(|record| serde_json::from_slice(&record.content.value).ok())
+            .filter_map(|record| serde_json::from_slice(&record.content.value.unpack()).ok())
             .for_each(&mut visit);
     }
 

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
-use bytes::Bytes;
 use k8s_openapi::jiff::Timestamp;
-use outfitter_storage::{Content, Record, Revision};
+use outfitter_storage::{Content, Packed, Record, Revision};
 use serde_json::{Map, Value, json};
 
 use super::ApiError;
@@ -132,7 +131,7 @@ impl Object {
         let fields = names.iter().zip(selectable_fields).filter_map(|(name, path)| {
             Some((name.as_str(), path.split('.').fold(&self.0, |value, step| &value[step]).as_str()?))
         });
-        Content { labels: labels.chain(fields).collect(), value: Bytes::copy_from_slice(&json) }
+        Content { labels: labels.chain(fields).collect(), value: Packed::new(json) }
     }
 }
 
@@ -151,10 +150,10 @@ pub(super) fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// Stored JSON, and the revision to show in it. Sending it copies bytes and parses nothing.
+/// Stored JSON, and the revision to show in it. Sending it parses nothing.
 #[derive(Debug, Clone)]
 pub(crate) struct Encoded {
-    pub(super) json: Bytes,
+    pub(super) json: Packed,
     /// `None` for the result of a dry-run creation.
     pub(super) revision: Option<Revision>,
 }
@@ -168,24 +167,26 @@ impl From<&Record> for Encoded {
 impl Encoded {
     /// For an object that is not from the store, and brings its own resourceVersion.
     pub(crate) fn verbatim(object: &Value) -> Self {
-        Self { json: object.to_string().into(), revision: None }
+        Self { json: Packed::new(object.to_string()), revision: None }
     }
 
     pub(crate) fn write_to(&self, out: &mut Vec<u8>) {
         // Keys are sorted, so only apiVersion and kind come before the metadata, which always has a name.
         const OPENING: &[u8] = b"\"metadata\":{";
-        let opening = self.json.windows(OPENING.len()).position(|window| window == OPENING);
-        let (head, tail) = self.json.split_at(opening.map_or(0, |start| start + OPENING.len()));
-        out.extend_from_slice(head);
-        if let Some(revision) = self.revision {
-            let _ = write!(out, "\"resourceVersion\":\"{revision}\",");
+        let Some(revision) = self.revision else { return self.json.append_to(out) };
+        // The version goes first, and then trades places with the short head, so that the rest never moves.
+        let start = out.len();
+        _ = write!(out, "\"resourceVersion\":\"{revision}\",");
+        let version_size = out.len() - start;
+        self.json.append_to(out);
+        if let Some(opening) = out[start..].windows(OPENING.len()).position(|window| window == OPENING) {
+            out[start..start + opening + OPENING.len()].rotate_left(version_size);
         }
-        out.extend_from_slice(tail);
     }
 
     /// Enough room for `write_to`, and a little around it.
     pub(crate) fn size(&self) -> usize {
-        self.json.len() + 96
+        self.json.size() + 96
     }
 
     pub(crate) fn revision(&self) -> Option<Revision> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use outfitter_lab::Etcd;
 use outfitter_storage::{
     Compacted, EtcdStore, Event, HistoryLimits, OpenError, Revision, Seed, SledStore, Snapshot, Store, Watch, Write,
@@ -90,7 +89,9 @@ async fn delete(store: &Arc<dyn Store>, key: &str, expected: Revision) -> Result
 
 fn dump(snapshot: &Snapshot) -> Vec<String> {
     let records = snapshot.range("", None);
-    records.map(|record| format!("{}={}", record.key, String::from_utf8_lossy(&record.content.value))).collect()
+    records
+        .map(|record| format!("{}={}", record.key, String::from_utf8_lossy(&record.content.value.unpack())))
+        .collect()
 }
 
 async fn take(watch: &mut Watch, count: usize) -> Vec<Event> {
@@ -168,10 +169,10 @@ async fn watches_replay_then_follow(backend: impl Backend) {
     let updated = update(&store, "in/a", created, "2").await.unwrap();
     let deleted = delete(&store, "in/a", updated).await.unwrap();
 
-    let value = |record: Option<&Arc<outfitter_storage::Record>>| record.map(|record| record.content.value.clone());
+    let value = |record: Option<&Arc<outfitter_storage::Record>>| record.map(|record| record.content.value.unpack());
     let events = take(&mut watch, 3).await;
     let seen: Vec<_> = events.iter().map(|e| (e.revision(), value(e.previous()), value(e.current()))).collect();
-    let (one, two) = (Some(Bytes::from("1")), Some(Bytes::from("2")));
+    let (one, two) = (Some(b"1".to_vec()), Some(b"2".to_vec()));
     assert_eq!(seen, [(created, None, one.clone()), (updated, one, two.clone()), (deleted, two, None)]);
     assert_eq!(watch.revision(), deleted);
 }
@@ -211,7 +212,7 @@ async fn racing_writers_lose_no_update(backend: impl Backend) {
                 create(&store, &format!("own/{writer}/{round}"), "").await.unwrap();
                 loop {
                     let seen = store.snapshot().await.unwrap().get("counter").unwrap().clone();
-                    let longer = "x".repeat(seen.content.value.len() + 1);
+                    let longer = "x".repeat(seen.content.value.size() + 1);
                     if update(&store, "counter", seen.revision, &longer).await.is_ok() {
                         break;
                     }
@@ -220,7 +221,7 @@ async fn racing_writers_lose_no_update(backend: impl Backend) {
         })
     });
     futures::future::try_join_all(writers).await.unwrap();
-    assert_eq!(store.snapshot().await.unwrap().get("counter").unwrap().content.value.len(), 160);
+    assert_eq!(store.snapshot().await.unwrap().get("counter").unwrap().content.value.size(), 160);
     let events = take(&mut store.view().watch("", start), 320).await;
     assert_eq!(events.len(), 320);
     assert!(events.is_sorted_by(|earlier, later| earlier.revision() < later.revision()));

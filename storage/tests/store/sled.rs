@@ -118,7 +118,13 @@ async fn a_full_disk_refuses_writes_serves_reads_through_a_restart_and_loses_not
     assert!(fs::write("disk/more", vec![0; 64 << 20]).is_err());
     let store = shared("disk/data".as_ref());
     assert_eq!(
-        store.snapshot().await.unwrap().range("", None).filter(|record| record.content.value == value).count(),
+        store
+            .snapshot()
+            .await
+            .unwrap()
+            .range("", None)
+            .filter(|record| record.content.value.unpack() == value.as_bytes())
+            .count(),
         stored
     );
     assert!(create(&store, "late", "").await.is_err());

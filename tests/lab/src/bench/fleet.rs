@@ -15,8 +15,8 @@ use crate::{
 };
 
 const ROOT: &str = "/apis/outfitter.dev/v1alpha1/namespaces/bench";
-/// Every cluster is probed twice in it. It is also the resync interval, a fifth of the default.
-const IDLE_WINDOW: Duration = Duration::from_secs(120);
+/// The default resync interval, so that every check falls into it.
+const IDLE_WINDOW: Duration = Duration::from_secs(600);
 
 pub(super) struct Fleet {
     pub(super) server: Outfitter,
@@ -39,10 +39,10 @@ pub(super) fn resident(ids: &[u32]) -> f64 {
 }
 
 impl Fleet {
-    pub(super) fn start(binary: &Path, flags: &[&str]) -> Self {
+    pub(super) fn start(binary: &Path) -> Self {
         let hub = ControlPlane::for_measuring();
         hub.create_namespace("bench");
-        Self { server: Outfitter::start(&hub, binary, flags), hub }
+        Self { server: Outfitter::start(&hub, binary, &[]), hub }
     }
 
     fn create(&self, kind: &str, name: &str, spec: Value) {
@@ -101,8 +101,9 @@ impl Fleet {
 pub(super) fn grow(binary: &Path, runs: usize) -> Table {
     let mut table = Table::new("One service", &["100 clusters", "1,000 clusters"]);
     let planes = [(); 2].map(|()| ControlPlane::workload());
+    let mut idle = Vec::new();
     for (run, column, count) in (0..runs).flat_map(|run| [(run, 0, 100), (run, 1, 1000)]) {
-        let fleet = Fleet::start(binary, &["--resync-interval", &format!("{}s", IDLE_WINDOW.as_secs())]);
+        let fleet = Fleet::start(binary);
         let id = fleet.server.process_id();
         fleet.join(planes.iter().cycle().take(count).map(ControlPlane::kubeconfig_text));
         let (started, cpu, revision) = (Instant::now(), cpu_time(id), fleet.revision());
@@ -113,17 +114,17 @@ pub(super) fn grow(binary: &Path, runs: usize) -> Table {
         table.add("CPU for that, s", Ratio::OfFirst, column, (cpu_time(id) - cpu).as_secs_f64());
         table.add("writes for that", Ratio::OfFirst, column, fleet.revision() - revision);
         table.add("memory, MB", Ratio::OfFirst, column, resident(&[id]));
-        if run == 0 {
-            let (cpu, revision) = (cpu_time(id), fleet.revision());
-            sleep(IDLE_WINDOW);
-            table.add(
-                "idle, % of a core",
-                Ratio::OfFirst,
-                column,
-                100.0 * (cpu_time(id) - cpu).div_duration_f64(IDLE_WINDOW),
-            );
-            assert_eq!(fleet.revision(), revision, "an idle fleet was written to");
+        if run + 1 == runs {
+            idle.push(fleet);
         }
+    }
+    // Once, and side by side, since it takes long.
+    let before: Vec<_> = idle.iter().map(|fleet| (cpu_time(fleet.server.process_id()), fleet.revision())).collect();
+    sleep(IDLE_WINDOW);
+    for (column, (fleet, (cpu, revision))) in idle.iter().zip(before).enumerate() {
+        let share = (cpu_time(fleet.server.process_id()) - cpu).div_duration_f64(IDLE_WINDOW);
+        table.add("idle, % of a core", Ratio::OfFirst, column, 100.0 * share);
+        assert_eq!(fleet.revision(), revision, "an idle fleet was written to");
     }
     table
 }

@@ -40,7 +40,7 @@ impl Stage {
     }
 
     fn fleet(&self, binary: &Path) -> Fleet {
-        let fleet = Fleet::start(binary, &[]);
+        let fleet = Fleet::start(binary);
         fleet.join(self.planes.iter().map(ControlPlane::kubeconfig_text));
         fleet
     }
@@ -163,7 +163,7 @@ pub(super) fn isolation(binary: &Path, runs: usize) -> Table {
         (Table::new("72 releases on 36 clusters", &["alone", "beside 2 dead and 2 hanging"]), Stage::new());
     stage.helm("install --create-namespace", &names("warm", 1));
     for (run, column) in (0..runs).flat_map(|run| [(run, run % 2), (run, 1 - run % 2)]) {
-        let (fleet, plane) = (Fleet::start(binary, &[]), &stage.planes[0]);
+        let (fleet, plane) = (Fleet::start(binary), &stage.planes[0]);
         let troubles: Vec<_> = [Line::Cut, Line::Cut, Line::Silent, Line::Silent]
             .into_iter()
             .filter(|_| column == 1)
