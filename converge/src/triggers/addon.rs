@@ -132,3 +132,24 @@ pub(super) async fn follow(context: &Context) {
     };
     tokio::join!(each_change(&context.addons, react), pace);
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_suspended_addon_that_nothing_waits_for_is_dormant() {
+        let is_dormant = |part: &str, field: &str, value| {
+            let mut addon = json!({"metadata": {"name": "a"}, "spec": {"clusterRef": {"name": "c"}, "suspend": true}});
+            addon[part][field] = value;
+            serde_json::from_value::<Outline>(addon).unwrap().is_dormant()
+        };
+        assert!(is_dormant("status", "inventory", json!([])));
+        assert!(!is_dormant("status", "inventory", json!([{}])));
+        assert!(!is_dormant("spec", "suspend", json!(false)));
+        assert!(!is_dormant("spec", "stages", json!({})));
+        assert!(!is_dormant("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z")));
+    }
+}
