@@ -3,7 +3,7 @@
 use std::{fs, io::Write as _, path::Path, sync::Arc};
 
 use outfitter_lab::{Command, Scratch, strace};
-use outfitter_storage::{HistoryLimits, OpenError, SledStore, Store, Write};
+use outfitter_storage::{HistoryLimits, OpenError, SledStore, Store};
 
 use crate::{contract::update, create, noise};
 
@@ -30,8 +30,8 @@ fn a_second_opener_is_refused() {
 #[tokio::test]
 async fn a_snapshot_torn_by_a_kill_during_open_loses_nothing() {
     let directory = tempfile::tempdir().unwrap();
-    let store = open(directory.path()).unwrap();
-    store.write(Write::Create { key: "a".into(), content: super::content("") }).await.unwrap();
+    let store = shared(directory.path());
+    create(&store, "a", "").await.unwrap();
     drop(store);
     fs::write(directory.path().join("sled/snap.FFFFFFFFFFFFFFF0.generating"), "torn".repeat(10)).unwrap();
     assert!(open(directory.path()).unwrap().view().latest().get("a").is_some());
