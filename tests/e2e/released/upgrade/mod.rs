@@ -73,8 +73,13 @@ impl Upgrade {
         assert_none("the clusters have changed", &differences(&self.restored, &objects::live(&self.world)));
         assert_eq!((self.server.helm_runs(), self.world.account.changes()), (vec![], vec![]));
         let hub = self.world.hub.api();
-        let expected = self.stored.iter().map(|(key, object)| (key.clone(), without_the_labs_part(object))).collect();
-        await_none("the store to be as the release left it", || differences(&expected, &objects::stored(&hub)));
+        let (of_the_lab, exact): (Entries, Entries) =
+            self.stored.clone().into_iter().partition(|(_, it)| follows_the_lab(it));
+        let stored =
+            |wanted: bool| objects::stored(&hub).into_iter().filter(|(_, it)| follows_the_lab(it) == wanted).collect();
+        assert_none("the store has changed", &differences(&exact, &stored(false)));
+        let expected = of_the_lab.iter().map(|(key, object)| (key.clone(), without_the_labs_part(object))).collect();
+        await_none("the ManagedClusters to be as they were", || differences(&expected, &stored(true)));
     }
 
     /// Shows that each component is checked and knows its things for its own, which no count of checks can.
@@ -137,11 +142,12 @@ impl Upgrade {
 
 /// A cluster's version and an EKS cluster's CA are of this run. So a ManagedCluster may be written, and one of EKS is
 /// unreachable until its new CA is known, which its ClusterAddons show. All else must keep its resourceVersion.
-fn without_the_labs_part(object: &Value) -> Value {
+fn follows_the_lab(object: &Value) -> bool {
     let is_on_eks = items(&object["status"]["inventory"]).iter().any(|entry| entry["eksAddon"].is_string());
-    if object["kind"] != "ManagedCluster" && !is_on_eks {
-        return object.clone();
-    }
+    object["kind"] == "ManagedCluster" || is_on_eks
+}
+
+fn without_the_labs_part(object: &Value) -> Value {
     let mut object = without(
         object,
         &["metadata.resourceVersion", "status.kubernetesVersion", "status.eks.certificateAuthorityData"],
