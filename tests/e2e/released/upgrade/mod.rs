@@ -87,6 +87,7 @@ impl Upgrade {
         let (world, mut expected) = (&self.world, self.restored.clone());
         for (key, object) in &mut expected {
             let ((api, path), metadata) = (world.locate(key), &object["metadata"]);
+            // The source of a copy has a probe too, and no marks.
             if object["data"]["probe"].is_string() && metadata["annotations"].is_object() {
                 api.merge(path, &json!({"data": {"probe": "gone"}})).ok();
             } else if metadata["labels"]["outfitter.dev/profile"].is_string() {
