@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 use serde_saphyr::DuplicateKeyPolicy;
 
-use crate::path::Path;
+use crate::{error::STRICT_FAULT_LIMIT, path::Path};
 
 pub(crate) const BODY_LIMIT: usize = 3 << 20;
 /// Nesting allowed in a body. It exceeds an object's limit because managedFields nest deeper than what they describe.
@@ -173,7 +173,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
             match fields.entry(name) {
                 Entry::Vacant(slot) => drop(slot.insert(value)),
                 Entry::Occupied(mut slot) => {
-                    if self.tally.duplicates.len() < crate::STRICT_FAULT_LIMIT {
+                    if self.tally.duplicates.len() < STRICT_FAULT_LIMIT {
                         self.tally.duplicates.push(Path::Field(&self.path, slot.key()).to_string());
                     }
                     slot.insert(value);

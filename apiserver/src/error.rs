@@ -11,6 +11,8 @@ use serde_json::Value;
 const ECHO_LIMIT: usize = 200;
 /// The most faults that one error lists.
 const FAULT_LIMIT: usize = 200;
+/// The most unknown or duplicate fields that one answer names.
+pub(crate) const STRICT_FAULT_LIMIT: usize = 100;
 
 /// Why a field is refused; the names are Kubernetes' cause reasons.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,19 +12,19 @@ mod fields;
 mod http;
 mod mirror;
 mod names;
+mod object;
 mod openapi;
+mod patch;
 mod path;
 pub mod registry;
 mod schema;
 mod selector;
+mod write;
 
 pub use admission::HubAdmission;
 pub use auth::{Authenticator, Authorizer};
 pub use error::describe;
 pub use http::{Limits, Server, ServingCertificate, TlsError};
-
-/// The most unknown or duplicate fields that one answer names.
-const STRICT_FAULT_LIMIT: usize = 100;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

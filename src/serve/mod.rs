@@ -35,10 +35,9 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let store = open_store(&flags, etcd).await?;
     let candidate = is_shared.then(|| Candidate::new(&hub, &flags.namespace, store.clone()));
     let authorizer = Authorizer::new(hub.clone());
-    let configured =
-        async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone(), authorizer.clone())) };
+    let configured = async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone())) };
     let Some((authenticator, admission)) = stop.run_until_cancelled(configured).await else { return Ok(()) };
-    let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission)?;
+    let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission, authorizer.clone())?;
 
     let mut metrics = prometheus_client::registry::Registry::with_prefix("outfitter");
     outfitter_storage::register_metrics(&mut metrics, &flags.data_dir);

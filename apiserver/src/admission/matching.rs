@@ -12,37 +12,23 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::{
-    registry::{Object, Operation, Review},
-    selector::LabelSelector,
-};
+use super::attributes::Attributes;
+use crate::{object::Object, selector::LabelSelector};
 
 pub(super) struct Request<'a> {
-    pub(super) review: &'a Review<'a>,
+    pub(super) attributes: &'a Attributes<'a>,
     pub(super) namespace: Option<Arc<Namespace>>,
-}
-
-pub(super) fn operation_name(operation: Operation) -> &'static str {
-    match operation {
-        Operation::Create => "CREATE",
-        Operation::Update => "UPDATE",
-        Operation::Delete => "DELETE",
-    }
 }
 
 /// The two rule types of the API have these fields in common.
 macro_rules! covers {
     ($request:expr, $rule:expr) => {{
-        let Review { resource, attempt, operation, .. } = $request.review;
+        let Attributes { group, version, resource, write, operation, .. } = $request.attributes;
         $rule.scope.as_deref() != Some("Cluster")
-            && lists(&$rule.operations, operation_name(*operation))
-            && lists(&$rule.api_groups, &resource.api.group)
-            && lists(&$rule.api_versions, &resource.api.version)
-            && $rule
-                .resources
-                .iter()
-                .flatten()
-                .any(|pattern| names(pattern, resource.kind.plural, attempt.part.subresource()))
+            && lists(&$rule.operations, operation.as_str())
+            && lists(&$rule.api_groups, group)
+            && lists(&$rule.api_versions, version)
+            && $rule.resources.iter().flatten().any(|pattern| names(pattern, resource, write.part.subresource()))
     }};
 }
 
@@ -71,11 +57,11 @@ impl Request<'_> {
         let [namespaces, objects] =
             [namespaces, objects].map(|selector| selector.map(LabelSelector::from).unwrap_or_default());
         namespaces.matches(|key| self.namespace.as_ref()?.labels().get(key).map(String::as_str))
-            && object.into_iter().chain(self.review.old).any(|object| objects.matches(|key| object.label(key)))
+            && object.into_iter().chain(self.attributes.old).any(|object| objects.matches(|key| object.label(key)))
     }
 
     pub(super) fn is_matched_by(&self, criteria: &MatchResources, object: Option<&Object>) -> bool {
-        let name = object.or(self.review.old).map(Object::name).unwrap_or_default();
+        let name = object.or(self.attributes.old).map(Object::name).unwrap_or_default();
         let covers = |rule: &NamedRuleWithOperations| {
             let names = rule.resource_names.as_deref().unwrap_or_default();
             covers!(self, rule) && (names.is_empty() || names.iter().any(|listed| listed == name))
@@ -90,8 +76,8 @@ impl Request<'_> {
     pub(super) fn variables(&self, object: Option<&Object>) -> Value {
         json!({
             "object": object.map(Object::value),
-            "oldObject": self.review.old.map(Object::value),
-            "request": super::attributes(self.review, object),
+            "oldObject": self.attributes.old.map(Object::value),
+            "request": self.attributes.admission_request(object),
             "namespaceObject": self.namespace.as_deref(),
         })
     }

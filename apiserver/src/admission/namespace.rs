@@ -9,11 +9,11 @@ use kube::{
     },
 };
 
-use super::matching::Request;
+use super::{attributes::Operation, matching::Request};
 use crate::{
-    error::{Subject, cause},
+    error::{ApiError, Subject, cause},
     mirror::mirror,
-    registry::{ApiError, Object, Operation},
+    object::Object,
 };
 
 pub(super) struct Namespaces {
@@ -48,12 +48,12 @@ impl Namespaces {
 
 /// Nothing is written into a missing namespace, or created in a terminating one. Deletions always pass.
 pub(super) fn check_lifecycle(request: &Request<'_>, object: Option<&Object>) -> Result<(), ApiError> {
-    let name = &request.review.attempt.namespace;
-    match (request.review.operation, &request.namespace) {
+    let name = &request.attributes.write.namespace;
+    match (request.attributes.operation, &request.namespace) {
         (Operation::Delete, _) => Ok(()),
         (_, None) => Err(ApiError::not_found(Subject { group: "", kind: "namespaces", name })),
         (Operation::Create, Some(namespace)) if is_terminating(namespace) => {
-            let subject = request.review.resource.subject(object.map(Object::name).unwrap_or_default());
+            let subject = request.attributes.subject(object);
             let why = format!("unable to create new content in namespace {name} because it is being terminated");
             let cause = cause(
                 "NamespaceTerminating",

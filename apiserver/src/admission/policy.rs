@@ -27,9 +27,9 @@ use super::{
     matching::Request,
 };
 use crate::{
-    describe,
+    error::{ApiError, describe},
     mirror::mirror,
-    registry::{ApiError, Object},
+    object::Object,
 };
 
 pub(super) struct Policies {
@@ -99,7 +99,7 @@ impl Policies {
     ) -> Result<Vec<Violation>, String> {
         let parameter_sets = match (&spec.param_kind, &binding.param_ref) {
             (Some(kind), Some(reference)) => {
-                let found = self.parameters(kind, reference, &request.review.attempt.namespace).await;
+                let found = self.parameters(kind, reference, &request.attributes.write.namespace).await;
                 found.map_err(|error| format!("failed to configure binding: {error}"))?
             }
             _ => vec![Value::Null],
@@ -185,12 +185,12 @@ fn enforce(
     Violation { message, reason }: Violation,
 ) -> Result<(), ApiError> {
     let asks = |action: &str| binding.validation_actions.iter().flatten().any(|listed| listed == action);
-    let subject = request.review.resource.subject(object.or(request.review.old).map(Object::name).unwrap_or_default());
+    let subject = request.attributes.subject(object);
     if asks("Audit") {
         tracing::info!(target: "audit", policy = ?source, object = %subject, violation = ?message, "policy violated");
     }
     if asks("Warn") {
-        request.review.attempt.warn(format!("Validation failed for {source}: {message}"));
+        request.attributes.write.warn(format!("Validation failed for {source}: {message}"));
     }
     if !asks("Deny") {
         return Ok(());

@@ -3,11 +3,8 @@ use k8s_openapi::api::authorization::v1::{
     SubjectAccessReviewSpec,
 };
 
-use super::User;
-use crate::{
-    error::{ApiError, Subject},
-    registry::Resource,
-};
+use super::user::User;
+use crate::error::{ApiError, Subject};
 
 /// Something that a user may or may not do. An empty string stands for "none" or "all", as in a review.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -29,11 +26,6 @@ impl Access {
     pub(crate) fn core(verb: &str, resource: &str, namespace: &str, name: Option<String>) -> Self {
         let (verb, resource, namespace) = (verb.into(), resource.into(), namespace.into());
         Self { verb, version: "v1".into(), resource, namespace, name: name.unwrap_or_default(), ..Self::default() }
-    }
-
-    pub(crate) fn creation(resource: &Resource, namespace: &str, name: &str) -> Self {
-        let (group, version) = (resource.api.group.clone(), resource.api.version.clone());
-        Self { group, version, ..Self::core("create", resource.kind.plural, namespace, Some(name.into())) }
     }
 
     pub(crate) fn is_resource(&self) -> bool {

@@ -18,9 +18,10 @@ use rustls::pki_types::CertificateDer;
 use tokio::time::Instant;
 
 use super::{
-    ANONYMOUS, User,
     cache::{Cache, LIFETIME},
+    retry::with_retries,
     trust::{Standing, Trust},
+    user::{ANONYMOUS, User},
 };
 use crate::{error::ApiError, mirror::mirror};
 
@@ -107,7 +108,7 @@ impl Authenticator {
         let question =
             TokenReview { spec: TokenReviewSpec { token: Some(token.into()), audiences: None }, ..Default::default() };
         let params = PostParams::default();
-        let answer = super::review(|| self.reviews.create(&params, &question)).await.map_err(|error| {
+        let answer = with_retries(|| self.reviews.create(&params, &question)).await.map_err(|error| {
             tracing::warn!(?error, "cannot review a token");
             ApiError::unauthorized()
         })?;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::{Api, Client, api::PostParams};
 
-use super::{Access, User, cache::Cache};
+use super::{access::Access, cache::Cache, retry::with_retries, user::User};
 use crate::error::ApiError;
 
 /// The hub never asks its authorizers about this group either.
@@ -63,7 +63,7 @@ impl Authorizer {
     async fn ask(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
         let question = SubjectAccessReview { spec: access.review_for(user), ..Default::default() };
         let params = PostParams::default();
-        let answer = super::review(|| self.reviews.create(&params, &question)).await;
+        let answer = with_retries(|| self.reviews.create(&params, &question)).await;
         let status = answer
             .map_err(|why| ApiError::internal(format!("authorization failed: {why}")))?
             .status

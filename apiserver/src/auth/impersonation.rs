@@ -1,6 +1,11 @@
 use http::HeaderMap;
 
-use super::{Access, Authorizer, User, extra_attributes, header_values};
+use super::{
+    access::Access,
+    authorizer::Authorizer,
+    headers::{extra_attributes, header_values},
+    user::User,
+};
 use crate::error::ApiError;
 
 /// The user whom the `Impersonate-*` headers name, if there are any and `caller` may act as every part of it.

@@ -11,7 +11,10 @@ use rustls::{
 use sha2::{Digest, Sha256};
 use x509_parser::{oid_registry::Oid, prelude::*};
 
-use super::{User, extra_attributes, header_values};
+use super::{
+    headers::{extra_attributes, header_values},
+    user::User,
+};
 
 const UID_ATTRIBUTE: &[u64] = &[1, 3, 6, 1, 4, 1, 57683, 2];
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{ApiError, cause},
-    registry::{Object, now},
+    object::{Object, now},
 };
 
 /// Where client-side apply keeps its state. Only the manager `kubectl` takes it over.

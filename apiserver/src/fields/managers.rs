@@ -8,9 +8,21 @@ use std::{
 use serde_json::{Value, json};
 
 use super::set::FieldSet;
-use crate::registry::now;
+use crate::{
+    error::{FieldError, FieldReason},
+    object::now,
+};
 
 const UPDATE_ENTRY_LIMIT: usize = 10;
+const MANAGER_NAME_LIMIT: usize = 128;
+
+pub(crate) fn manager_name(path: &str, name: &str) -> Option<FieldError> {
+    if name.len() > MANAGER_NAME_LIMIT {
+        Some(FieldError::new(FieldReason::TooLong, path, format!("may not be more than {MANAGER_NAME_LIMIT} bytes")))
+    } else {
+        name.contains(char::is_control).then(|| FieldError::invalid(path, name, "must have printable characters only"))
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Operation {

@@ -8,12 +8,16 @@ mod structure;
 
 use serde_json::Value;
 
+pub(crate) use self::managers::manager_name;
 use self::{
     managers::{Manager, Managers, Operation},
     set::FieldSet,
     structure::Changes,
 };
-use crate::{registry::Object, registry::Part, schema::Schema};
+use crate::{
+    object::{Object, Part},
+    schema::Schema,
+};
 
 /// Metadata that the server sets, and that nobody owns.
 const SERVER_METADATA: [&str; 8] =

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::set::{FieldSet, spell};
-use crate::schema::{ANY, Identity, Schema, Shape, type_name};
+use crate::{
+    error::{STRICT_FAULT_LIMIT, echo},
+    schema::{ANY, Identity, Schema, Shape, type_name},
+};
 
 /// One separately owned part of a value.
 pub(super) struct Child<'a> {
@@ -116,13 +119,13 @@ pub(super) fn compare(schema: &Schema, before: Option<&Value>, after: Option<&Va
 
 /// Adds to `faults` whatever keeps an applied configuration from being read as a tree of fields.
 pub(super) fn check_applicable(schema: &Schema, value: &Value, path: &str, faults: &mut Vec<String>) {
-    if value.is_null() || matches!(schema.shape, Shape::Any) || faults.len() >= crate::STRICT_FAULT_LIMIT {
+    if value.is_null() || matches!(schema.shape, Shape::Any) || faults.len() >= STRICT_FAULT_LIMIT {
         return;
     }
     let numeric = matches!(schema.shape, Shape::Integer { .. }) && value.is_number();
     match (&schema.shape, value) {
         _ if !schema.has_type_of(value) && !numeric => {
-            faults.push(format!("{path}: expected {}, got {}", schema.type_name(), crate::error::echo(value)));
+            faults.push(format!("{path}: expected {}, got {}", schema.type_name(), echo(value)));
         }
         (Shape::List { items, identity, .. }, Value::Array(list)) => {
             let mut seen = HashSet::new();

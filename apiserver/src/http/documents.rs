@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     discovery,
+    error::ApiError,
     openapi::{self, Dialect},
-    registry::{ApiError, Registry},
+    registry::Registry,
 };
 
 const AGGREGATED_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";

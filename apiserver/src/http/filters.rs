@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     auth::{Peer, User, impersonate},
-    registry::ApiError,
+    error::ApiError,
 };
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");

@@ -13,7 +13,7 @@ use prometheus_client::{
 };
 
 use super::response::{self, Response};
-use crate::registry::ApiError;
+use crate::error::ApiError;
 
 const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
 

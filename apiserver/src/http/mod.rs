@@ -3,10 +3,12 @@
 mod batching;
 mod documents;
 mod filters;
+mod format;
 mod listener;
 mod media;
 mod metrics;
 mod options;
+mod partial_metadata;
 mod query;
 mod request;
 mod response;
@@ -22,7 +24,10 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::tls::{ServingCertificate, TlsError};
 use self::{documents::Documents, metrics::Metrics};
-use crate::{Authenticator, Authorizer, registry::Registry};
+use crate::{
+    auth::{Authenticator, Authorizer},
+    registry::Registry,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use super::{query::Query, request::Target};
 use crate::{
     document::Document,
-    registry::{
-        ApiError, Deletion, FieldError, FieldReason, FieldValidation, Freshness, Propagation, Selection, Start,
-        manager_name,
-    },
+    error::{ApiError, FieldError, FieldReason},
+    fields::manager_name,
+    registry::{Deletion, Freshness, Propagation, Selection, Start},
     selector::FieldSelector,
+    write::FieldValidation,
 };
 
 fn forbidden(path: &str, why: &str) -> FieldError {

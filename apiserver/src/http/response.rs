@@ -11,8 +11,12 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use serde_json::json;
 
-use super::media::Form;
-use crate::registry::{ApiError, Encoded, Listing, Resource};
+use super::format::Form;
+use crate::{
+    error::ApiError,
+    object::Encoded,
+    registry::{Listing, Resource},
+};
 
 pub(super) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 

@@ -5,8 +5,8 @@ use std::io::Write;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{media::write_metadata, query::Query};
-use crate::registry::{ApiError, Encoded, Resource};
+use super::{partial_metadata::write_metadata, query::Query};
+use crate::{error::ApiError, object::Encoded, registry::Resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Table {

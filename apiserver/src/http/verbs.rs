@@ -10,7 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusDetails};
 
 use super::{
     Server,
-    media::{self, Form},
+    format::Form,
+    media,
     options::{self, DeleteRequest, ListOptions, WatchOptions, WriteOptions},
     request::Target,
     response::{self, Response},
@@ -19,7 +20,10 @@ use super::{
 use crate::{
     auth::User,
     document::{BODY_LIMIT, Document},
-    registry::{ApiError, Attempt, Caller, Deleted, FieldValidation, Listing, Part, Patch, Resource, Written},
+    error::ApiError,
+    object::Part,
+    registry::{Deleted, Listing, Patch, Resource, Written},
+    write::{Attempt, Caller, FieldValidation},
 };
 
 const APPLY: &str = "application/apply-patch+yaml";

@@ -11,11 +11,15 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
-    media::Form,
+    format::Form,
     options::WatchOptions,
     response::{self, CHUNK_BYTES, Response},
 };
-use crate::registry::{ApiError, Encoded, Notice, Resource, Watcher};
+use crate::{
+    error::ApiError,
+    object::Encoded,
+    registry::{Notice, Resource, Watcher},
+};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// A last bookmark comes this long before the timeout, so that the client resumes from a recent version.

@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ApiError, Attempt, Caller, Encoded, Object, Part, Registry, Resource};
+use super::{Registry, Resource};
+use crate::{
+    error::ApiError,
+    object::{Encoded, Object, Part},
+    write::{Attempt, Caller},
+};
 
 /// It is given objects as they would be stored.
 #[async_trait::async_trait]

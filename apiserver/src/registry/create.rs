@@ -2,8 +2,14 @@ use outfitter_storage::Write;
 use rand::seq::IndexedRandom;
 use serde_json::Value;
 
-use super::{ApiError, Attempt, Encoded, Object, Operation, Resource, Review, metadata, now};
-use crate::document::Document;
+use super::{Resource, metadata};
+use crate::{
+    admission::{Attributes, Operation},
+    document::Document,
+    error::ApiError,
+    object::{Encoded, Object, now},
+    write::Attempt,
+};
 
 const NAME_ATTEMPTS: usize = 8;
 /// No vowels, so that no word appears by chance.
@@ -15,16 +21,16 @@ impl Resource {
         let mut object = self.decode_body(attempt, document)?;
         Self::place(attempt, &mut object)?;
         clear_server_fields(&mut object);
-        attempt.tracker(self).record_update(None, &mut object);
-        let review = Review { resource: self, attempt, operation: Operation::Create, old: None };
-        self.api.admission.mutate(&review, Some(&mut object)).await?;
+        self.tracker(attempt).record_update(None, &mut object);
+        let attributes = self.attributes(attempt, Operation::Create, None);
+        self.mutate(&attributes, Some(&mut object)).await?;
 
         let prefix = object.meta_text("generateName").to_owned();
         let generated = object.name().is_empty() && !prefix.is_empty();
         for _ in (1..NAME_ATTEMPTS).filter(|_| generated) {
             let (mut named, name) = (object.clone(), generate_name(&prefix));
             named.set_meta("name", name.as_str());
-            if let Some(stored) = self.insert(&review, named, true).await? {
+            if let Some(stored) = self.insert(&attributes, named, true).await? {
                 return Ok((name, stored));
             }
         }
@@ -32,7 +38,7 @@ impl Resource {
             object.set_meta("name", generate_name(&prefix));
         }
         let name = object.name().to_owned();
-        if let Some(stored) = self.insert(&review, object, true).await? {
+        if let Some(stored) = self.insert(&attributes, object, true).await? {
             return Ok((name, stored));
         }
         let existing = self.latest(&attempt.namespace, &name).await?;
@@ -46,26 +52,26 @@ impl Resource {
     /// Completes, validates and stores a new object. `None` if its name is taken.
     pub(super) async fn insert(
         &self,
-        review: &Review<'_>,
+        attributes: &Attributes<'_>,
         mut object: Object,
         may_untrack: bool,
     ) -> Result<Option<Encoded>, ApiError> {
-        Self::place(review.attempt, &mut object)?;
-        metadata::drop_repeated_owners(review.attempt, &mut object);
+        Self::place(attributes.write, &mut object)?;
+        metadata::drop_repeated_owners(attributes.write, &mut object);
         clear_server_fields(&mut object);
         object.set_meta("uid", uuid::Uuid::new_v4().to_string());
         object.set_meta("creationTimestamp", now());
         object.set_meta("generation", 1);
         object.set_status(self.schema.field("status").and_then(|status| status.default.clone()));
-        object.complete(&*self.kind.strategy, None);
-        self.approve(review, &object).await?;
+        self.kind.strategy.complete(object.value_mut(), None);
+        self.approve(attributes, &object).await?;
         if !object.meta("resourceVersion").is_null() {
             return Err(ApiError::untyped("resourceVersion should not be set on objects to be created"));
         }
 
         let content = self.encode(&mut object, may_untrack)?;
         let json = content.value.clone();
-        if review.attempt.dry_run {
+        if attributes.write.dry_run {
             let taken = self.latest(object.namespace(), object.name()).await?.is_some();
             return Ok((!taken).then_some(Encoded { json, revision: None }));
         }

@@ -3,8 +3,14 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use super::{ApiError, Attempt, FieldReason, FieldValidation, Object, Resource, object::is_blank};
-use crate::{document::Document, path::Path};
+use super::Resource;
+use crate::{
+    document::Document,
+    error::{ApiError, FieldReason, echo},
+    object::{Object, is_blank},
+    path::Path,
+    write::{Attempt, FieldValidation},
+};
 
 /// Why a document is not an object of the kind. The verb decides which Status that is.
 pub(crate) type Undecodable = String;
@@ -31,7 +37,7 @@ impl Resource {
     }
 
     /// For an object that a webhook has changed.
-    pub(crate) fn redecode(&self, mut value: Value) -> Result<Object, Undecodable> {
+    pub(super) fn redecode(&self, mut value: Value) -> Result<Object, Undecodable> {
         self.prune(&mut value);
         self.normalize(value)
     }
@@ -67,7 +73,7 @@ impl Resource {
         if value["kind"].as_str().is_none_or(str::is_empty) {
             Err("the object has no kind".into())
         } else if value["apiVersion"] != self.api.api_version {
-            let found = crate::error::echo(&value["apiVersion"]);
+            let found = echo(&value["apiVersion"]);
             Err(format!(
                 "the API version in the data ({found}) does not match the expected API version ({})",
                 self.api.api_version

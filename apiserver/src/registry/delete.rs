@@ -2,8 +2,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use outfitter_storage::{Record, Write};
 
-use super::{ApiError, Attempt, Encoded, Listing, Object, Operation, Resource, Review, now};
-use crate::error::Subject;
+use super::{Resource, list::Listing};
+use crate::{
+    admission::Operation,
+    error::{ApiError, Subject},
+    object::{Encoded, Object, now},
+    write::Attempt,
+};
 
 /// Deletions of a collection that run at once, and so share an fsync.
 const COLLECTION_CONCURRENCY: usize = 32;
@@ -83,9 +88,9 @@ impl Resource {
     ) -> Result<Option<Deleted>, ApiError> {
         let live = Encoded::from(record).decode()?;
         self.check_preconditions(&live, deletion)?;
-        let review = Review { resource: self, attempt, operation: Operation::Delete, old: Some(&live) };
-        self.api.admission.mutate(&review, None).await?;
-        self.api.admission.validate(&review, None).await?;
+        let attributes = self.attributes(attempt, Operation::Delete, Some(&live));
+        self.mutate(&attributes, None).await?;
+        self.api.admission.validate(&attributes, None).await?;
 
         let (key, expected) = (record.key.to_string(), record.revision);
         let commit = async |write| if attempt.dry_run { Ok(Some(expected)) } else { self.commit(write).await };

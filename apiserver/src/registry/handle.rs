@@ -6,11 +6,13 @@ use outfitter_storage::{Record, Watch};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{
-    ApiError, Attempt, Caller, Deletion, Encoded, FieldValidation, Object, Part, Registry, Resource, Written,
-    object::field_label,
+use super::{Registry, Resource, delete::Deletion, update::Written};
+use crate::{
+    document::Document,
+    error::ApiError,
+    object::{Encoded, Object, Part, field_label},
+    write::{Attempt, Caller, FieldValidation},
 };
-use crate::document::Document;
 
 /// The field manager of every write from inside the process.
 const MANAGER: &str = "outfitter";
@@ -91,7 +93,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
             let mut object = live.untracked();
             object.set_meta("resourceVersion", resource_version);
             object.set_status(wanted.value().get("status").cloned());
-            attempt.tracker(resource).record_update(Some(live), &mut object);
+            resource.tracker(&attempt).record_update(Some(live), &mut object);
             Ok(object)
         };
         let (Written::Created(stored) | Written::Updated(stored)) = resource.write(&attempt, name, &proposal).await?;
@@ -116,7 +118,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
             for field in [field, "resourceVersion"] {
                 object.set_meta(field, wanted.meta(field).clone());
             }
-            attempt.tracker(&self.resource).record_update(Some(live), &mut object);
+            self.resource.tracker(&attempt).record_update(Some(live), &mut object);
             Ok(object)
         };
         typed(self.resource.write(&attempt, wanted.name(), &proposal).await?)

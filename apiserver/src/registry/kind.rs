@@ -1,8 +1,7 @@
 use outfitter_storage::Content;
 use serde_json::Value;
 
-use super::{FieldError, Object};
-use crate::names;
+use crate::{error::FieldError, names, object::Object};
 
 /// What the registry must know to serve a kind.
 pub struct Kind {

@@ -4,8 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use outfitter_storage::{Record, Revision, Snapshot};
 
-use super::{ApiError, Encoded, Resource, object::field_label, page::PageToken};
-use crate::selector::{FieldSelector, LabelSelector};
+use super::{Resource, page::PageToken};
+use crate::{
+    error::ApiError,
+    object::{Encoded, field_label},
+    selector::{FieldSelector, LabelSelector},
+};
 
 /// How long a read waits for a revision that lies in the future.
 const FUTURE_PATIENCE: Duration = Duration::from_secs(3);

@@ -4,8 +4,14 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{Attempt, FieldError, FieldReason, Object, delete::Propagation};
-use crate::names;
+use super::delete::Propagation;
+use crate::{
+    error::{FieldError, FieldReason},
+    fields::manager_name,
+    names,
+    object::Object,
+    write::Attempt,
+};
 
 const ANNOTATION_LIMIT: usize = 256 << 10;
 
@@ -126,7 +132,7 @@ pub(super) fn validate(object: &Object, faults: &mut Vec<FieldError>) {
     validate_owners(object.meta("ownerReferences"), faults);
     for (index, entry) in object.meta("managedFields").as_array().into_iter().flatten().enumerate() {
         let manager = entry["manager"].as_str().unwrap_or_default();
-        faults.extend(super::validate::manager_name(&format!("metadata.managedFields[{index}].manager"), manager));
+        faults.extend(manager_name(&format!("metadata.managedFields[{index}].manager"), manager));
     }
 }
 

@@ -1,7 +1,6 @@
 //! The REST verbs, written once with the conventions of a CRD.
 
 mod advice;
-mod attempt;
 mod create;
 mod decode;
 mod delete;
@@ -9,7 +8,6 @@ mod handle;
 mod kind;
 mod list;
 mod metadata;
-mod object;
 mod page;
 mod patch;
 mod update;
@@ -27,17 +25,22 @@ pub use self::{
     kind::{Column, Kind, Reference, Strategy},
 };
 pub(crate) use self::{
-    attempt::{Attempt, Caller, FieldValidation, Operation, Part, Review},
     delete::{Deleted, Deletion, Propagation},
     list::{Freshness, Listing, Selection},
-    object::{Encoded, Object, now},
-    patch::{Patch, apply_json_patch},
+    patch::Patch,
     update::Written,
-    validate::manager_name,
     watch::{Notice, Start, Watcher},
 };
 pub use crate::error::{ApiError, FieldError, FieldReason};
-use crate::{HubAdmission, error::Subject, schema::Schema};
+use crate::{
+    admission::{Attributes, HubAdmission, Operation},
+    auth::Authorizer,
+    error::Subject,
+    fields::Tracker,
+    object::Object,
+    schema::Schema,
+    write::Attempt,
+};
 
 /// The kinds of one API group and version, over one store.
 #[derive(Clone)]
@@ -53,6 +56,7 @@ pub(crate) struct Api {
     pub(crate) api_version: String,
     pub(crate) store: Arc<dyn Store>,
     admission: HubAdmission,
+    authorizer: Authorizer,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,9 +73,11 @@ impl Registry {
         kinds: Vec<Kind>,
         store: Arc<dyn Store>,
         admission: HubAdmission,
+        authorizer: Authorizer,
     ) -> Result<Self, SchemaError> {
         let api_version = format!("{group}/{version}");
-        let api = Arc::new(Api { group: group.into(), version: version.into(), api_version, store, admission });
+        let api =
+            Arc::new(Api { group: group.into(), version: version.into(), api_version, store, admission, authorizer });
         let resource = |kind: Kind| {
             let published_schema = metadata::complete_schema(&kind.schema);
             let schema = Schema::parse(&published_schema).map_err(|cause| SchemaError { kind: kind.name, cause })?;
@@ -108,6 +114,25 @@ impl Resource {
 
     fn invalid(&self, name: &str, faults: &[FieldError]) -> ApiError {
         ApiError::invalid(Subject { kind: self.kind.name, ..self.subject(name) }, faults)
+    }
+
+    fn tracker<'a>(&'a self, attempt: &'a Attempt) -> Tracker<'a> {
+        Tracker {
+            schema: &self.schema,
+            api_version: &self.api.api_version,
+            part: attempt.part,
+            manager: &attempt.manager,
+        }
+    }
+
+    fn attributes<'a>(&'a self, write: &'a Attempt, operation: Operation, old: Option<&'a Object>) -> Attributes<'a> {
+        let (Api { group, version, .. }, kind) = (&*self.api, &self.kind);
+        Attributes { group, version, kind: kind.name, resource: kind.plural, write, operation, old }
+    }
+
+    /// The hub's mutating admission. `object` is `None` for a deletion.
+    async fn mutate(&self, attributes: &Attributes<'_>, object: Option<&mut Object>) -> Result<(), ApiError> {
+        self.api.admission.mutate(attributes, object, &|patched| self.redecode(patched)).await
     }
 
     async fn latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<Record>>, ApiError> {

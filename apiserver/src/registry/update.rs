@@ -1,8 +1,15 @@
 use outfitter_storage::{Record, Write, WriteError};
 use serde_json::Value;
 
-use super::{ApiError, Attempt, Encoded, FieldError, Object, Operation, Part, Resource, Review, metadata};
-use crate::{auth::Access, document::Document};
+use super::{Resource, metadata};
+use crate::{
+    admission::Operation,
+    auth::Access,
+    document::Document,
+    error::{ApiError, FieldError},
+    object::{Encoded, Object, Part},
+    write::Attempt,
+};
 
 const STALE: &str = "the object has been modified; please apply your changes to the latest version and try again";
 
@@ -44,7 +51,7 @@ impl Resource {
                 return Err(ApiError::conflict(self.subject(name), why));
             }
             let mut object = sent.clone();
-            attempt.tracker(self).record_update(Some(live), &mut object);
+            self.tracker(attempt).record_update(Some(live), &mut object);
             Ok(object)
         };
         self.write(attempt, name, &proposal).await
@@ -86,12 +93,17 @@ impl Resource {
         let object = (attempt.part == Part::Main).then(|| proposal.originate()).flatten();
         let mut object = object.ok_or_else(|| ApiError::not_found(self.subject(name)))??;
         // The request was authorized as a patch only.
-        self.require(attempt, &Access::creation(self, &attempt.namespace, name)).await?;
-        let review = Review { resource: self, attempt, operation: Operation::Create, old: None };
-        self.api.admission.mutate(&review, Some(&mut object)).await?;
+        let create = Access {
+            group: self.api.group.clone(),
+            version: self.api.version.clone(),
+            ..Access::core("create", self.kind.plural, &attempt.namespace, Some(name.into()))
+        };
+        self.require(attempt, &create).await?;
+        let attributes = self.attributes(attempt, Operation::Create, None);
+        self.mutate(&attributes, Some(&mut object)).await?;
         Self::address(attempt, name, &mut object)?;
         object.take_meta("resourceVersion");
-        self.insert(&review, object, false).await
+        self.insert(&attributes, object, false).await
     }
 
     /// `None` if another write got in first.
@@ -103,15 +115,15 @@ impl Resource {
         proposal: &dyn Proposal,
     ) -> Result<Option<Encoded>, ApiError> {
         let live = Encoded::from(record).decode()?;
-        let review = Review { resource: self, attempt, operation: Operation::Update, old: Some(&live) };
+        let attributes = self.attributes(attempt, Operation::Update, Some(&live));
         let mut object = proposal.revise(&live)?;
-        self.api.admission.mutate(&review, Some(&mut object)).await?;
+        self.mutate(&attributes, Some(&mut object)).await?;
         Self::address(attempt, name, &mut object)?;
         self.check_version(&object, record)?;
         metadata::drop_repeated_owners(attempt, &mut object);
-        object.complete(&*self.kind.strategy, Some(&live));
+        self.kind.strategy.complete(object.value_mut(), Some(live.value()));
         let mut object = self.confine(attempt.part, object, &live);
-        self.approve(&review, &object).await?;
+        self.approve(&attributes, &object).await?;
 
         let finalized = live.is_deleting() && object.finalizers().next().is_none();
         if !finalized && same_but_for_times(&object, &live) {

@@ -2,23 +2,30 @@
 
 use outfitter_storage::Content;
 
-use super::{ApiError, Attempt, Caller, FieldError, FieldReason, Object, Reference, Resource, Review, metadata};
-use crate::{auth::Access, document, path::Path};
+use super::{Resource, kind::Reference, metadata};
+use crate::{
+    admission::Attributes,
+    auth::Access,
+    document,
+    error::{ApiError, FieldError, FieldReason, STRICT_FAULT_LIMIT},
+    object::Object,
+    path::Path,
+    write::{Attempt, Caller},
+};
 
 /// What etcd takes by default, less room for the key and for what LZ4 may add, so that any object fits any backend.
 const OBJECT_LIMIT: usize = (3 << 19) - 8192;
 const DEPTH_LIMIT: usize = 64;
-const MANAGER_NAME_LIMIT: usize = 128;
 
 impl Resource {
     /// Validation, the caller's right to what the spec names, and the hub's validating admission.
-    pub(super) async fn approve(&self, review: &Review<'_>, object: &Object) -> Result<(), ApiError> {
-        let references = self.examine(object, review.old).map_err(|faults| self.invalid(object.name(), &faults))?;
-        let is_edited = changed(object, review.old, "spec");
-        self.require_references(review.attempt, object, references).await?;
-        self.api.admission.validate(review, Some(object)).await?;
-        if is_edited || review.attempt.dry_run {
-            self.advise(review.attempt, object).await;
+    pub(super) async fn approve(&self, attributes: &Attributes<'_>, object: &Object) -> Result<(), ApiError> {
+        let references = self.examine(object, attributes.old).map_err(|faults| self.invalid(object.name(), &faults))?;
+        let is_edited = changed(object, attributes.old, "spec");
+        self.require_references(attributes.write, object, references).await?;
+        self.api.admission.validate(attributes, Some(object)).await?;
+        if is_edited || attributes.write.dry_run {
+            self.advise(attributes.write, object).await;
         }
         Ok(())
     }
@@ -45,9 +52,9 @@ impl Resource {
     pub(super) async fn require(&self, attempt: &Attempt, access: &Access) -> Result<(), ApiError> {
         match &attempt.caller {
             Caller::User(user) if access.group == self.api.group => {
-                self.api.admission.authorizer().require_of_many(user, access).await
+                self.api.authorizer.require_of_many(user, access).await
             }
-            Caller::User(user) => self.api.admission.authorizer().require(user, access).await,
+            Caller::User(user) => self.api.authorizer.require(user, access).await,
             Caller::Server | Caller::Bookkeeping => Ok(()),
         }
     }
@@ -92,7 +99,7 @@ impl Resource {
                 self.kind.strategy.validate(repaired.as_ref().unwrap_or(object.value()), old.map(Object::value));
             let mut own = verdict.map(|found| references = found).err().unwrap_or_default();
             own.retain(|fault| {
-                !faults.iter().take(crate::STRICT_FAULT_LIMIT).any(|known| is_within(&fault.path, &known.path))
+                !faults.iter().take(STRICT_FAULT_LIMIT).any(|known| is_within(&fault.path, &known.path))
             });
             faults.append(&mut own);
         }
@@ -122,12 +129,4 @@ fn changed(object: &Object, old: Option<&Object>, part: &str) -> bool {
 
 fn is_within(path: &str, outer: &str) -> bool {
     path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-}
-
-pub(crate) fn manager_name(path: &str, name: &str) -> Option<FieldError> {
-    if name.len() > MANAGER_NAME_LIMIT {
-        Some(FieldError::new(FieldReason::TooLong, path, format!("may not be more than {MANAGER_NAME_LIMIT} bytes")))
-    } else {
-        name.contains(char::is_control).then(|| FieldError::invalid(path, name, "must have printable characters only"))
-    }
 }

@@ -2,7 +2,11 @@ use std::{collections::VecDeque, sync::Arc};
 
 use outfitter_storage::{Event, Record, Revision, Watch};
 
-use super::{ApiError, Encoded, Freshness, Resource, Selection};
+use super::{
+    Resource,
+    list::{Freshness, Selection},
+};
+use crate::{error::ApiError, object::Encoded};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Start {

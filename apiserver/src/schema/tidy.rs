@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Schema, Shape};
-use crate::{STRICT_FAULT_LIMIT, path::Path};
+use crate::{error::STRICT_FAULT_LIMIT, path::Path};
 
 impl Schema {
     /// Drops null fields and unknown fields, and adds the paths of the unknown ones to `unknown`.

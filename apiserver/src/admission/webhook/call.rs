@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 
 use super::Webhook;
 use crate::{
-    describe,
+    admission::attributes::Attributes,
     document::{BODY_LIMIT, Document},
-    registry::{ApiError, Object, Review},
+    error::{ApiError, describe},
+    object::Object,
 };
 
 const CLIENT_LIMIT: usize = 64;
@@ -48,16 +49,16 @@ impl Clients {
     pub(super) async fn call(
         &self,
         hook: &Webhook<'_>,
-        review: &Review<'_>,
+        attributes: &Attributes<'_>,
         object: Option<&Object>,
     ) -> Result<Verdict, String> {
         let version = hook.review_versions.iter().find(|version| ["v1", "v1beta1"].contains(&version.as_str()));
         let version = version.ok_or("it accepts neither v1 nor v1beta1 of AdmissionReview")?;
         let uid = uuid::Uuid::new_v4().to_string();
-        let mut request = crate::admission::attributes(review, object);
+        let mut request = attributes.admission_request(object);
         request["uid"] = uid.as_str().into();
         request["object"] = json!(object.map(Object::value));
-        request["oldObject"] = json!(review.old.map(Object::value));
+        request["oldObject"] = json!(attributes.old.map(Object::value));
         let body =
             json!({"apiVersion": format!("admission.k8s.io/{version}"), "kind": "AdmissionReview", "request": request});
 
@@ -71,7 +72,7 @@ impl Clients {
             return Err(format!("expected response.uid={uid:?}, got {:?}", response.uid));
         }
 
-        response.warnings.into_iter().flatten().for_each(|warning| review.attempt.warn(warning));
+        response.warnings.into_iter().flatten().for_each(|warning| attributes.write.warn(warning));
         if !response.allowed {
             return Ok(Verdict::Denied(denial(hook.name, response.status.unwrap_or_default())));
         }

@@ -19,10 +19,10 @@ use serde_json::Value;
 
 use self::call::{Clients, Verdict};
 use super::{cel, matching::Request};
-use crate::{
-    mirror::mirror,
-    registry::{ApiError, Object, apply_json_patch},
-};
+use crate::{error::ApiError, mirror::mirror, object::Object, patch::apply_json_patch};
+
+/// Makes what a webhook has patched an object of its kind again, or says why it is none.
+pub(super) type Decode<'a> = &'a (dyn Fn(Value) -> Result<Object, String> + Sync);
 
 pub(super) struct Webhooks {
     mutating: Store<MutatingWebhookConfiguration>,
@@ -74,13 +74,18 @@ impl Webhooks {
     }
 
     /// Calls each in turn, then once more those that ask for it and whose result a later one changed.
-    pub(super) async fn mutate(&self, request: &Request<'_>, mut object: Option<&mut Object>) -> Result<(), ApiError> {
+    pub(super) async fn mutate(
+        &self,
+        request: &Request<'_>,
+        mut object: Option<&mut Object>,
+        decode: Decode<'_>,
+    ) -> Result<(), ApiError> {
         let configurations = by_name(&self.mutating);
         let hooks: Vec<_> =
             configurations.iter().flat_map(|configuration| configuration.webhooks.iter().flatten()).collect();
         let (mut changes, mut reinvocable) = (0, Vec::new());
         for hook in hooks {
-            if let Some(changed) = self.mutate_with(&webhook!(hook), request, object.as_deref_mut()).await? {
+            if let Some(changed) = self.mutate_with(&webhook!(hook), request, object.as_deref_mut(), decode).await? {
                 changes += usize::from(changed);
                 if hook.reinvocation_policy.as_deref() == Some("IfNeeded") {
                     reinvocable.push((hook, changes));
@@ -89,8 +94,9 @@ impl Webhooks {
         }
         for (hook, changes_seen) in reinvocable {
             if changes > changes_seen {
-                changes +=
-                    usize::from(self.mutate_with(&webhook!(hook), request, object.as_deref_mut()).await? == Some(true));
+                changes += usize::from(
+                    self.mutate_with(&webhook!(hook), request, object.as_deref_mut(), decode).await? == Some(true),
+                );
             }
         }
         Ok(())
@@ -102,6 +108,7 @@ impl Webhooks {
         hook: &Webhook<'_>,
         request: &Request<'_>,
         object: Option<&mut Object>,
+        decode: Decode<'_>,
     ) -> Result<Option<bool>, ApiError> {
         let Some(patch) = self.consult(hook, request, object.as_deref()).await? else { return Ok(None) };
         let Some(object) = object.filter(|_| !patch.is_null()) else { return Ok(Some(false)) };
@@ -109,7 +116,7 @@ impl Webhooks {
             ApiError::internal(format!("the patch of admission webhook {:?} is unusable: {why}", hook.name))
         };
         let patched = apply_json_patch(object.value().clone(), patch).map_err(|error| unusable(error.to_string()))?;
-        let patched = request.review.resource.redecode(patched).map_err(unusable)?;
+        let patched = decode(patched).map_err(unusable)?;
         Ok(Some(std::mem::replace(object, patched) != *object))
     }
 
@@ -136,13 +143,12 @@ impl Webhooks {
             match cel::with_scope(request.variables(object), move |scope| scope.all_hold(&conditions)).await {
                 Ok(true) => {}
                 Err(why) if !hook.ignore_failure => {
-                    let name = object.or(request.review.old).map(Object::name).unwrap_or_default();
-                    return Err(ApiError::forbidden(request.review.resource.subject(name), why));
+                    return Err(ApiError::forbidden(request.attributes.subject(object), why));
                 }
                 Ok(false) | Err(_) => return Ok(None),
             }
         }
-        match Box::pin(self.clients.call(hook, request.review, object)).await {
+        match Box::pin(self.clients.call(hook, request.attributes, object)).await {
             Ok(Verdict::Allowed { patch }) => Ok(Some(patch)),
             Ok(Verdict::Denied(error)) => Err(error),
             Err(why) if hook.ignore_failure => {

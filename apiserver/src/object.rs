@@ -6,11 +6,27 @@ use k8s_openapi::jiff::Timestamp;
 use outfitter_storage::{Content, Packed, Record, Revision};
 use serde_json::{Map, Value, json};
 
-use super::ApiError;
+use crate::error::ApiError;
 
 /// The time as Kubernetes writes it: UTC, in whole seconds.
 pub(crate) fn now() -> String {
     format!("{:.0}", Timestamp::now())
+}
+
+/// The part of an object that an endpoint writes. It ignores changes to the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Main,
+    Status,
+}
+
+impl Part {
+    pub(crate) fn subresource(self) -> &'static str {
+        match self {
+            Self::Main => "",
+            Self::Status => "status",
+        }
+    }
 }
 
 /// A JSON object whose `metadata` is an object too.
@@ -36,6 +52,11 @@ impl Object {
 
     pub(crate) fn value(&self) -> &Value {
         &self.0
+    }
+
+    /// The caller must leave `metadata` an object.
+    pub(crate) fn value_mut(&mut self) -> &mut Value {
+        &mut self.0
     }
 
     pub(crate) fn into_value(self) -> Value {
@@ -79,15 +100,15 @@ impl Object {
         self.meta("labels")[key].as_str()
     }
 
-    pub(super) fn finalizers(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn finalizers(&self) -> impl Iterator<Item = &str> {
         self.meta("finalizers").as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
-    pub(super) fn is_deleting(&self) -> bool {
+    pub(crate) fn is_deleting(&self) -> bool {
         !self.meta("deletionTimestamp").is_null()
     }
 
-    pub(super) fn raise_generation(&mut self) {
+    pub(crate) fn raise_generation(&mut self) {
         self.set_meta("generation", self.meta("generation").as_i64().unwrap_or(0) + 1);
     }
 
@@ -103,12 +124,8 @@ impl Object {
         }
     }
 
-    pub(super) fn complete(&mut self, strategy: &dyn super::Strategy, old: Option<&Self>) {
-        strategy.complete(&mut self.0, old.map(Self::value));
-    }
-
     /// Replaces the status; `None` removes it.
-    pub(super) fn set_status(&mut self, status: Option<Value>) {
+    pub(crate) fn set_status(&mut self, status: Option<Value>) {
         if let Some(fields) = self.0.as_object_mut() {
             match status {
                 Some(status) => fields.insert("status".into(), status),
@@ -118,7 +135,7 @@ impl Object {
     }
 
     /// The stored form: the labels, each selectable field as a label named `.<path>`, and JSON without a resourceVersion.
-    pub(super) fn content(&mut self, selectable_fields: &[&str]) -> Content {
+    pub(crate) fn content(&mut self, selectable_fields: &[&str]) -> Content {
         let version = self.take_meta("resourceVersion");
         let mut json = Vec::with_capacity(8 << 10);
         // Writing to a Vec cannot fail.
@@ -136,11 +153,11 @@ impl Object {
 }
 
 /// No real label key starts with a dot.
-pub(super) fn field_label(path: &str) -> String {
+pub(crate) fn field_label(path: &str) -> String {
     format!(".{path}")
 }
 
-pub(super) fn is_blank(value: &Value) -> bool {
+pub(crate) fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::String(text) => text.is_empty(),
@@ -153,9 +170,9 @@ pub(super) fn is_blank(value: &Value) -> bool {
 /// Stored JSON, and the revision to show in it. Sending it parses nothing.
 #[derive(Debug, Clone)]
 pub(crate) struct Encoded {
-    pub(super) json: Packed,
+    pub(crate) json: Packed,
     /// `None` for the result of a dry-run creation.
-    pub(super) revision: Option<Revision>,
+    pub(crate) revision: Option<Revision>,
 }
 
 impl From<&Record> for Encoded {

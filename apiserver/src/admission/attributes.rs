@@ -1,0 +1,83 @@
+//! A write as admission sees it.
+
+use serde_json::{Value, json};
+
+use crate::{
+    auth::User,
+    error::Subject,
+    object::Object,
+    write::{Attempt, Caller},
+};
+
+/// The user that webhooks and policies see for the server's own writes.
+const SERVER_USER: &str = "system:outfitter";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+/// All but the new object, which mutation may still change.
+pub(crate) struct Attributes<'a> {
+    pub(crate) group: &'a str,
+    pub(crate) version: &'a str,
+    pub(crate) kind: &'a str,
+    pub(crate) resource: &'a str,
+    pub(crate) write: &'a Attempt,
+    pub(crate) operation: Operation,
+    pub(crate) old: Option<&'a Object>,
+}
+
+impl Attributes<'_> {
+    /// What an error about this write names.
+    pub(super) fn subject<'a>(&'a self, object: Option<&'a Object>) -> Subject<'a> {
+        let name = object.or(self.old).map(Object::name).unwrap_or_default();
+        Subject { group: self.group, kind: self.resource, name }
+    }
+
+    /// An `AdmissionRequest` without its uid and its objects.
+    pub(super) fn admission_request(&self, object: Option<&Object>) -> Value {
+        let Self { group, version, kind, resource, write, operation, old } = self;
+        let kind = json!({"group": group, "version": version, "kind": kind});
+        let resource = json!({"group": group, "version": version, "resource": resource});
+        let options = match operation {
+            Operation::Create => "CreateOptions",
+            Operation::Update => "UpdateOptions",
+            Operation::Delete => "DeleteOptions",
+        };
+        let mut options = json!({"apiVersion": "meta.k8s.io/v1", "kind": options});
+        if write.dry_run {
+            options["dryRun"] = json!(["All"]);
+        }
+        let user = match &write.caller {
+            Caller::User(user) => user.info(),
+            Caller::Server | Caller::Bookkeeping => User::named(SERVER_USER).info(),
+        };
+        json!({
+            "kind": kind,
+            "requestKind": kind,
+            "resource": resource,
+            "requestResource": resource,
+            "subResource": write.part.subresource(),
+            "requestSubResource": write.part.subresource(),
+            "name": object.or(*old).map(Object::name),
+            "namespace": write.namespace,
+            "operation": operation.as_str(),
+            "userInfo": user,
+            "dryRun": write.dry_run,
+            "options": options,
+        })
+    }
+}

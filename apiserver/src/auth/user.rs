@@ -1,0 +1,39 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+
+pub(super) const ANONYMOUS: &str = "system:anonymous";
+const AUTHENTICATED: &str = "system:authenticated";
+const UNAUTHENTICATED: &str = "system:unauthenticated";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct User {
+    pub(crate) name: String,
+    pub(super) uid: Option<String>,
+    pub(super) groups: Vec<String>,
+    pub(super) extra: BTreeMap<String, Vec<String>>,
+}
+
+impl User {
+    pub(crate) fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }.with_standing()
+    }
+
+    /// Adds the group that says whether the user is authenticated, on which access to discovery rests.
+    pub(super) fn with_standing(mut self) -> Self {
+        let standing = if self.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
+        if !self.is_in(standing) && !self.is_in(UNAUTHENTICATED) {
+            self.groups.push(standing.into());
+        }
+        self
+    }
+
+    pub(super) fn is_in(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    pub(crate) fn info(&self) -> UserInfo {
+        let Self { name, uid, groups, extra } = self.clone();
+        UserInfo { username: Some(name), uid, groups: Some(groups), extra: (!extra.is_empty()).then_some(extra) }
+    }
+}
