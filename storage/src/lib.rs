@@ -5,12 +5,14 @@
 mod codec;
 mod error;
 mod etcd;
+mod filesystem;
 mod metrics;
 mod packed;
 mod record;
 mod sled;
 mod snapshot;
 mod view;
+mod write;
 
 pub use error::{OpenError, Unavailable, WriteError};
 pub use etcd::{EtcdSettings, EtcdStore};
@@ -20,6 +22,7 @@ pub use record::{Content, Event, Labels, Record, Revision};
 pub use sled::SledStore;
 pub use snapshot::Snapshot;
 pub use view::{Compacted, HistoryLimits, View, Watch};
+pub use write::{Seed, Write};
 
 /// What every backend provides. `tests/store/contract.rs` is its specification.
 #[async_trait::async_trait]
@@ -34,23 +37,4 @@ pub trait Store: Send + Sync + 'static {
 
     /// History, watches and possibly stale reads.
     fn view(&self) -> &View;
-}
-
-/// A change to one key, made only if the key is still as the writer saw it.
-#[derive(Debug)]
-pub enum Write {
-    Create { key: String, content: Content },
-    Update { key: String, expected: Revision, content: Content },
-    Delete { key: String, expected: Revision },
-}
-
-/// What a restore loads. The new store's revisions lie above `revision`.
-pub struct Seed {
-    pub revision: Revision,
-    pub records: Vec<(String, Content)>,
-}
-
-/// Unix microseconds, which is above every revision of any store that a new one replaces.
-fn first_revision() -> Revision {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(1, |elapsed| elapsed.as_micros() as Revision)
 }

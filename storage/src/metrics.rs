@@ -30,7 +30,7 @@ struct FreeSpace(PathBuf);
 
 impl Collector for FreeSpace {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let Ok(free) = crate::sled::free_bytes(&self.0) else { return Ok(()) };
+        let Ok(free) = crate::filesystem::free_bytes(&self.0) else { return Ok(()) };
         encoder
             .encode_descriptor("disk_free_bytes", "Room on the data directory's disk.", None, MetricType::Gauge)?
             .encode_gauge(&free)

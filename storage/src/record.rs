@@ -5,6 +5,11 @@ use crate::Packed;
 /// The store's logical clock. Every write raises it, and no value is used twice.
 pub type Revision = u64;
 
+/// Unix microseconds, which is above every revision of any store that a new one replaces.
+pub(crate) fn first_revision() -> Revision {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(1, |elapsed| elapsed.as_micros() as Revision)
+}
+
 /// Pairs kept beside a value, so that readers can select it without decoding it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Labels(Box<[(Box<str>, Box<str>)]>);

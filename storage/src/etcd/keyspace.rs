@@ -11,7 +11,7 @@ use super::{
 use crate::{
     OpenError, Record, Revision, Seed, Snapshot, Unavailable,
     codec::{self, FORMAT},
-    first_revision,
+    record::first_revision,
 };
 
 /// The value of `head` until a restore has written every record.

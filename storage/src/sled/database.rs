@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{directory::patiently, fsync::Syncer};
+use super::{fsync::Syncer, lock::patiently};
 use crate::{OpenError, Record, Revision, Snapshot, codec};
 
 const REVISION_KEY: &[u8] = b"revision";

@@ -1,18 +1,18 @@
 //! The data directory: `format`, `lock`, `reserve`, and sled's files under `sled/`.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
-    thread,
-    time::{Duration, Instant},
 };
 
-use super::fsync::sync;
-use crate::{OpenError, codec::FORMAT};
+use super::lock::{lock, patiently};
+use crate::{
+    OpenError,
+    codec::FORMAT,
+    filesystem::{free_bytes, or_missing, sync},
+};
 
-/// A lock can outlive its holder for a moment: sled's threads, or a child between fork and exec.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 /// Opening sled writes. This much is kept in a file, so that a full disk does not keep the server from starting.
 const RESERVE_BYTES: u64 = 8 << 20;
 
@@ -97,34 +97,5 @@ impl Directory {
                     .map_err(OpenError::io("write", &path))
             }
         }
-    }
-}
-
-pub(crate) fn free_bytes(path: &Path) -> io::Result<u64> {
-    let space = rustix::fs::statvfs(path)?;
-    Ok(space.f_bavail.saturating_mul(space.f_frsize))
-}
-
-pub(super) fn or_missing(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-pub(super) fn patiently<T>(attempt: impl Fn() -> Result<T, OpenError>) -> Result<T, OpenError> {
-    let started = Instant::now();
-    loop {
-        match attempt() {
-            Err(OpenError::Locked(_)) if started.elapsed() < LOCK_PATIENCE => thread::sleep(Duration::from_millis(20)),
-            outcome => return outcome,
-        }
-    }
-}
-
-fn lock(directory: &Path) -> Result<File, OpenError> {
-    let path = directory.join("lock");
-    let file = File::create(&path).map_err(OpenError::io("create", &path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(OpenError::Locked(directory.to_owned())),
-        Err(TryLockError::Error(error)) => Err(OpenError::io("lock", &path)(error)),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{path::Path, time::Instant};
 
-use super::{database::Database, directory::Directory, free_bytes};
-use crate::{Event, OpenError, Snapshot, Unavailable, first_revision};
+use super::{database::Database, directory::Directory};
+use crate::{Event, OpenError, Snapshot, Unavailable, filesystem::free_bytes, record::first_revision};
 
 /// Writes stop this far short of a full disk, since sled does not recover from one.
 const HEADROOM: u64 = 16 << 20;

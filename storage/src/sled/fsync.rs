@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::directory::or_missing;
+use crate::filesystem::{or_missing, sync};
 
 pub(super) struct Syncer {
     log: File,
@@ -42,9 +42,4 @@ impl Syncer {
         self.synced_blobs = blobs;
         self.log.sync_data()
     }
-}
-
-/// Syncs a file or a directory.
-pub(super) fn sync(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
 }

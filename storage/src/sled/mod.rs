@@ -4,6 +4,7 @@ mod database;
 mod directory;
 mod disk;
 mod fsync;
+mod lock;
 
 use std::{
     path::Path,
@@ -14,12 +15,11 @@ use std::{
 
 use tokio::sync::oneshot;
 
-pub(crate) use self::directory::free_bytes;
 use self::disk::Disk;
-
 use crate::{
     HistoryLimits, OpenError, Record, Revision, Seed, Snapshot, Store, Unavailable, View, Write, WriteError,
     metrics::{COMMIT_FAILURES, COMMIT_TIME},
+    record::first_revision,
 };
 
 /// The most writes that share one fsync.
@@ -53,7 +53,7 @@ impl SledStore {
         if let count @ 1.. = found.range("", None).count() {
             return Err(OpenError::NotEmpty(count));
         }
-        let revision = crate::first_revision().max(found.revision().max(seed.revision).saturating_add(1));
+        let revision = first_revision().max(found.revision().max(seed.revision).saturating_add(1));
         let records = seed.records.into_iter().map(|(key, content)| Record { key: key.into(), revision, content });
         disk.replace(&Snapshot::new(revision, records))
     }
