@@ -18,7 +18,7 @@ use rustls::pki_types::CertificateDer;
 use tokio::time::Instant;
 
 use super::{
-    cache::{Cache, LIFETIME},
+    cache::{ReviewCache, TTL},
     retry::with_retries,
     trust::{Standing, Trust},
     user::{ANONYMOUS, User},
@@ -35,7 +35,7 @@ pub struct Authenticator {
     /// The last version of the ConfigMap, and what it says.
     trust: Mutex<(Option<Arc<ConfigMap>>, Arc<Trust>)>,
     reviews: Api<TokenReview>,
-    tokens: Cache<Option<Arc<User>>>,
+    tokens: ReviewCache<Option<Arc<User>>>,
 }
 
 /// The certificate chain of one connection. It is verified per request, so rotation reaches open connections.
@@ -51,7 +51,7 @@ impl Peer {
 
     fn standing(&self, trust: &Arc<Trust>) -> Standing {
         match &mut *self.verified.lock() {
-            Some((under, at, standing)) if Arc::ptr_eq(under, trust) && at.elapsed() < LIFETIME => standing.clone(),
+            Some((under, at, standing)) if Arc::ptr_eq(under, trust) && at.elapsed() < TTL => standing.clone(),
             stale => stale.insert((trust.clone(), Instant::now(), trust.standing(&self.chain))).2.clone(),
         }
     }
@@ -66,7 +66,7 @@ impl Authenticator {
             published_key: ObjectRef::new(CONFIG_MAP).within(NAMESPACE),
             trust: Mutex::default(),
             reviews: Api::all(hub),
-            tokens: Cache::default(),
+            tokens: ReviewCache::new(TTL),
         };
         if !authenticator.trust().knows_front_proxy() {
             tracing::warn!(

@@ -3,7 +3,12 @@ use std::sync::Arc;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::{Api, Client, api::PostParams};
 
-use super::{access::Access, cache::Cache, retry::with_retries, user::User};
+use super::{
+    access::Access,
+    cache::{ReviewCache, TTL},
+    retry::with_retries,
+    user::User,
+};
 use crate::error::ApiError;
 
 /// The hub never asks its authorizers about this group either.
@@ -13,7 +18,7 @@ const MASTERS: &str = "system:masters";
 #[derive(Clone)]
 pub struct Authorizer {
     reviews: Api<SubjectAccessReview>,
-    cache: Arc<Cache<Decision>>,
+    cache: Arc<ReviewCache<Decision>>,
     /// No rule lists it, so one that allows it allows every name. A rule can list the empty name.
     unlisted_name: Arc<str>,
 }
@@ -28,7 +33,7 @@ impl Authorizer {
     pub fn new(hub: Client) -> Self {
         Self {
             reviews: Api::all(hub),
-            cache: Arc::default(),
+            cache: Arc::new(ReviewCache::new(TTL)),
             unlisted_name: format!("any-{}", uuid::Uuid::new_v4()).into(),
         }
     }

@@ -12,12 +12,12 @@ use kube_cel::{
     KubeCelExt,
     cel::{self, Context, IdedExpr, parser::Parser},
 };
-use parking_lot::Mutex;
+use moka::sync::Cache;
 use serde_json::Value;
 
-const COMPILED_LIMIT: usize = 1024;
+const COMPILED_LIMIT: u64 = 1024;
 
-static COMPILED: LazyLock<Mutex<HashMap<String, Arc<IdedExpr>>>> = LazyLock::new(Mutex::default);
+static COMPILED: LazyLock<Cache<String, Arc<IdedExpr>>> = LazyLock::new(|| Cache::new(COMPILED_LIMIT));
 
 pub(super) struct Scope(Context<'static>);
 
@@ -78,18 +78,13 @@ impl Scope {
 }
 
 fn compile(expression: &str) -> Result<Arc<IdedExpr>, String> {
-    if let Some(compiled) = COMPILED.lock().get(expression) {
-        return Ok(compiled.clone());
-    }
-    let mut parsed = Parser::new().enable_optional_syntax(true).parse(expression).map_err(|error| error.to_string())?;
-    selection::rewrite(&mut parsed);
-    let compiled = Arc::new(parsed);
-    let mut cache = COMPILED.lock();
-    if cache.len() >= COMPILED_LIMIT {
-        cache.clear();
-    }
-    cache.insert(expression.into(), compiled.clone());
-    Ok(compiled)
+    let parse = || {
+        let mut parsed =
+            Parser::new().enable_optional_syntax(true).parse(expression).map_err(|error| error.to_string())?;
+        selection::rewrite(&mut parsed);
+        Ok(Arc::new(parsed))
+    };
+    COMPILED.try_get_with_by_ref(expression, parse).map_err(Arc::unwrap_or_clone)
 }
 
 /// Whole numbers become CEL's `int`, as in Kubernetes; the crate's own conversion would make them `uint`.

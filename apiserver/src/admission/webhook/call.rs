@@ -1,11 +1,11 @@
 //! One AdmissionReview, there and back.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::{
     ByteString, api::admissionregistration::v1::WebhookClientConfig, apimachinery::pkg::apis::meta::v1::Status,
 };
-use parking_lot::Mutex;
+use moka::sync::Cache;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::{
     object::Object,
 };
 
-const CLIENT_LIMIT: usize = 64;
+const CLIENT_LIMIT: u64 = 64;
 
 pub(super) enum Verdict {
     Allowed { patch: Value },
@@ -41,10 +41,13 @@ struct Response {
 }
 
 /// An HTTP client for each CA bundle, so that connections are reused.
-#[derive(Default)]
-pub(super) struct Clients(Mutex<HashMap<Vec<u8>, reqwest::Client>>);
+pub(super) struct Clients(Cache<Vec<u8>, reqwest::Client>);
 
 impl Clients {
+    pub(super) fn new() -> Self {
+        Self(Cache::new(CLIENT_LIMIT))
+    }
+
     /// An error means that there was no usable answer, which the failurePolicy decides on.
     pub(super) async fn call(
         &self,
@@ -63,7 +66,7 @@ impl Clients {
             json!({"apiVersion": format!("admission.k8s.io/{version}"), "kind": "AdmissionReview", "request": request});
 
         let bundle = hook.endpoint.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0);
-        let client = self.client(bundle).map_err(|error| describe(&error))?;
+        let client = self.0.try_get_with_by_ref(bundle, || new_client(bundle)).map_err(|error| describe(&*error))?;
         let post = client.post(format!("{}?timeout={}s", url(hook.endpoint), hook.timeout_seconds));
         let answer = send(post.timeout(Duration::from_secs(hook.timeout_seconds)).json(&body)).await?;
         let Answer { response } =
@@ -83,22 +86,15 @@ impl Clients {
             .transpose()?;
         Ok(Verdict::Allowed { patch: patch.map(|patch| patch.value).unwrap_or_default() })
     }
+}
 
-    fn client(&self, bundle: &[u8]) -> reqwest::Result<reqwest::Client> {
-        let mut clients = self.0.lock();
-        if let Some(client) = clients.get(bundle) {
-            return Ok(client.clone());
-        }
-        let mut builder =
-            reqwest::Client::builder().https_only(true).no_proxy().redirect(reqwest::redirect::Policy::none());
-        if !bundle.is_empty() {
-            builder = builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(bundle)?);
-        }
-        if clients.len() >= CLIENT_LIMIT {
-            clients.clear();
-        }
-        Ok(clients.entry(bundle.into()).insert_entry(builder.build()?).get().clone())
+fn new_client(bundle: &[u8]) -> reqwest::Result<reqwest::Client> {
+    let mut builder =
+        reqwest::Client::builder().https_only(true).no_proxy().redirect(reqwest::redirect::Policy::none());
+    if !bundle.is_empty() {
+        builder = builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(bundle)?);
     }
+    builder.build()
 }
 
 async fn send(request: reqwest::RequestBuilder) -> Result<Vec<u8>, String> {

@@ -70,7 +70,7 @@ impl Webhooks {
         let everything = watcher::Config::default;
         let (mutating, validating) =
             tokio::join!(mirror(Api::all(hub.clone()), everything()), mirror(Api::all(hub.clone()), everything()));
-        Self { mutating, validating, clients: Clients::default() }
+        Self { mutating, validating, clients: Clients::new() }
     }
 
     /// Calls each in turn, then once more those that ask for it and whose result a later one changed.
