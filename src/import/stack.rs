@@ -69,8 +69,11 @@ impl Stack {
                 .add(hook, stage, install, &charts)
                 .with_context(|| format!("in the stage {:?} of {hook}", stage.name))?;
         }
-        for entry in charts.read_dir()?.flatten().filter(|entry| entry.path().join("Chart.yaml").exists()) {
-            if stack.addons.iter().all(|addon| addon.directory != entry.path()) {
+        for entry in charts.read_dir()? {
+            let entry = entry?;
+            if entry.path().join("Chart.yaml").exists()
+                && stack.addons.iter().all(|addon| addon.directory != entry.path())
+            {
                 stack.omissions.push(format!("the chart {:?} is left out: no stage names it", entry.file_name()));
             }
         }

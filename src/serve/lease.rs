@@ -91,10 +91,16 @@ impl Candidate {
     /// Spares the next leader the wait. If this fails, the Lease runs out.
     pub(super) async fn resign(&self) {
         let vacate = async {
-            let mut lease = self.leases.get(NAME).await.ok()?;
-            lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.identity)?;
-            self.leases.replace(NAME, &PostParams::default(), &lease).await.ok()
+            let Some(mut lease) = self.leases.get_opt(NAME).await? else { return Ok(()) };
+            if lease.spec.get_or_insert_default().holder_identity.take_if(|holder| *holder == self.identity).is_some() {
+                self.leases.replace(NAME, &PostParams::default(), &lease).await?;
+            }
+            Ok::<_, kube::Error>(())
         };
-        _ = timeout(REQUEST_PATIENCE, vacate).await;
+        match timeout(REQUEST_PATIENCE, vacate).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(error = ?describe(&error), "cannot release the Lease"),
+            Err(_) => tracing::warn!("cannot release the Lease: the hub does not answer"),
+        }
     }
 }

@@ -73,12 +73,18 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
 }
 
 fn start_logging(format: LoggingFormat) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off,kube_runtime=off".into());
+    let (filter, invalid) = match std::env::var(EnvFilter::DEFAULT_ENV).ok().map(EnvFilter::try_new) {
+        Some(Ok(filter)) => (filter, None),
+        unusable => ("info,kube_client=off,kube_runtime=off".into(), unusable.and_then(Result::err)),
+    };
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {
         LoggingFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
         LoggingFormat::Json => logger.json().flatten_event(true).init(),
+    }
+    if let Some(error) = invalid {
+        tracing::warn!(%error, "RUST_LOG is not a valid filter, and is ignored");
     }
 }
 

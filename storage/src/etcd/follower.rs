@@ -91,8 +91,10 @@ impl Follower {
         loop {
             let now = self.keyspace.head().await;
             sleep(interval).await;
-            if let Ok((_, revision)) = now {
-                _ = self.keyspace.client.call::<()>("KV/Compact", &Compaction { revision }, false).await;
+            let compact =
+                async { self.keyspace.client.call::<()>("KV/Compact", &Compaction { revision: now?.1 }, false).await };
+            if let Err(error) = compact.await {
+                tracing::debug!(%error, "did not compact etcd");
             }
         }
     }

@@ -74,7 +74,7 @@ impl Database {
         Ok(Snapshot::new(Revision::from_be_bytes(revision), records))
     }
 
-    pub(super) fn size_on_disk(&self) -> u64 {
-        self.db.size_on_disk().unwrap_or_default()
+    pub(super) fn size_on_disk(&self) -> sled::Result<u64> {
+        self.db.size_on_disk()
     }
 }

@@ -63,8 +63,12 @@ impl Directory {
         sync(&self.path)?;
         self.remove_spares()?;
         or_missing(fs::remove_file(self.path.join("reserve")))?;
-        // A kill during open leaves a half-written `snap.*.generating`, which sled would then read as corruption.
-        for entry in fs::read_dir(self.sled()).into_iter().flatten() {
+        or_missing(self.remove_torn_snapshots())
+    }
+
+    /// A kill during open leaves a half-written `snap.*.generating`, which sled would then read as corruption.
+    fn remove_torn_snapshots(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.sled())? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "generating") {
                 fs::remove_file(path)?;

@@ -22,7 +22,7 @@ pub(super) struct Disk {
 impl Disk {
     pub(super) fn open(path: &Path) -> Result<(Self, Snapshot), OpenError> {
         let directory = Directory::open(path)?;
-        if !directory.sled().exists() {
+        if !directory.sled().try_exists().map_err(OpenError::io("read", path))? {
             Database::build(&directory.draft(), &Snapshot::new(first_revision(), []))?;
             directory.adopt_draft().map_err(OpenError::io("write", path))?;
         }
@@ -69,8 +69,11 @@ impl Disk {
         let (Ok(database), 0) = (&self.database, self.until_check) else { return };
         let content =
             latest.range("", None).map(|record| record.key.len() + record.content.size()).sum::<usize>() as u64;
-        let (before, started) = (database.size_on_disk(), Instant::now());
         self.until_check = content.max(SLACK) / 4;
+        let (before, started) = match database.size_on_disk() {
+            Ok(size) => (size, Instant::now()),
+            Err(error) => return tracing::warn!(%error, "cannot measure the store, so it is not rewritten"),
+        };
         let needed = GROWTH_LIMIT * content;
         if before <= needed + SLACK {
             return;
