@@ -46,7 +46,7 @@ struct Typed<S: Spec> {
 
 impl<S: Spec> Strategy for Typed<S> {
     /// The EKS name is defaulted once, and stays through a write that leaves it out.
-    fn complete(&self, object: &mut Value, old: Option<&Value>) {
+    fn set_defaults(&self, object: &mut Value, old: Option<&Value>) {
         let eks = &object["spec"]["eks"];
         if S::KIND == ManagedClusterSpec::KIND && eks.is_object() && (eks["name"].is_null() || eks["name"] == "") {
             let part = |field: &str| object["metadata"][field].as_str().unwrap_or_default();

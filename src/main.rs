@@ -16,7 +16,7 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::client::{approve, plan, status, wait};
+use crate::client::{approve, plan, print_error, status, wait};
 
 /// A write makes and drops hundreds of small JSON values, which is where glibc's allocator is slow.
 #[global_allocator]
@@ -62,7 +62,7 @@ fn main() -> ExitCode {
     run(command).unwrap_or_else(|error| {
         // Such as into `head`.
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            complain(&error);
+            print_error(&error);
         }
         failure
     })
@@ -86,8 +86,4 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::PostRender { instructions } => outfitter_converge::post_render(&instructions)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn complain(error: &anyhow::Error) {
-    eprintln!("error: {}", client::harmless(&outfitter_apiserver::describe(&**error)));
 }

@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 use serde_saphyr::DuplicateKeyPolicy;
 
-use crate::{error::STRICT_FAULT_LIMIT, path::Path};
+use crate::{error::STRICT_ERROR_LIMIT, path::Path};
 
 pub(crate) const BODY_LIMIT: usize = 3 << 20;
 /// Nesting allowed in a body. It exceeds an object's limit because managedFields nest deeper than what they describe.
@@ -24,7 +24,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self, String> {
-        let mut decoder = serde_json::Deserializer::from_slice(without_mark(bytes));
+        let mut decoder = serde_json::Deserializer::from_slice(strip_bom(bytes));
         let document = de::Deserialize::deserialize(&mut decoder).and_then(|document| decoder.end().map(|()| document));
         document.map_err(|error| error.to_string())
     }
@@ -47,7 +47,7 @@ impl Document {
             },
         };
         // Empty documents, as after a closing `---`, are passed over.
-        let documents = serde_saphyr::from_slice_multiple_with_options(without_mark(bytes), options);
+        let documents = serde_saphyr::from_slice_multiple_with_options(strip_bom(bytes), options);
         match <[Self; 1]>::try_from(documents.map_err(|error| error.to_string())?) {
             Ok([document]) => Ok(document),
             Err(found) => Err(format!("the body must hold one YAML document, and holds {}", found.len())),
@@ -55,7 +55,7 @@ impl Document {
     }
 }
 
-fn without_mark(bytes: &[u8]) -> &[u8] {
+fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
@@ -70,19 +70,19 @@ pub(crate) fn depth(value: &Value) -> usize {
 
 impl<'de> de::Deserialize<'de> for Document {
     fn deserialize<D: de::Deserializer<'de>>(decoder: D) -> Result<Self, D::Error> {
-        let mut tally = Tally::default();
-        let value = Reader { path: Path::Root, depth: 0, tally: &mut tally }.deserialize(decoder)?;
-        Ok(Self { value, duplicates: tally.duplicates })
+        let mut stats = Stats::default();
+        let value = Reader { path: Path::Root, depth: 0, stats: &mut stats }.deserialize(decoder)?;
+        Ok(Self { value, duplicates: stats.duplicates })
     }
 }
 
 #[derive(Default)]
-struct Tally {
+struct Stats {
     duplicates: Vec<String>,
     text_bytes: usize,
 }
 
-impl Tally {
+impl Stats {
     /// Only aliases can make a document's text longer than its body.
     fn count_text<E: de::Error>(&mut self, text: &str) -> Result<(), E> {
         self.text_bytes += text.len();
@@ -93,7 +93,7 @@ impl Tally {
 struct Reader<'a> {
     path: Path<'a>,
     depth: usize,
-    tally: &'a mut Tally,
+    stats: &'a mut Stats,
 }
 
 impl Reader<'_> {
@@ -148,7 +148,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        self.tally.count_text(value)?;
+        self.stats.count_text(value)?;
         Ok(value.into())
     }
 
@@ -156,7 +156,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
         let depth = self.inner_depth()?;
         let mut items = Vec::new();
         while let Some(item) =
-            source.next_element_seed(Reader { path: Path::Index(&self.path, items.len()), depth, tally: self.tally })?
+            source.next_element_seed(Reader { path: Path::Index(&self.path, items.len()), depth, stats: self.stats })?
         {
             items.push(item);
         }
@@ -167,14 +167,14 @@ impl<'de> Visitor<'de> for Reader<'_> {
         let depth = self.inner_depth()?;
         let mut fields = Map::new();
         while let Some(name) = source.next_key::<String>()? {
-            self.tally.count_text(&name)?;
+            self.stats.count_text(&name)?;
             let value =
-                source.next_value_seed(Reader { path: Path::Field(&self.path, &name), depth, tally: self.tally })?;
+                source.next_value_seed(Reader { path: Path::Field(&self.path, &name), depth, stats: self.stats })?;
             match fields.entry(name) {
                 Entry::Vacant(slot) => drop(slot.insert(value)),
                 Entry::Occupied(mut slot) => {
-                    if self.tally.duplicates.len() < STRICT_FAULT_LIMIT {
-                        self.tally.duplicates.push(Path::Field(&self.path, slot.key()).to_string());
+                    if self.stats.duplicates.len() < STRICT_ERROR_LIMIT {
+                        self.stats.duplicates.push(Path::Field(&self.path, slot.key()).to_string());
                     }
                     slot.insert(value);
                 }

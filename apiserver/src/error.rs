@@ -8,11 +8,11 @@ use outfitter_storage::{Compacted, Revision, Unavailable};
 use serde_json::Value;
 
 /// The most characters of a rejected value that an error repeats.
-const ECHO_LIMIT: usize = 200;
-/// The most faults that one error lists.
-const FAULT_LIMIT: usize = 200;
+const VALUE_LENGTH_LIMIT: usize = 200;
+/// The most causes that one error lists.
+const CAUSE_LIMIT: usize = 200;
 /// The most unknown or duplicate fields that one answer names.
-pub(crate) const STRICT_FAULT_LIMIT: usize = 100;
+pub(crate) const STRICT_ERROR_LIMIT: usize = 100;
 
 /// Why a field is refused; the names are Kubernetes' cause reasons.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub enum FieldReason {
     TooMany,
 }
 
-/// One faulty field.
+/// One invalid field.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FieldError {
     pub path: String,
@@ -41,12 +41,12 @@ impl FieldError {
     }
 
     pub(crate) fn invalid(path: impl Display, value: impl Into<Value>, why: impl Display) -> Self {
-        Self::new(FieldReason::Invalid, path, format!("{}: {why}", echo(&value.into())))
+        Self::new(FieldReason::Invalid, path, format!("{}: {why}", truncated_json(&value.into())))
     }
 
     pub(crate) fn unsupported(path: impl Display, value: &str, supported: &[impl AsRef<str>]) -> Self {
         let supported: Vec<_> = supported.iter().map(|choice| format!("{:?}", choice.as_ref())).collect();
-        let detail = format!("{}: supported values: {}", echo(&value.into()), supported.join(", "));
+        let detail = format!("{}: supported values: {}", truncated_json(&value.into()), supported.join(", "));
         Self::new(FieldReason::NotSupported, path, detail)
     }
 
@@ -67,10 +67,10 @@ impl FieldError {
 }
 
 /// A value as JSON, cut short so that a huge input does not make a huge error.
-pub(crate) fn echo(value: &Value) -> String {
+pub(crate) fn truncated_json(value: &Value) -> String {
     let mut text = value.to_string();
-    if text.len() > ECHO_LIMIT {
-        text.truncate(text.floor_char_boundary(ECHO_LIMIT));
+    if text.len() > VALUE_LENGTH_LIMIT {
+        text.truncate(text.floor_char_boundary(VALUE_LENGTH_LIMIT));
         text.push_str("...");
     }
     text
@@ -82,13 +82,13 @@ pub(crate) fn cause(reason: &str, message: &str, field: Option<&str>) -> StatusC
 
 /// The object that an error is about. `kind` is the Kind for `Invalid` and the plural otherwise.
 #[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct ObjectId<'a> {
     pub(crate) group: &'a str,
     pub(crate) kind: &'a str,
     pub(crate) name: &'a str,
 }
 
-impl Subject<'_> {
+impl ObjectId<'_> {
     pub(crate) fn details(&self) -> StatusDetails {
         let present = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         StatusDetails { group: present(self.group), kind: present(self.kind), name: present(self.name), ..default() }
@@ -99,7 +99,7 @@ impl Subject<'_> {
     }
 }
 
-impl Display for Subject<'_> {
+impl Display for ObjectId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.qualified_kind(), self.name)
     }
@@ -154,8 +154,8 @@ impl ApiError {
         })
     }
 
-    pub(crate) fn about(mut self, subject: Subject) -> Self {
-        self.0.details = Some(subject.details());
+    pub(crate) fn with_details(mut self, id: ObjectId) -> Self {
+        self.0.details = Some(id.details());
         self
     }
 
@@ -177,17 +177,17 @@ impl ApiError {
         Self::new(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized")
     }
 
-    pub(crate) fn forbidden(subject: Subject, why: impl Display) -> Self {
-        let message = match subject {
-            Subject { kind: "", .. } => format!("forbidden: {why}"),
-            Subject { name: "", .. } => format!("{} is forbidden: {why}", subject.qualified_kind()),
-            _ => format!("{subject} is forbidden: {why}"),
+    pub(crate) fn forbidden(id: ObjectId, why: impl Display) -> Self {
+        let message = match id {
+            ObjectId { kind: "", .. } => format!("forbidden: {why}"),
+            ObjectId { name: "", .. } => format!("{} is forbidden: {why}", id.qualified_kind()),
+            _ => format!("{id} is forbidden: {why}"),
         };
-        Self::new(StatusCode::FORBIDDEN, "Forbidden", message).about(subject)
+        Self::new(StatusCode::FORBIDDEN, "Forbidden", message).with_details(id)
     }
 
-    pub(crate) fn not_found(subject: Subject) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{subject} not found")).about(subject)
+    pub(crate) fn not_found(id: ObjectId) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{id} not found")).with_details(id)
     }
 
     pub(crate) fn no_such_path() -> Self {
@@ -203,13 +203,13 @@ impl ApiError {
         Self::new(StatusCode::NOT_ACCEPTABLE, "NotAcceptable", message)
     }
 
-    pub(crate) fn already_exists(subject: Subject, prefix: &str) -> Self {
-        Self::new(StatusCode::CONFLICT, "AlreadyExists", format!("{prefix}{subject} already exists")).about(subject)
+    pub(crate) fn already_exists(id: ObjectId, prefix: &str) -> Self {
+        Self::new(StatusCode::CONFLICT, "AlreadyExists", format!("{prefix}{id} already exists")).with_details(id)
     }
 
-    pub(crate) fn conflict(subject: Subject, why: impl Display) -> Self {
-        let message = format!("Operation cannot be fulfilled on {subject}: {why}");
-        Self::new(StatusCode::CONFLICT, "Conflict", message).about(subject)
+    pub(crate) fn conflict(id: ObjectId, why: impl Display) -> Self {
+        let message = format!("Operation cannot be fulfilled on {id}: {why}");
+        Self::new(StatusCode::CONFLICT, "Conflict", message).with_details(id)
     }
 
     pub(crate) fn expired(Compacted { requested, oldest }: Compacted) -> Self {
@@ -217,7 +217,7 @@ impl ApiError {
     }
 
     /// `fresh_token` resumes the listing on current data.
-    pub(crate) fn expired_page(fresh_token: String) -> Self {
+    pub(crate) fn expired_continue(fresh_token: String) -> Self {
         let message = "the continue token is too old for a consistent list: start again, or use the token in this \
                        response to list the remaining objects as they are now";
         let mut error = Self::new(StatusCode::GONE, "Expired", message);
@@ -235,24 +235,24 @@ impl ApiError {
         Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
     }
 
-    pub(crate) fn invalid(subject: Subject, faults: &[FieldError]) -> Self {
-        let causes: Vec<_> = faults.iter().take(FAULT_LIMIT).map(FieldError::cause).collect();
-        let line = |(fault, cause): (&FieldError, &StatusCause)| {
-            format!("{}: {}", fault.path, cause.message.as_deref().unwrap_or_default())
+    pub(crate) fn invalid(id: ObjectId, errors: &[FieldError]) -> Self {
+        let causes: Vec<_> = errors.iter().take(CAUSE_LIMIT).map(FieldError::cause).collect();
+        let line = |(error, cause): (&FieldError, &StatusCause)| {
+            format!("{}: {}", error.path, cause.message.as_deref().unwrap_or_default())
         };
-        let lines = faults.iter().zip(&causes).map(line).collect::<Vec<_>>().join(", ");
-        let list = if faults.len() > 1 { format!("[{lines}]") } else { lines };
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", format!("{subject} is invalid: {list}"))
-            .about(subject)
+        let lines = errors.iter().zip(&causes).map(line).collect::<Vec<_>>().join(", ");
+        let list = if errors.len() > 1 { format!("[{lines}]") } else { lines };
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", format!("{id} is invalid: {list}"))
+            .with_details(id)
             .with_causes(causes)
     }
 
-    /// Fails if any of a request's options, of a kind such as `ListOptions`, is faulty.
-    pub(crate) fn check_options(kind: &str, faults: &[FieldError]) -> Result<(), Self> {
-        if faults.is_empty() {
+    /// Fails if any of a request's options, of a kind such as `ListOptions`, is invalid.
+    pub(crate) fn check_options(kind: &str, errors: &[FieldError]) -> Result<(), Self> {
+        if errors.is_empty() {
             Ok(())
         } else {
-            Err(Self::invalid(Subject { group: "meta.k8s.io", kind, name: "" }, faults))
+            Err(Self::invalid(ObjectId { group: "meta.k8s.io", kind, name: "" }, errors))
         }
     }
 
@@ -265,8 +265,8 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", format!("Internal error occurred: {why}"))
     }
 
-    /// What kube-apiserver answers to some faults of the client's: a 500 that has no reason.
-    pub(crate) fn untyped(message: impl Display) -> Self {
+    /// What kube-apiserver answers to some errors of the client's: a 500 that has no reason.
+    pub(crate) fn without_reason(message: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "", message)
     }
 
@@ -274,7 +274,7 @@ impl ApiError {
         Self::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", format!("Timeout: {why}"))
     }
 
-    pub(crate) fn future_revision(requested: Revision, current: Revision) -> Self {
+    pub(crate) fn too_large_resource_version(requested: Revision, current: Revision) -> Self {
         Self::timeout(format!("Too large resource version: {requested}, current: {current}"))
             .with_causes([cause("ResourceVersionTooLarge", "Too large resource version", None)])
             .retry_after(1)

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use k8s_openapi::jiff::Timestamp;
-use outfitter_storage::{Content, Packed, Record, Revision};
+use outfitter_storage::{Compressed, Content, Record, Revision};
 use serde_json::{Map, Value, json};
 
 use crate::error::ApiError;
@@ -13,17 +13,17 @@ pub(crate) fn now() -> String {
     format!("{:.0}", Timestamp::now())
 }
 
-/// The part of an object that an endpoint writes. It ignores changes to the rest.
+/// The endpoint that is written to. Each ignores changes to what the other writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Part {
-    Main,
+pub(crate) enum Subresource {
+    None,
     Status,
 }
 
-impl Part {
-    pub(crate) fn subresource(self) -> &'static str {
+impl Subresource {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
-            Self::Main => "",
+            Self::None => "",
             Self::Status => "status",
         }
     }
@@ -64,7 +64,7 @@ impl Object {
     }
 
     /// A copy without the managedFields, which are half of an object.
-    pub(crate) fn untracked(&self) -> Self {
+    pub(crate) fn without_managed_fields(&self) -> Self {
         let without = |value: &Value, omitted: &str| -> Value {
             value
                 .as_object()
@@ -108,7 +108,7 @@ impl Object {
         !self.meta("deletionTimestamp").is_null()
     }
 
-    pub(crate) fn raise_generation(&mut self) {
+    pub(crate) fn increment_generation(&mut self) {
         self.set_meta("generation", self.meta("generation").as_i64().unwrap_or(0) + 1);
     }
 
@@ -119,7 +119,7 @@ impl Object {
     /// Null and empty values remove the field, as they do in Kubernetes' metadata.
     pub(crate) fn set_meta(&mut self, field: &str, value: impl Into<Value>) {
         match value.into() {
-            value if is_blank(&value) => drop(self.take_meta(field)),
+            value if is_empty_value(&value) => drop(self.take_meta(field)),
             value => self.0["metadata"][field] = value,
         }
     }
@@ -148,7 +148,7 @@ impl Object {
         let fields = names.iter().zip(selectable_fields).filter_map(|(name, path)| {
             Some((name.as_str(), path.split('.').fold(&self.0, |value, step| &value[step]).as_str()?))
         });
-        Content { labels: labels.chain(fields).collect(), value: Packed::new(json) }
+        Content { labels: labels.chain(fields).collect(), value: Compressed::new(json) }
     }
 }
 
@@ -157,7 +157,7 @@ pub(crate) fn field_label(path: &str) -> String {
     format!(".{path}")
 }
 
-pub(crate) fn is_blank(value: &Value) -> bool {
+pub(crate) fn is_empty_value(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::String(text) => text.is_empty(),
@@ -170,7 +170,7 @@ pub(crate) fn is_blank(value: &Value) -> bool {
 /// Stored JSON, and the revision to show in it. Sending it parses nothing.
 #[derive(Debug, Clone)]
 pub(crate) struct Encoded {
-    pub(crate) json: Packed,
+    pub(crate) json: Compressed,
     /// `None` for the result of a dry-run creation.
     pub(crate) revision: Option<Revision>,
 }
@@ -184,7 +184,7 @@ impl From<&Record> for Encoded {
 impl Encoded {
     /// For an object that is not from the store, and brings its own resourceVersion.
     pub(crate) fn verbatim(object: &Value) -> Self {
-        Self { json: Packed::new(object.to_string()), revision: None }
+        Self { json: Compressed::new(object.to_string()), revision: None }
     }
 
     pub(crate) fn write_to(&self, out: &mut Vec<u8>) {

@@ -61,23 +61,22 @@ pub struct Aks {
 }
 
 async fn send(operation: &str, request: RequestBuilder) -> Result<Value> {
-    let response = request.send().await.map_err(|error| Error::unanswered(operation, &error))?;
+    let response = request.send().await.map_err(|error| Error::unavailable(operation, &error))?;
     match (response.status(), response.json::<Value>().await) {
-        (status, Ok(answer)) if status.is_success() => Ok(answer),
-        (status, Err(error)) if status.is_success() => Err(Error::unanswered(operation, &error)),
-        (status, answer) => {
+        (status, Ok(body)) if status.is_success() => Ok(body),
+        (status, Err(error)) if status.is_success() => Err(Error::unavailable(operation, &error)),
+        (status, body) => {
             // Resource Manager nests its error, and the login service does not.
-            let answer = answer.unwrap_or_default();
-            let code = answer["error"]["code"].as_str().or(answer["error"].as_str()).unwrap_or_default();
-            let message =
-                answer["error"]["message"].as_str().or(answer["error_description"].as_str()).unwrap_or_default();
-            Err(Error::answered(operation, status.as_u16(), code, message))
+            let body = body.unwrap_or_default();
+            let code = body["error"]["code"].as_str().or(body["error"].as_str()).unwrap_or_default();
+            let message = body["error"]["message"].as_str().or(body["error_description"].as_str()).unwrap_or_default();
+            Err(Error::from_response(operation, status.as_u16(), code, message))
         }
     }
 }
 
 /// Each of `segments` stays one segment, whatever is in it.
-fn below<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+fn join_segments<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
     let mut url = base.clone();
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty().extend(segments);
@@ -89,22 +88,22 @@ impl Aks {
     /// `endpoint` takes the place of both the login service and Resource Manager.
     pub async fn sign_in(endpoint: Option<&str>, login: &AzureLogin) -> Result<Self> {
         let parse = |usual| {
-            Url::parse(endpoint.unwrap_or(usual)).map_err(|error| Error::unanswered("the Azure endpoint", &error))
+            Url::parse(endpoint.unwrap_or(usual)).map_err(|error| Error::unavailable("the Azure endpoint", &error))
         };
-        let (http, scope) = (crate::http_client()?, format!("{RESOURCE_MANAGER}/.default"));
+        let (http, scope) = (crate::http::client()?, format!("{RESOURCE_MANAGER}/.default"));
         let form = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("grant_type", "client_credentials"), ("scope", &scope)])
             .extend_pairs(&login.fields)
             .finish();
-        let request = http.post(below(&parse(AUTHORITY)?, [login.tenant.as_str(), "oauth2", "v2.0", "token"]));
-        let answer =
+        let request = http.post(join_segments(&parse(AUTHORITY)?, [login.tenant.as_str(), "oauth2", "v2.0", "token"]));
+        let body =
             send("signing in", request.header("content-type", "application/x-www-form-urlencoded").body(form)).await?;
-        let token = answer["access_token"].as_str().ok_or_else(|| Error::malformed("signing in", "token"))?.into();
+        let token = body["access_token"].as_str().ok_or_else(|| Error::malformed("signing in", "token"))?.into();
         Ok(Self { http, base: parse(RESOURCE_MANAGER)?, token })
     }
 
     fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
-        let mut url = below(&self.base, segments);
+        let mut url = join_segments(&self.base, segments);
         url.set_query(Some(API_VERSION));
         url
     }
@@ -133,9 +132,9 @@ impl Aks {
     /// The kubeconfig of the cluster's local administrator. A user's needs a program to be run.
     pub async fn kubeconfig(&self, cluster: &AksCluster) -> Result<Vec<u8>> {
         const OPERATION: &str = "listClusterAdminCredential";
-        let answer =
+        let body =
             self.call(OPERATION, Method::POST, self.url(cluster.id.split('/').skip(1).chain([OPERATION]))).await?;
-        let encoded = answer["kubeconfigs"][0]["value"].as_str();
+        let encoded = body["kubeconfigs"][0]["value"].as_str();
         encoded
             .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
             .ok_or_else(|| Error::malformed(OPERATION, "kubeconfig"))

@@ -1,6 +1,8 @@
 use aws_sdk_eks::error::{ProvideErrorMetadata, SdkError};
 use outfitter_api::Cause;
 
+pub type Result<T> = std::result::Result<T, Error>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     NotFound,
@@ -21,7 +23,7 @@ pub struct Error {
 
 impl Error {
     /// Only the cloud's own code says that something is not there. A bare 404 may be a proxy's.
-    pub(crate) fn answered(operation: &str, status: u16, code: &str, message: &str) -> Self {
+    pub(crate) fn from_response(operation: &str, status: u16, code: &str, message: &str) -> Self {
         let kind = match (code, status) {
             ("ResourceNotFoundException" | "NoSuchEntity", _) => ErrorKind::NotFound,
             ("Throttling" | "ThrottlingException" | "TooManyRequestsException", _) | (_, 429) => ErrorKind::Throttled,
@@ -37,7 +39,7 @@ impl Error {
         }
     }
 
-    pub(crate) fn unanswered(operation: &str, error: &dyn std::error::Error) -> Self {
+    pub(crate) fn unavailable(operation: &str, error: &dyn std::error::Error) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
         Self {
             kind: ErrorKind::Unavailable,
@@ -50,17 +52,17 @@ impl Error {
     }
 
     /// For `map_err` on a call of the SDK.
-    pub(crate) fn of<E: ProvideErrorMetadata + std::error::Error + 'static>(
+    pub(crate) fn from_sdk<E: ProvideErrorMetadata + std::error::Error + 'static>(
         operation: &str,
     ) -> impl FnOnce(SdkError<E>) -> Self {
         move |error| match error.raw_response().filter(|_| error.as_service_error().is_some()) {
-            Some(response) => Self::answered(
+            Some(response) => Self::from_response(
                 operation,
                 response.status().as_u16(),
                 error.code().unwrap_or_default(),
                 error.message().unwrap_or_default(),
             ),
-            None => Self::unanswered(operation, &error),
+            None => Self::unavailable(operation, &error),
         }
     }
 }
@@ -78,7 +80,7 @@ impl From<Error> for Cause {
     }
 }
 
-pub(crate) fn unless_absent<T>(outcome: crate::Result<T>) -> crate::Result<Option<T>> {
+pub(crate) fn ignore_not_found<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
@@ -91,8 +93,9 @@ mod tests {
 
     #[test]
     fn a_bare_404_is_not_absence_and_an_echoed_request_is_cut() {
-        assert_eq!(Error::answered("Get", 404, "", "").kind, ErrorKind::Refused);
-        let echoed = Error::answered("Get", 403, "InvalidSignatureException", "no match\n\nx-amz-security-token:abc");
+        assert_eq!(Error::from_response("Get", 404, "", "").kind, ErrorKind::Refused);
+        let echoed =
+            Error::from_response("Get", 403, "InvalidSignatureException", "no match\n\nx-amz-security-token:abc");
         assert_eq!(echoed.message, "Get: InvalidSignatureException (403): no match");
     }
 }

@@ -4,18 +4,10 @@ mod aks;
 mod aws;
 pub mod eks;
 mod error;
+mod http;
 
 pub use aks::{Aks, AksCluster, AzureLogin};
 pub use aws::{Account, Aws, Identity, Keys, Role, Token};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Result};
 
 pub type Tags = std::collections::BTreeMap<String, String>;
-pub type Result<T> = std::result::Result<T, Error>;
-
-/// It follows no redirect, since its requests carry credentials.
-fn http_client() -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
-    builder.build().map_err(|error| Error::unanswered("HTTP", &error))
-}
-
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);

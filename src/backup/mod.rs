@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use self::file::Header;
-use crate::client::{ConnectionFlags, Hub, Refusal, harmless, query};
+use crate::client::{ConnectionFlags, Hub, StatusError, query, sanitize};
 
 /// A revision can leave the history, or lie before that of the replica which is asked.
 const ATTEMPTS: usize = 5;
@@ -42,7 +42,8 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let (revision, objects) = loop {
         match snapshot(&hub).await {
             Err(error)
-                if attempt < ATTEMPTS && error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == 410) =>
+                if attempt < ATTEMPTS
+                    && error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 410) =>
             {
                 attempt += 1
             }
@@ -51,7 +52,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     };
     let system = hub.call::<Value>(Method::GET, "/api/v1/namespaces/kube-system", None).await;
     let system = system.inspect_err(|error| {
-        eprintln!("warning: the backup will not have the hub's id: {}", harmless(&error.to_string()))
+        eprintln!("warning: the backup will not have the hub's id: {}", sanitize(&error.to_string()))
     });
     let hub_uid = system.ok().and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.into()));
     let content = file::encode(&Header::new(revision, hub_uid), &objects)?;

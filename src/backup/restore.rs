@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use outfitter_api::{API_VERSION, GROUP, ServiceTemplateSpec, Spec};
-use outfitter_storage::{EtcdStore, Seed, SledStore};
+use outfitter_storage::{EtcdStore, RestoreData, SledStore};
 use serde_json::{Value, json};
 
 use super::file::{self, Header};
 use crate::{
-    client::{harmless, read_input},
+    client::{read_input, sanitize},
     etcd::EtcdFlags,
 };
 
@@ -33,20 +33,20 @@ pub(crate) struct Flags {
 
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let (header, seed) = read(&flags).with_context(|| format!("cannot restore {}", flags.filename.display()))?;
-    let count = seed.records.len();
+    let (header, data) = read(&flags).with_context(|| format!("cannot restore {}", flags.filename.display()))?;
+    let count = data.records.len();
     match flags.etcd.settings()? {
-        Some(settings) => EtcdStore::restore(&settings, seed).await?,
-        None => SledStore::restore(&flags.data_dir.unwrap_or_default(), seed)?,
+        Some(settings) => EtcdStore::restore(&settings, data).await?,
+        None => SledStore::restore(&flags.data_dir.unwrap_or_default(), data)?,
     }
-    eprintln!("restored {count} objects, as they were at {}", harmless(&header.time));
+    eprintln!("restored {count} objects, as they were at {}", sanitize(&header.time));
     if let Some(uid) = header.hub_uid {
-        eprintln!("on another hub, serve with the earlier --installation-id, which by default was {}", harmless(&uid));
+        eprintln!("on another hub, serve with the earlier --installation-id, which by default was {}", sanitize(&uid));
     }
     Ok(())
 }
 
-fn read(flags: &Flags) -> Result<(Header, Seed)> {
+fn read(flags: &Flags) -> Result<(Header, RestoreData)> {
     let (bytes, kinds, mut records) = (read_input(&flags.filename)?, crate::kinds::all(), BTreeMap::new());
     let (header, lines) = file::decode(&bytes)?;
     for (line, number) in lines.into_iter().zip(2..) {
@@ -72,7 +72,7 @@ fn read(flags: &Flags) -> Result<(Header, Seed)> {
         .ok()
         .and_then(|revision| revision.try_into().ok())
         .context("its resourceVersion cannot be read")?;
-    Ok((header, Seed { revision, records: records.into_iter().collect() }))
+    Ok((header, RestoreData { revision, records: records.into_iter().collect() }))
 }
 
 /// A child of one of our kinds is left to inherit it, so that it also resumes with its owner.

@@ -19,7 +19,7 @@ use outfitter_api::{API_VERSION, ManagedService, ManagedServiceSpec, Object, Spe
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub(crate) use self::terminal::harmless;
+pub(crate) use self::terminal::{print_error, sanitize};
 
 #[derive(clap::Args)]
 pub(crate) struct ConnectionFlags {
@@ -64,7 +64,7 @@ fn service_name(name: &str) -> Result<String, &'static str> {
 /// The hub's answer to a request that it refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Refusal {
+pub(crate) struct StatusError {
     pub(crate) code: u16,
     message: String,
 }
@@ -134,7 +134,7 @@ impl Hub {
             (None, 404) => format!("the hub does not serve {API_VERSION}; is Outfitter installed there?"),
             (None, _) => format!("{}: {}", head.status, outfitter_api::shorten(&String::from_utf8_lossy(&body), 300)),
         };
-        bail!(Refusal { code: head.status.as_u16(), message })
+        bail!(StatusError { code: head.status.as_u16(), message })
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(

@@ -13,7 +13,7 @@ use outfitter_plan::{Manifest, brief_list, yaml};
 use serde_json::{Value, json};
 
 use super::{
-    Hub, HubFlags, Refusal, path, query,
+    Hub, HubFlags, StatusError, path, query,
     terminal::{Page, Style},
 };
 
@@ -51,7 +51,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
     if !others.is_empty() {
         eprintln!(
             "{}",
-            super::harmless(&format!(
+            super::sanitize(&format!(
                 "not planned, and taken as they are on the hub: {}",
                 brief_list(others.iter().map(|other| &other.id))
             ))
@@ -65,7 +65,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
             (own, _) => own,
         };
         names::dns_label(&id.name).map_err(|why| anyhow!("the name of {id} {why}"))?;
-        let plan = ask(&hub, &format!("{}/{}", path::<ManagedServiceSpec>(Some(namespace)), id.name), body)
+        let plan = request_plan(&hub, &format!("{}/{}", path::<ManagedServiceSpec>(Some(namespace)), id.name), body)
             .await
             .with_context(|| format!("cannot plan {id}"))?;
         let mut page = Page::new();
@@ -81,14 +81,14 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
 }
 
 /// The file's spec takes the place of the whole spec, whoever wrote that.
-async fn ask(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
-    let (content_type, manner, body) = match hub.send(Method::GET, path, None).await {
+async fn request_plan(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
+    let (content_type, option, body) = match hub.send(Method::GET, path, None).await {
         Ok(_) => (
             "application/json-patch+json",
             ("fieldValidation", "Strict"),
             json!([{"op": "replace", "path": "/spec", "value": object["spec"]}]),
         ),
-        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code == 404) => {
+        Err(error) if error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 404) => {
             let new = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object["metadata"]["name"]}, "spec": object["spec"]});
             ("application/apply-patch+yaml", ("fieldManager", "outfitter-plan"), new)
         }
@@ -96,7 +96,7 @@ async fn ask(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
     };
     let mut whole = Plan { next: Some(String::new()), ..Plan::default() };
     while let Some(after) = whole.next {
-        let url = format!("{path}?{}", query(&[("dryRun", "All"), manner, ("plan", &after)]));
+        let url = format!("{path}?{}", query(&[("dryRun", "All"), option, ("plan", &after)]));
         let mut page: Plan = hub.call(Method::PATCH, &url, Some((content_type, &body))).await?;
         whole.clusters.append(&mut page.clusters);
         whole = Plan { clusters: whole.clusters, ..page };

@@ -3,9 +3,13 @@
 use std::io::{IsTerminal, Write};
 
 /// Replaces control characters, and those that reorder text.
-pub(crate) fn harmless(text: &str) -> String {
-    let steers = |next: char| next.is_control() || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|next| steers(next) && next != '\n' && next != '\t', "\u{fffd}")
+pub(crate) fn sanitize(text: &str) -> String {
+    let is_unsafe = |next: char| next.is_control() || matches!(next, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|next| is_unsafe(next) && next != '\n' && next != '\t', "\u{fffd}")
+}
+
+pub(crate) fn print_error(error: &anyhow::Error) {
+    eprintln!("error: {}", sanitize(&outfitter_apiserver::describe(&**error)));
 }
 
 /// The values are ANSI's.
@@ -39,7 +43,7 @@ impl Page {
     }
 
     pub(super) fn add(&mut self, style: Style, text: impl std::fmt::Display) -> &mut Self {
-        let text = harmless(&text.to_string());
+        let text = sanitize(&text.to_string());
         self.text +=
             &if self.colored && style != Style::Plain { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text };
         self
@@ -69,7 +73,7 @@ impl Page {
     }
 
     /// In a terminal it takes the place of what is there.
-    pub(super) fn print_anew(&self) -> std::io::Result<()> {
+    pub(super) fn redraw(&self) -> std::io::Result<()> {
         write!(std::io::stdout(), "{}", if std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" })?;
         self.print()
     }

@@ -9,12 +9,12 @@ use outfitter_api::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Hub, Refusal, ServiceFlags,
-    terminal::{Page, Style},
+    Hub, ServiceFlags, StatusError,
+    terminal::{Page, Style, print_error},
     title,
 };
 
-const POLL_PAUSE: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -83,7 +83,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
 
 /// Prints a line for each change.
 async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
-    let (started, mut said) = (Instant::now(), HashMap::new());
+    let (started, mut printed) = (Instant::now(), HashMap::new());
     let mut services = hub.services(&flags.services).await?;
     if services.is_empty() {
         bail!("there is no ManagedService to wait for");
@@ -92,7 +92,7 @@ async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
         let (mut page, mut verdicts) = (Page::new(), Vec::new());
         for service in &services {
             let (verdict, line) = assess(service);
-            if said.insert(title(service), line.clone()).as_ref() != Some(&line) {
+            if printed.insert(title(service), line.clone()).as_ref() != Some(&line) {
                 let style = [Style::Good, Style::Plain, Style::Bad][verdict as usize];
                 page.add(Style::Faint, format!("{:>4}s ", started.elapsed().as_secs()))
                     .line(style, format!("{}: {line}", title(service)));
@@ -106,14 +106,14 @@ async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
         } else if verdicts.iter().all(|(verdict, _)| *verdict == Verdict::Done) {
             return Ok(());
         }
-        sleep(POLL_PAUSE).await;
+        sleep(POLL_INTERVAL).await;
         match hub.services(&flags.services).await {
             Ok(current) => services = current,
-            Err(error) => match error.downcast_ref::<Refusal>().map(|refusal| refusal.code) {
+            Err(error) => match error.downcast_ref::<StatusError>().map(|status| status.code) {
                 Some(404) if services.iter().all(|service| service.metadata.is_deleting()) => return Ok(()),
                 Some(400..429) => return Err(error),
                 // The server may be restarting.
-                _ if said.insert(String::new(), error.to_string()).is_none() => crate::complain(&error),
+                _ if printed.insert(String::new(), error.to_string()).is_none() => print_error(&error),
                 _ => {}
             },
         }

@@ -67,8 +67,8 @@ pub(crate) fn run(Source::ClusterStack(flags): Source) -> Result<()> {
     let service = json!({"apiVersion": "outfitter.dev/v1alpha1", "kind": "ManagedService", "metadata": {"name": name}, "spec": spec});
     validate(&service)?;
 
-    for omission in stack.omissions.drain(..) {
-        eprintln!("warning: {omission}");
+    for warning in stack.warnings.drain(..) {
+        eprintln!("warning: {warning}");
     }
     let archives = charts.iter().map(Chart::package).collect::<Result<Vec<_>>>()?;
     archives.iter().try_for_each(|archive| chart::push(archive, &flags.repository, flags.plain_http))?;

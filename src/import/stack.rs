@@ -19,7 +19,7 @@ pub(super) struct Stack {
     pub(super) addons: Vec<Addon>,
     pub(super) stages: BTreeMap<&'static str, Vec<Value>>,
     /// What was not converted.
-    pub(super) omissions: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 pub(super) struct Addon {
@@ -53,7 +53,7 @@ impl Stack {
         let hooks = config["addonStages"].as_object().context("clusteraddon.yaml has no map addonStages")?;
         let mut stack = Self::default();
         for hook in hooks.keys().filter(|hook| !HOOKS.contains(&hook.as_str())) {
-            stack.omissions.push(format!("addonStages {hook:?} is left out: a cluster stack never runs it"));
+            stack.warnings.push(format!("addonStages {hook:?} is left out: a cluster stack never runs it"));
         }
         let mut stages = Vec::new();
         for (hook, listed) in HOOKS.into_iter().filter_map(|hook| Some((hook, hooks.get(hook)?))) {
@@ -74,7 +74,7 @@ impl Stack {
             if entry.path().join("Chart.yaml").exists()
                 && stack.addons.iter().all(|addon| addon.directory != entry.path())
             {
-                stack.omissions.push(format!("the chart {:?} is left out: no stage names it", entry.file_name()));
+                stack.warnings.push(format!("the chart {:?} is left out: no stage names it", entry.file_name()));
             }
         }
         for (other, why) in [
@@ -82,7 +82,7 @@ impl Stack {
             ("cluster-class", "it is no add-on"),
             ("node-images", "it is no add-on"),
         ] {
-            stack.omissions.extend(directory.join(other).exists().then(|| format!("{other} is left out: {why}")));
+            stack.warnings.extend(directory.join(other).exists().then(|| format!("{other} is left out: {why}")));
         }
         Ok(stack)
     }
@@ -93,14 +93,14 @@ impl Stack {
         let action = match stage.action.as_str() {
             "apply" => Action::Apply,
             "delete" if install => {
-                self.omissions.push(format!("the deletion of {name} in {hook} is left out: another stage applies it"));
+                self.warnings.push(format!("the deletion of {name} in {hook} is left out: another stage applies it"));
                 return Ok(());
             }
             "delete" => Action::Delete,
             other => bail!("the action {other:?} is neither apply nor delete"),
         };
         let unknown = |field| format!("the unknown field {field:?} of {name} in {hook} is left out");
-        self.omissions.extend(stage.unknown.keys().map(unknown));
+        self.warnings.extend(stage.unknown.keys().map(unknown));
         let mut converted = json!({"component": name, "action": action});
         for (field, condition) in [
             ("waitForPreCondition", &stage.wait_for_pre_condition),

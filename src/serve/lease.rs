@@ -17,30 +17,30 @@ const DURATION: Duration = Duration::from_secs(15);
 /// A leader steps down this long after it sent its last renewal that succeeded, which leaves it time to stop.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
-const REQUEST_PATIENCE: Duration = Duration::from_secs(4);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub(super) struct Candidate {
+pub(super) struct LeaderElector {
     leases: Api<Lease>,
     store: Arc<dyn Store>,
     identity: String,
 }
 
 /// A resourceVersion of the Lease, and when it was first seen.
-type Sighting = (Option<String>, Instant);
+type ObservedRecord = (Option<String>, Instant);
 
-impl Candidate {
+impl LeaderElector {
     pub(super) fn new(hub: &Client, namespace: &str, store: Arc<dyn Store>) -> Self {
         let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(NAME.into()), uuid::Uuid::new_v4());
         Self { leases: Api::namespaced(hub.clone(), namespace), store, identity }
     }
 
     /// Keeps `leadership` true to whether this replica holds the Lease.
-    pub(super) async fn campaign(&self, leadership: &watch::Sender<bool>) -> Infallible {
-        let (mut sighting, mut term_end) = ((None, Instant::now()), None::<Instant>);
+    pub(super) async fn run(&self, leadership: &watch::Sender<bool>) -> Infallible {
+        let (mut observed, mut term_end) = ((None, Instant::now()), None::<Instant>);
         loop {
             let started = Instant::now();
             let within_term = |end: Option<Instant>, wait| end.map_or(started + wait, |end| end.min(started + wait));
-            match timeout_at(within_term(term_end, REQUEST_PATIENCE), self.try_to_hold(&mut sighting)).await {
+            match timeout_at(within_term(term_end, REQUEST_TIMEOUT), self.try_acquire_or_renew(&mut observed)).await {
                 Ok(Ok(holds)) => term_end = holds.then_some(started + RENEW_DEADLINE),
                 // Another write got in first, and the next try shows whose.
                 Ok(Err(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) =>
@@ -60,20 +60,20 @@ impl Candidate {
         }
     }
 
-    async fn try_to_hold(&self, sighting: &mut Sighting) -> anyhow::Result<bool> {
+    async fn try_acquire_or_renew(&self, observed: &mut ObservedRecord) -> anyhow::Result<bool> {
         // A leader that cannot read the store would go on working towards outdated goals.
         self.store.snapshot().await?;
         let mut lease = self.leases.get_opt(NAME).await?.unwrap_or_default();
         let (version, spec) = (lease.metadata.resource_version.clone(), lease.spec.get_or_insert_default());
         // A Lease that was deleted may still have a holder at work.
         let is_vacant = spec.holder_identity.as_deref().unwrap_or_default().is_empty()
-            && (version.is_some() || sighting.0.is_none());
-        if version.is_some() && sighting.0 != version {
-            *sighting = (version.clone(), Instant::now());
+            && (version.is_some() || observed.0.is_none());
+        if version.is_some() && observed.0 != version {
+            *observed = (version.clone(), Instant::now());
         }
         let now = Some(MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
-            if !is_vacant && sighting.1.elapsed() < DURATION + RETRY_PERIOD * u32::from(version.is_none()) {
+            if !is_vacant && observed.1.elapsed() < DURATION + RETRY_PERIOD * u32::from(version.is_none()) {
                 return Ok(false);
             }
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
@@ -89,15 +89,15 @@ impl Candidate {
     }
 
     /// Spares the next leader the wait. If this fails, the Lease runs out.
-    pub(super) async fn resign(&self) {
-        let vacate = async {
+    pub(super) async fn release(&self) {
+        let release = async {
             let Some(mut lease) = self.leases.get_opt(NAME).await? else { return Ok(()) };
             if lease.spec.get_or_insert_default().holder_identity.take_if(|holder| *holder == self.identity).is_some() {
                 self.leases.replace(NAME, &PostParams::default(), &lease).await?;
             }
             Ok::<_, kube::Error>(())
         };
-        match timeout(REQUEST_PATIENCE, vacate).await {
+        match timeout(REQUEST_TIMEOUT, release).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(error = ?describe(&error), "cannot release the Lease"),
             Err(_) => tracing::warn!("cannot release the Lease: the hub does not answer"),

@@ -22,18 +22,18 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 pub(crate) use self::flags::Flags;
-use self::{flags::LoggingFormat, lease::Candidate};
+use self::{flags::LoggingFormat, lease::LeaderElector};
 
 #[tokio::main]
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let frugality = memory::Frugality::begin();
+    let eager_purge = memory::EagerPurge::begin();
     start_logging(flags.logging_format);
     let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;
     let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
     let (etcd, stop) = (flags.etcd.settings()?, stop_signal()?);
     let is_shared = etcd.is_some();
     let store = open_store(&flags, etcd).await?;
-    let candidate = is_shared.then(|| Candidate::new(&hub, &flags.namespace, store.clone()));
+    let elector = is_shared.then(|| LeaderElector::new(&hub, &flags.namespace, store.clone()));
     let authorizer = Authorizer::new(hub.clone());
     let configured = async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone())) };
     let Some((authenticator, admission)) = stop.run_until_cancelled(configured).await else { return Ok(()) };
@@ -41,7 +41,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
 
     let mut metrics = prometheus_client::registry::Registry::with_prefix("outfitter");
     outfitter_storage::register_metrics(&mut metrics, &flags.data_dir);
-    let tls = certificate::keep_current(&flags, &hub, &mut metrics).await?.tls_config()?;
+    let tls = certificate::load_and_watch(&flags, &hub, &mut metrics).await?.tls_config()?;
     let address = SocketAddr::new(flags.bind_address, flags.secure_port);
     let (listener, mut converging) = (listen(address).await?, None);
     if !flags.api_only {
@@ -54,7 +54,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         };
         let converge = Loop::new(&registry, hub_config, loop_settings(&flags)?).await?;
         converge.register_metrics(&mut metrics);
-        converging = Some(tokio::spawn(converge_while_leading(converge, hooks, candidate, stop.clone())));
+        converging = Some(tokio::spawn(converge_while_leading(converge, hooks, elector, stop.clone())));
     }
 
     let limits = Limits {
@@ -62,8 +62,8 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         writes_in_flight: flags.max_mutating_requests_inflight as usize,
         request_timeout: flags.request_timeout,
     };
-    drop(frugality);
-    tokio::spawn(memory::return_regularly());
+    drop(eager_purge);
+    tokio::spawn(memory::purge_periodically());
     tracing::info!(%address, "serving");
     Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop.cancelled()).await;
     if let Some(converging) = converging {
@@ -108,25 +108,25 @@ fn loop_settings(flags: &Flags) -> Result<Settings> {
     })
 }
 
-/// With no `candidate` there is no other replica. The Lease is kept until the last helm has ended.
+/// With no `elector` there is no other replica. The Lease is kept until the last helm has ended.
 async fn converge_while_leading(
     converge: Loop,
     hooks: Option<HookServer>,
-    candidate: Option<Candidate>,
+    elector: Option<LeaderElector>,
     stop: CancellationToken,
 ) -> Result<()> {
     let _stop_serving_too = stop.clone().drop_guard();
-    let (leadership, leading) = watch::channel(candidate.is_none());
+    let (leadership, leading) = watch::channel(elector.is_none());
     // A thread of its own, so that following changes never delays the accepting of connections.
     let runtime = tokio::runtime::Handle::current();
     let converging =
         tokio::task::spawn_blocking(move || runtime.block_on(converge.run(hooks, leading, stop.cancelled())));
-    let Some(candidate) = candidate else { return Ok(converging.await?) };
+    let Some(elector) = elector else { return Ok(converging.await?) };
     tokio::select! {
         outcome = converging => outcome?,
-        never = candidate.campaign(&leadership) => match never {},
+        never = elector.run(&leadership) => match never {},
     }
-    candidate.resign().await;
+    elector.release().await;
     Ok(())
 }
 

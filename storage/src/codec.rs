@@ -3,7 +3,7 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::{Content, Packed, Record};
+use crate::{Compressed, Content, Record};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -15,9 +15,9 @@ pub(crate) fn encode_content(content: &Content) -> Vec<u8> {
     encode_after(&[], content)
 }
 
-fn encode_after(opening: &[u8], content: &Content) -> Vec<u8> {
+fn encode_after(prefix: &[u8], content: &Content) -> Vec<u8> {
     let mut out = Vec::with_capacity(content.value.block().len() + 256);
-    out.put_slice(opening);
+    out.put_slice(prefix);
     out.put_u32(content.labels.iter().len() as u32);
     for text in content.labels.iter().flat_map(|(name, value)| [name, value]) {
         out.put_u32(text.len() as u32);
@@ -36,7 +36,7 @@ pub(crate) fn decode_content(mut bytes: &[u8]) -> Option<Content> {
     let count = bytes.try_get_u32().ok()?;
     let labels = (0..count).map(|_| Some((text(&mut bytes)?, text(&mut bytes)?))).collect::<Option<_>>()?;
     let size = bytes.try_get_u32().ok()? as usize;
-    Some(Content { labels, value: Packed::from_block(size, bytes)? })
+    Some(Content { labels, value: Compressed::from_block(size, bytes)? })
 }
 
 fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn format_1_is_pinned() {
-        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: Packed::new("{}") };
+        let content = Content { labels: [("env", "prod")].into_iter().collect(), value: Compressed::new("{}") };
         let record = Record { key: "k".into(), revision: 258, content };
         assert_eq!(encode_record(&record), FORMAT_1);
         assert_eq!(decode_record("k", FORMAT_1), Some(record));

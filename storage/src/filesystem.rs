@@ -5,7 +5,7 @@ pub(crate) fn free_bytes(path: &Path) -> io::Result<u64> {
     Ok(space.f_bavail.saturating_mul(space.f_frsize))
 }
 
-pub(crate) fn or_missing(outcome: io::Result<()>) -> io::Result<()> {
+pub(crate) fn ignore_not_found(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 

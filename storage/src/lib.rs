@@ -1,28 +1,28 @@
 //! A revisioned key-value store with snapshots and watches. It knows no kind.
 //!
-//! A backend makes writes durable and then publishes them to its [`View`], from which all reads are served.
+//! A backend makes writes durable and then publishes them to its [`WatchCache`], from which all reads are served.
 
 mod codec;
+mod compressed;
 mod error;
 mod etcd;
 mod filesystem;
 mod metrics;
-mod packed;
 mod record;
 mod sled;
 mod snapshot;
-mod view;
+mod watch_cache;
 mod write;
 
+pub use compressed::Compressed;
 pub use error::{OpenError, Unavailable, WriteError};
 pub use etcd::{EtcdSettings, EtcdStore};
 pub use metrics::register_metrics;
-pub use packed::Packed;
 pub use record::{Content, Event, Labels, Record, Revision};
 pub use sled::SledStore;
 pub use snapshot::Snapshot;
-pub use view::{Compacted, HistoryLimits, View, Watch};
-pub use write::{Seed, Write};
+pub use watch_cache::{Compacted, HistoryLimits, Watch, WatchCache};
+pub use write::{RestoreData, Write};
 
 /// What every backend provides. `tests/store/contract.rs` is its specification.
 #[async_trait::async_trait]
@@ -32,9 +32,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Applies a compare-and-swap write and returns its revision.
     ///
-    /// On success the write is on stable storage and visible in the view. Dropping the future does not undo it.
+    /// On success the write is on stable storage and visible in the cache. Dropping the future does not undo it.
     async fn write(&self, write: Write) -> Result<Revision, WriteError>;
 
     /// History, watches and possibly stale reads.
-    fn view(&self) -> &View;
+    fn cache(&self) -> &WatchCache;
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::Packed;
+use crate::Compressed;
 
 /// The store's logical clock. Every write raises it, and no value is used twice.
 pub type Revision = u64;
@@ -34,11 +34,11 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Content {
     pub labels: Labels,
-    pub value: Packed,
+    pub value: Compressed,
 }
 
 impl Content {
-    /// Its bytes, unpacked.
+    /// Its bytes, decompressed.
     pub fn size(&self) -> usize {
         self.value.size() + self.labels.iter().map(|(name, value)| name.len() + value.len() + 8).sum::<usize>()
     }

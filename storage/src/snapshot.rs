@@ -57,7 +57,7 @@ impl Snapshot {
     }
 
     /// Those under `prefix` that have this label, in key order. One whose name starts with a dot needs no scan.
-    pub fn labelled<'a>(
+    pub fn with_label<'a>(
         &'a self,
         prefix: &'a str,
         name: &'a str,

@@ -11,7 +11,7 @@ pub enum Write {
 }
 
 /// What a restore loads. The new store's revisions lie above `revision`.
-pub struct Seed {
+pub struct RestoreData {
     pub revision: Revision,
     pub records: Vec<(String, Content)>,
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::{
     auth::User,
-    error::Subject,
+    error::ObjectId,
     object::Object,
-    write::{Attempt, Caller},
+    write::{Caller, WriteRequest},
 };
 
 /// The user that webhooks and policies see for the server's own writes.
@@ -35,16 +35,16 @@ pub(crate) struct Attributes<'a> {
     pub(crate) version: &'a str,
     pub(crate) kind: &'a str,
     pub(crate) resource: &'a str,
-    pub(crate) write: &'a Attempt,
+    pub(crate) write: &'a WriteRequest,
     pub(crate) operation: Operation,
     pub(crate) old: Option<&'a Object>,
 }
 
 impl Attributes<'_> {
     /// What an error about this write names.
-    pub(super) fn subject<'a>(&'a self, object: Option<&'a Object>) -> Subject<'a> {
+    pub(super) fn object_id<'a>(&'a self, object: Option<&'a Object>) -> ObjectId<'a> {
         let name = object.or(self.old).map(Object::name).unwrap_or_default();
-        Subject { group: self.group, kind: self.resource, name }
+        ObjectId { group: self.group, kind: self.resource, name }
     }
 
     /// An `AdmissionRequest` without its uid and its objects.
@@ -63,15 +63,15 @@ impl Attributes<'_> {
         }
         let user = match &write.caller {
             Caller::User(user) => user.info(),
-            Caller::Server | Caller::Bookkeeping => User::named(SERVER_USER).info(),
+            Caller::Server | Caller::ServerWithoutAdmission => User::named(SERVER_USER).info(),
         };
         json!({
             "kind": kind,
             "requestKind": kind,
             "resource": resource,
             "requestResource": resource,
-            "subResource": write.part.subresource(),
-            "requestSubResource": write.part.subresource(),
+            "subResource": write.subresource.as_str(),
+            "requestSubResource": write.subresource.as_str(),
             "name": object.or(*old).map(Object::name),
             "namespace": write.namespace,
             "operation": operation.as_str(),

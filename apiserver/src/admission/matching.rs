@@ -21,34 +21,38 @@ pub(super) struct Request<'a> {
 }
 
 /// The two rule types of the API have these fields in common.
-macro_rules! covers {
+macro_rules! matches_rule {
     ($request:expr, $rule:expr) => {{
         let Attributes { group, version, resource, write, operation, .. } = $request.attributes;
         $rule.scope.as_deref() != Some("Cluster")
-            && lists(&$rule.operations, operation.as_str())
-            && lists(&$rule.api_groups, group)
-            && lists(&$rule.api_versions, version)
-            && $rule.resources.iter().flatten().any(|pattern| names(pattern, resource, write.part.subresource()))
+            && contains_or_wildcard(&$rule.operations, operation.as_str())
+            && contains_or_wildcard(&$rule.api_groups, group)
+            && contains_or_wildcard(&$rule.api_versions, version)
+            && $rule
+                .resources
+                .iter()
+                .flatten()
+                .any(|pattern| matches_resource(pattern, resource, write.subresource.as_str()))
     }};
 }
 
-fn lists(choices: &Option<Vec<String>>, value: &str) -> bool {
+fn contains_or_wildcard(choices: &Option<Vec<String>>, value: &str) -> bool {
     choices.iter().flatten().any(|choice| choice == "*" || choice == value)
 }
 
 /// `*` covers no subresource, and `*/*` covers everything.
-fn names(pattern: &str, resource: &str, subresource: &str) -> bool {
+fn matches_resource(pattern: &str, resource: &str, subresource: &str) -> bool {
     let (first, second) = pattern.split_once('/').unwrap_or((pattern, ""));
     (first == "*" || first == resource) && (second == "*" || second == subresource)
 }
 
 impl Request<'_> {
-    pub(super) fn is_covered_by(&self, rules: &[RuleWithOperations]) -> bool {
-        rules.iter().any(|rule| covers!(self, rule))
+    pub(super) fn matches_rules(&self, rules: &[RuleWithOperations]) -> bool {
+        rules.iter().any(|rule| matches_rule!(self, rule))
     }
 
     /// The object selector may match either the new or the old object.
-    pub(super) fn is_selected_by(
+    pub(super) fn matches_selectors(
         &self,
         namespaces: Option<&meta::LabelSelector>,
         objects: Option<&meta::LabelSelector>,
@@ -60,16 +64,16 @@ impl Request<'_> {
             && object.into_iter().chain(self.attributes.old).any(|object| objects.matches(|key| object.label(key)))
     }
 
-    pub(super) fn is_matched_by(&self, criteria: &MatchResources, object: Option<&Object>) -> bool {
+    pub(super) fn matches_resources(&self, criteria: &MatchResources, object: Option<&Object>) -> bool {
         let name = object.or(self.attributes.old).map(Object::name).unwrap_or_default();
-        let covers = |rule: &NamedRuleWithOperations| {
+        let matches_rule = |rule: &NamedRuleWithOperations| {
             let names = rule.resource_names.as_deref().unwrap_or_default();
-            covers!(self, rule) && (names.is_empty() || names.iter().any(|listed| listed == name))
+            matches_rule!(self, rule) && (names.is_empty() || names.iter().any(|listed| listed == name))
         };
         let included = criteria.resource_rules.as_deref().unwrap_or_default();
-        (included.is_empty() || included.iter().any(covers))
-            && !criteria.exclude_resource_rules.iter().flatten().any(covers)
-            && self.is_selected_by(criteria.namespace_selector.as_ref(), criteria.object_selector.as_ref(), object)
+        (included.is_empty() || included.iter().any(matches_rule))
+            && !criteria.exclude_resource_rules.iter().flatten().any(matches_rule)
+            && self.matches_selectors(criteria.namespace_selector.as_ref(), criteria.object_selector.as_ref(), object)
     }
 
     /// The variables that CEL expressions see.
@@ -96,7 +100,7 @@ mod tests {
             ("others/*", false, false),
         ] {
             assert_eq!(
-                [super::names(pattern, "things", ""), super::names(pattern, "things", "status")],
+                [super::matches_resource(pattern, "things", ""), super::matches_resource(pattern, "things", "status")],
                 [main, status],
                 "{pattern}"
             );

@@ -52,7 +52,7 @@ impl HubAdmission {
     }
 
     async fn request<'a>(&self, attributes: &'a Attributes<'a>) -> Result<Option<Request<'a>>, ApiError> {
-        if matches!(attributes.write.caller, Caller::Bookkeeping) {
+        if matches!(attributes.write.caller, Caller::ServerWithoutAdmission) {
             return Ok(None);
         }
         Ok(Some(Request { attributes, namespace: self.namespaces.get(&attributes.write.namespace).await? }))

@@ -11,14 +11,14 @@ use kube::{
 
 use super::{attributes::Operation, matching::Request};
 use crate::{
-    error::{ApiError, Subject, cause},
-    mirror::mirror,
+    error::{ApiError, ObjectId, cause},
     object::Object,
+    reflector::start_reflector,
 };
 
 pub(super) struct Namespaces {
     api: Api<Namespace>,
-    mirror: Store<Namespace>,
+    cache: Store<Namespace>,
 }
 
 fn is_terminating(namespace: &Namespace) -> bool {
@@ -28,12 +28,12 @@ fn is_terminating(namespace: &Namespace) -> bool {
 impl Namespaces {
     pub(super) async fn new(hub: &Client) -> Self {
         let api = Api::all(hub.clone());
-        Self { mirror: mirror(api.clone(), watcher::Config::default()).await, api }
+        Self { cache: start_reflector(api.clone(), watcher::Config::default()).await, api }
     }
 
-    /// The mirror may lag behind a creation, so an answer that would refuse a write is confirmed with the hub.
+    /// The cache may lag behind a creation, so an answer that would refuse a write is confirmed with the hub.
     pub(super) async fn get(&self, name: &str) -> Result<Option<Arc<Namespace>>, ApiError> {
-        match self.mirror.get(&ObjectRef::new(name)) {
+        match self.cache.get(&ObjectRef::new(name)) {
             Some(namespace) if !is_terminating(&namespace) => Ok(Some(namespace)),
             _ if crate::names::subdomain(name).is_err() => Ok(None),
             _ => match Box::pin(self.api.get_opt(name)).await {
@@ -51,16 +51,16 @@ pub(super) fn check_lifecycle(request: &Request<'_>, object: Option<&Object>) ->
     let name = &request.attributes.write.namespace;
     match (request.attributes.operation, &request.namespace) {
         (Operation::Delete, _) => Ok(()),
-        (_, None) => Err(ApiError::not_found(Subject { group: "", kind: "namespaces", name })),
+        (_, None) => Err(ApiError::not_found(ObjectId { group: "", kind: "namespaces", name })),
         (Operation::Create, Some(namespace)) if is_terminating(namespace) => {
-            let subject = request.attributes.subject(object);
+            let object_id = request.attributes.object_id(object);
             let why = format!("unable to create new content in namespace {name} because it is being terminated");
             let cause = cause(
                 "NamespaceTerminating",
                 &format!("namespace {name} is being terminated"),
                 Some("metadata.namespace"),
             );
-            Err(ApiError::forbidden(subject, why).with_causes([cause]))
+            Err(ApiError::forbidden(object_id, why).with_causes([cause]))
         }
         _ => Ok(()),
     }

@@ -28,8 +28,8 @@ use super::{
 };
 use crate::{
     error::{ApiError, describe},
-    mirror::mirror,
     object::Object,
+    reflector::start_reflector,
 };
 
 pub(super) struct Policies {
@@ -52,8 +52,10 @@ impl From<String> for Violation {
 impl Policies {
     pub(super) async fn new(hub: &Client) -> Self {
         let everything = watcher::Config::default;
-        let (policies, bindings) =
-            tokio::join!(mirror(Api::all(hub.clone()), everything()), mirror(Api::all(hub.clone()), everything()));
+        let (policies, bindings) = tokio::join!(
+            start_reflector(Api::all(hub.clone()), everything()),
+            start_reflector(Api::all(hub.clone()), everything())
+        );
         Self { hub: hub.clone(), policies, bindings }
     }
 
@@ -71,7 +73,7 @@ impl Policies {
                 .match_constraints
                 .iter()
                 .chain(&bound.match_resources)
-                .all(|criteria| request.is_matched_by(criteria, object))
+                .all(|criteria| request.matches_resources(criteria, object))
             {
                 continue;
             }
@@ -159,7 +161,7 @@ fn ignores_failure(policy: &ValidatingAdmissionPolicySpec) -> bool {
 }
 
 fn violations_of(policy: &ValidatingAdmissionPolicySpec, scope: &mut Scope) -> Result<Vec<Violation>, String> {
-    if !scope.all_hold(policy.match_conditions.as_deref().unwrap_or_default())? {
+    if !scope.all_match(policy.match_conditions.as_deref().unwrap_or_default())? {
         return Ok(Vec::new());
     }
     scope.define(policy.variables.as_deref().unwrap_or_default());
@@ -184,15 +186,15 @@ fn enforce(
     source: &str,
     Violation { message, reason }: Violation,
 ) -> Result<(), ApiError> {
-    let asks = |action: &str| binding.validation_actions.iter().flatten().any(|listed| listed == action);
-    let subject = request.attributes.subject(object);
-    if asks("Audit") {
-        tracing::info!(target: "audit", policy = ?source, object = %subject, violation = ?message, "policy violated");
+    let has_action = |action: &str| binding.validation_actions.iter().flatten().any(|listed| listed == action);
+    let object_id = request.attributes.object_id(object);
+    if has_action("Audit") {
+        tracing::info!(target: "audit", policy = ?source, object = %object_id, violation = ?message, "policy violated");
     }
-    if asks("Warn") {
+    if has_action("Warn") {
         request.attributes.write.warn(format!("Validation failed for {source}: {message}"));
     }
-    if !asks("Deny") {
+    if !has_action("Deny") {
         return Ok(());
     }
     let (code, reason) = match reason.as_deref() {
@@ -202,6 +204,6 @@ fn enforce(
         _ => (StatusCode::UNPROCESSABLE_ENTITY, "Invalid"),
     };
     let why = format!("{source} denied request: {message}");
-    let error = ApiError::new(code, reason, ApiError::forbidden(subject, &why)).about(subject);
+    let error = ApiError::new(code, reason, ApiError::forbidden(object_id, &why)).with_details(object_id);
     Err(error.with_causes([StatusCause { message: Some(why), ..Default::default() }]))
 }

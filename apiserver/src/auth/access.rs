@@ -4,7 +4,7 @@ use k8s_openapi::api::authorization::v1::{
 };
 
 use super::user::User;
-use crate::error::{ApiError, Subject};
+use crate::error::{ApiError, ObjectId};
 
 /// Something that a user may or may not do. An empty string stands for "none" or "all", as in a review.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -70,7 +70,7 @@ impl Access {
         };
         let separator = if reason.is_empty() { "" } else { ": " };
         ApiError::forbidden(
-            Subject { group, kind: resource, name },
+            ObjectId { group, kind: resource, name },
             format!("User {:?} cannot {verb} {what}{separator}{reason}", user.name),
         )
     }

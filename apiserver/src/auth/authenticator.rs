@@ -19,21 +19,21 @@ use tokio::time::Instant;
 
 use super::{
     cache::{ReviewCache, TTL},
+    config::{ClientAuthConfig, VerifiedPeer},
     retry::with_retries,
-    trust::{Standing, Trust},
     user::{ANONYMOUS, User},
 };
-use crate::{error::ApiError, mirror::mirror};
+use crate::{error::ApiError, reflector::start_reflector};
 
 const NAMESPACE: &str = "kube-system";
 const CONFIG_MAP: &str = "extension-apiserver-authentication";
 
 /// Finds out who sent a request: the front proxy's word, a client certificate, or a bearer token.
 pub struct Authenticator {
-    published: Store<ConfigMap>,
-    published_key: ObjectRef<ConfigMap>,
+    config_maps: Store<ConfigMap>,
+    config_map_key: ObjectRef<ConfigMap>,
     /// The last version of the ConfigMap, and what it says.
-    trust: Mutex<(Option<Arc<ConfigMap>>, Arc<Trust>)>,
+    config: Mutex<(Option<Arc<ConfigMap>>, Arc<ClientAuthConfig>)>,
     reviews: Api<TokenReview>,
     tokens: ReviewCache<Option<Arc<User>>>,
 }
@@ -41,7 +41,7 @@ pub struct Authenticator {
 /// The certificate chain of one connection. It is verified per request, so rotation reaches open connections.
 pub(crate) struct Peer {
     chain: Vec<CertificateDer<'static>>,
-    verified: Mutex<Option<(Arc<Trust>, Instant, Standing)>>,
+    verified: Mutex<Option<(Arc<ClientAuthConfig>, Instant, VerifiedPeer)>>,
 }
 
 impl Peer {
@@ -49,10 +49,10 @@ impl Peer {
         Self { chain, verified: Mutex::default() }
     }
 
-    fn standing(&self, trust: &Arc<Trust>) -> Standing {
+    fn verify(&self, config: &Arc<ClientAuthConfig>) -> VerifiedPeer {
         match &mut *self.verified.lock() {
-            Some((under, at, standing)) if Arc::ptr_eq(under, trust) && at.elapsed() < TTL => standing.clone(),
-            stale => stale.insert((trust.clone(), Instant::now(), trust.standing(&self.chain))).2.clone(),
+            Some((under, at, verified)) if Arc::ptr_eq(under, config) && at.elapsed() < TTL => verified.clone(),
+            stale => stale.insert((config.clone(), Instant::now(), config.verify(&self.chain))).2.clone(),
         }
     }
 }
@@ -62,13 +62,13 @@ impl Authenticator {
     pub async fn new(hub: Client) -> Self {
         let only_ours = watcher::Config::default().fields(&format!("metadata.name={CONFIG_MAP}"));
         let authenticator = Self {
-            published: mirror(Api::namespaced(hub.clone(), NAMESPACE), only_ours).await,
-            published_key: ObjectRef::new(CONFIG_MAP).within(NAMESPACE),
-            trust: Mutex::default(),
+            config_maps: start_reflector(Api::namespaced(hub.clone(), NAMESPACE), only_ours).await,
+            config_map_key: ObjectRef::new(CONFIG_MAP).within(NAMESPACE),
+            config: Mutex::default(),
             reviews: Api::all(hub),
             tokens: ReviewCache::new(TTL),
         };
-        if !authenticator.trust().knows_front_proxy() {
+        if !authenticator.config().has_front_proxy_ca() {
             tracing::warn!(
                 "{NAMESPACE}/{CONFIG_MAP} names no front-proxy CA, so requests through the hub will be refused"
             );
@@ -76,23 +76,23 @@ impl Authenticator {
         authenticator
     }
 
-    fn trust(&self) -> Arc<Trust> {
-        let mut current = self.trust.lock();
-        if let Some(published) = self.published.get(&self.published_key)
-            && !current.0.as_ref().is_some_and(|known| Arc::ptr_eq(known, &published))
+    fn config(&self) -> Arc<ClientAuthConfig> {
+        let mut current = self.config.lock();
+        if let Some(config_map) = self.config_maps.get(&self.config_map_key)
+            && !current.0.as_ref().is_some_and(|known| Arc::ptr_eq(known, &config_map))
         {
-            let trust = published.data.as_ref().map(Trust::new).unwrap_or_default();
-            *current = (Some(published), trust.into());
+            let config = config_map.data.as_ref().map(ClientAuthConfig::new).unwrap_or_default();
+            *current = (Some(config_map), config.into());
         }
         current.1.clone()
     }
 
     /// A request without credentials is anonymous. One whose credentials all fail gets 401.
     pub(crate) async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, ApiError> {
-        let trust = self.trust();
-        let standing = peer.standing(&trust);
-        let proxied = standing.front_proxy.then(|| trust.proxied_user(headers)).flatten();
-        if let Some(user) = proxied.map(Arc::new).or(standing.user) {
+        let config = self.config();
+        let verified = peer.verify(&config);
+        let proxied = verified.front_proxy.then(|| config.proxied_user(headers)).flatten();
+        if let Some(user) = proxied.map(Arc::new).or(verified.user) {
             return Ok(user);
         }
         match bearer_token(headers) {
@@ -105,17 +105,17 @@ impl Authenticator {
     }
 
     async fn review(&self, token: &str) -> Result<Option<Arc<User>>, ApiError> {
-        let question =
+        let request =
             TokenReview { spec: TokenReviewSpec { token: Some(token.into()), audiences: None }, ..Default::default() };
         let params = PostParams::default();
-        let answer = with_retries(|| self.reviews.create(&params, &question)).await.map_err(|error| {
+        let response = with_retries(|| self.reviews.create(&params, &request)).await.map_err(|error| {
             tracing::warn!(?error, "cannot review a token");
             ApiError::unauthorized()
         })?;
-        let info = answer.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        let info = response.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
         Ok(info.and_then(|info| {
             let (groups, extra) = (info.groups.unwrap_or_default(), info.extra.unwrap_or_default());
-            Some(User { name: info.username?, uid: info.uid, groups, extra }.with_standing().into())
+            Some(User { name: info.username?, uid: info.uid, groups, extra }.with_authenticated_group().into())
         }))
     }
 }

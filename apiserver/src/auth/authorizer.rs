@@ -39,7 +39,7 @@ impl Authorizer {
     }
 
     /// Fails with 403 if the user may not, and with 500 if the hub cannot say.
-    pub(crate) async fn require(&self, user: &User, access: &Access) -> Result<(), ApiError> {
+    pub(crate) async fn authorize(&self, user: &User, access: &Access) -> Result<(), ApiError> {
         if user.is_in(MASTERS) {
             return Ok(());
         }
@@ -49,27 +49,27 @@ impl Authorizer {
         }
     }
 
-    /// Like `require`, but first asks whether RBAC allows it for any name, so that one answer serves many requests.
+    /// Like `authorize`, but first asks whether RBAC allows it for any name, so that one answer serves many requests.
     /// Another authorizer may go by the name, so its yes does not count, and a deletion is always asked about by name.
-    pub(crate) async fn require_of_many(&self, user: &User, access: &Access) -> Result<(), ApiError> {
+    pub(crate) async fn authorize_any_name_first(&self, user: &User, access: &Access) -> Result<(), ApiError> {
         if !access.name.is_empty() && access.verb != "delete" && !user.is_in(MASTERS) {
             let any = Access { name: self.unlisted_name.to_string(), ..access.clone() };
             if matches!(self.decide(user, &any).await?, Decision::Allow { by_rbac: true }) {
                 return Ok(());
             }
         }
-        self.require(user, access).await
+        self.authorize(user, access).await
     }
 
     async fn decide(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
-        self.cache.get((user, access), || Box::pin(self.ask(user, access))).await
+        self.cache.get((user, access), || Box::pin(self.review(user, access))).await
     }
 
-    async fn ask(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
-        let question = SubjectAccessReview { spec: access.review_for(user), ..Default::default() };
+    async fn review(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
+        let request = SubjectAccessReview { spec: access.review_for(user), ..Default::default() };
         let params = PostParams::default();
-        let answer = with_retries(|| self.reviews.create(&params, &question)).await;
-        let status = answer
+        let response = with_retries(|| self.reviews.create(&params, &request)).await;
+        let status = response
             .map_err(|why| ApiError::internal(format!("authorization failed: {why}")))?
             .status
             .unwrap_or_default();

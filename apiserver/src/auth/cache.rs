@@ -94,11 +94,11 @@ mod tests {
 
     #[tokio::test]
     async fn concurrent_callers_share_one_review() {
-        let (cache, (answer, answered)) = (ReviewCache::new(HOUR), oneshot::channel());
-        let mut first = pin!(cache.get("a", || answered));
+        let (cache, (sender, receiver)) = (ReviewCache::new(HOUR), oneshot::channel());
+        let mut first = pin!(cache.get("a", || receiver));
         let mut second = pin!(cache.get("a", || ready(Ok::<_, ()>(2))));
         assert_eq!((first.as_mut().now_or_never(), second.as_mut().now_or_never()), (None, None));
-        answer.send(1).unwrap();
+        sender.send(1).unwrap();
         assert_eq!((first.await, second.await), (Ok(1), Ok(1)));
     }
 

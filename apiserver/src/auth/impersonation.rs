@@ -48,12 +48,12 @@ pub(crate) async fn impersonate(
         needed.extend(values.iter().map(|value| attribute("userextras", key, value)));
     }
     for access in &needed {
-        authorizer.require(caller, access).await?;
+        authorizer.authorize(caller, access).await?;
     }
     if let Some((namespace, _)) = account.filter(|_| user.groups.is_empty()) {
         user.groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
     }
-    Ok(Some(user.with_standing()))
+    Ok(Some(user.with_authenticated_group()))
 }
 
 /// The namespace and name of the ServiceAccount that a user name stands for.

@@ -4,10 +4,10 @@ mod access;
 mod authenticator;
 mod authorizer;
 mod cache;
+mod config;
 mod headers;
 mod impersonation;
 mod retry;
-mod trust;
 mod user;
 
 pub(crate) use self::{access::Access, authenticator::Peer, impersonation::impersonate, user::User};

@@ -16,14 +16,14 @@ pub(crate) struct User {
 
 impl User {
     pub(crate) fn named(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }.with_standing()
+        Self { name: name.into(), ..Self::default() }.with_authenticated_group()
     }
 
     /// Adds the group that says whether the user is authenticated, on which access to discovery rests.
-    pub(super) fn with_standing(mut self) -> Self {
-        let standing = if self.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
-        if !self.is_in(standing) && !self.is_in(UNAUTHENTICATED) {
-            self.groups.push(standing.into());
+    pub(super) fn with_authenticated_group(mut self) -> Self {
+        let group = if self.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
+        if !self.is_in(group) && !self.is_in(UNAUTHENTICATED) {
+            self.groups.push(group.into());
         }
         self
     }

@@ -2,7 +2,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::{
-    Tracker,
+    FieldManager,
     managers::{Entry, Manager, Managers, Operation},
     merge::{merge, prune},
     set::FieldSet,
@@ -16,18 +16,18 @@ use crate::{
 /// Where client-side apply keeps its state. Only the manager `kubectl` takes it over.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-impl Tracker<'_> {
+impl FieldManager<'_> {
     /// Lays `applied` over `live`, drops what this manager no longer applies, and writes the managedFields.
     pub(crate) fn apply(&self, live: Option<&Object>, applied: &Object, force: bool) -> Result<Object, ApiError> {
         self.check_applicable(applied)?;
-        let base = live.map(Object::untracked).unwrap_or_default();
+        let base = live.map(Object::without_managed_fields).unwrap_or_default();
         let mut managers = live.and_then(|live| Managers::decode(live.meta("managedFields"))).unwrap_or_default();
         if live.is_some() && managers.is_empty() {
-            self.take_changes(&mut managers, "before-first-apply", None, base.value());
+            self.record_changes(&mut managers, "before-first-apply", None, base.value());
         }
-        let manager = self.identity(self.manager, Operation::Apply);
+        let manager = self.manager_id(self.manager, Operation::Apply);
         let previous = managers.0.remove(&manager).unwrap_or_default();
-        let fields = self.ownable(fields_of(self.schema, applied.value()));
+        let fields = self.without_ignored_fields(fields_of(self.schema, applied.value()));
 
         let mut merged = merge(self.schema, base.value(), applied.value());
         // Most applies give up no field, and then nothing can go.
@@ -44,8 +44,8 @@ impl Tracker<'_> {
         if !force {
             self.check_conflicts(&managers, &written, &base)?;
         }
-        managers.release(&written);
-        managers.release(&removed);
+        managers.remove_fields(&written);
+        managers.remove_fields(&removed);
         let time = if merged == *base.value() { previous.time } else { Some(now()) };
         managers.0.insert(manager, Entry { fields, api_version: self.api_version.into(), time });
 
@@ -59,9 +59,9 @@ impl Tracker<'_> {
         if !applied.meta("managedFields").is_null() {
             return Err(ApiError::bad_request("metadata.managedFields must be nil"));
         }
-        let mut faults = Vec::new();
-        check_applicable(self.schema, applied.value(), "", &mut faults);
-        let list = match faults.as_slice() {
+        let mut errors = Vec::new();
+        check_applicable(self.schema, applied.value(), "", &mut errors);
+        let list = match errors.as_slice() {
             [] => return Ok(()),
             [only] => only.clone(),
             several => format!("errors:\n  {}", several.join("\n  ")),
@@ -69,14 +69,14 @@ impl Tracker<'_> {
         let (namespace, name) = (applied.namespace(), applied.name());
         let kind = applied.value()["kind"].as_str().unwrap_or_default();
         let subject = format!("{namespace}/{name}; {}, Kind={kind}", self.api_version);
-        Err(ApiError::untyped(format!("failed to create typed patch object ({subject}): {list}")))
+        Err(ApiError::without_reason(format!("failed to create typed patch object ({subject}): {list}")))
     }
 
     fn check_conflicts(&self, others: &Managers, written: &FieldSet, live: &Object) -> Result<(), ApiError> {
-        let mut contested = written.clone();
-        contested.subtract(&self.applied_client_side(live).unwrap_or_default());
+        let mut conflicting = written.clone();
+        conflicting.subtract(&self.applied_client_side(live).unwrap_or_default());
         let conflicts =
-            others.0.iter().map(|(manager, entry)| (manager, entry.fields.intersection(&contested).paths()));
+            others.0.iter().map(|(manager, entry)| (manager, entry.fields.intersection(&conflicting).paths()));
         let conflicts: Vec<_> = conflicts.filter(|(_, paths)| !paths.is_empty()).collect();
         if conflicts.is_empty() { Ok(()) } else { Err(conflict_error(&conflicts)) }
     }

@@ -16,7 +16,7 @@ use crate::{
 const UPDATE_ENTRY_LIMIT: usize = 10;
 const MANAGER_NAME_LIMIT: usize = 128;
 
-pub(crate) fn manager_name(path: &str, name: &str) -> Option<FieldError> {
+pub(crate) fn validate_field_manager(path: &str, name: &str) -> Option<FieldError> {
     if name.len() > MANAGER_NAME_LIMIT {
         Some(FieldError::new(FieldReason::TooLong, path, format!("may not be more than {MANAGER_NAME_LIMIT} bytes")))
     } else {
@@ -119,7 +119,7 @@ impl Managers {
     }
 
     /// Takes `fields` away from every manager.
-    pub(super) fn release(&mut self, fields: &FieldSet) {
+    pub(super) fn remove_fields(&mut self, fields: &FieldSet) {
         self.0.retain(|_, entry| {
             entry.fields.subtract(fields);
             !entry.fields.is_empty()
@@ -135,7 +135,7 @@ impl Managers {
     }
 
     /// Keeps the list short by joining the oldest updates under the name `ancient-changes`.
-    pub(super) fn fold_oldest_updates(&mut self) {
+    pub(super) fn cap_update_managers(&mut self) {
         let updates =
             |managers: &Self| managers.0.keys().filter(|manager| manager.operation == Operation::Update).count();
         if updates(self) <= UPDATE_ENTRY_LIMIT {

@@ -50,7 +50,7 @@ impl FieldSet {
     pub(super) fn paths(&self) -> Vec<String> {
         let (mut here, mut deeper) = (Vec::new(), Vec::new());
         for (element, child) in &self.children {
-            let step = spell(element);
+            let step = format_element(element);
             deeper.extend(child.paths().into_iter().map(|rest| format!("{step}{rest}")));
             here.extend(child.member.then_some(step));
         }
@@ -92,7 +92,7 @@ impl FieldSet {
     }
 }
 
-pub(super) fn spell(element: &str) -> String {
+pub(super) fn format_element(element: &str) -> String {
     match element.split_at_checked(2) {
         Some(("k:", json)) => {
             let keys: Map<String, Value> = serde_json::from_str(json).unwrap_or_default();

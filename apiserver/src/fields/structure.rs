@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::set::{FieldSet, spell};
+use super::set::{FieldSet, format_element};
 use crate::{
-    error::{STRICT_FAULT_LIMIT, echo},
-    schema::{ANY, Identity, Schema, Shape, type_name},
+    error::{STRICT_ERROR_LIMIT, truncated_json},
+    schema::{ANY, ListType, Schema, Shape, type_name},
 };
 
 /// One separately owned part of a value.
@@ -21,8 +21,8 @@ pub(super) struct Child<'a> {
 pub(super) fn children<'a>(schema: &'a Schema, value: &'a Value) -> Vec<Child<'a>> {
     match (&schema.shape, value) {
         _ if schema.atomic => Vec::new(),
-        (Shape::List { items, identity, .. }, Value::Array(list)) => {
-            let child = |value| Some(Child { element: item_element(identity, value)?, schema: items, value });
+        (Shape::List { items, list_type, .. }, Value::Array(list)) => {
+            let child = |value| Some(Child { element: item_element(list_type, value)?, schema: items, value });
             list.iter().filter_map(child).collect()
         }
         (_, Value::Object(entries)) => {
@@ -35,16 +35,16 @@ pub(super) fn children<'a>(schema: &'a Schema, value: &'a Value) -> Vec<Child<'a
     }
 }
 
-fn item_element(identity: &Identity, item: &Value) -> Option<String> {
-    let prefix = if matches!(identity, Identity::Value) { "v" } else { "k" };
-    Some(format!("{prefix}:{}", identity.of(item)?))
+fn item_element(list_type: &ListType, item: &Value) -> Option<String> {
+    let prefix = if matches!(list_type, ListType::Set) { "v" } else { "k" };
+    Some(format!("{prefix}:{}", list_type.key_of(item)?))
 }
 
 /// The fields that a manager owns by applying `value`.
 pub(super) fn fields_of(schema: &Schema, value: &Value) -> FieldSet {
     let divisible = !schema.atomic
         && match schema.shape {
-            Shape::Struct { .. } | Shape::Map(_) | Shape::List { .. } | Shape::FreeObject => true,
+            Shape::Struct { .. } | Shape::Map(_) | Shape::List { .. } | Shape::PreserveUnknownFields => true,
             Shape::Any => value.is_object(),
             _ => false,
         };
@@ -79,11 +79,11 @@ pub(super) struct Changes {
     pub(super) removed: FieldSet,
 }
 
-fn every_part(schema: &Schema, value: &Value) -> FieldSet {
+fn all_fields(schema: &Schema, value: &Value) -> FieldSet {
     let mut set = FieldSet { member: true, ..FieldSet::default() };
     children(schema, value)
         .into_iter()
-        .for_each(|child| set.insert(child.element, every_part(child.schema, child.value)));
+        .for_each(|child| set.insert(child.element, all_fields(child.schema, child.value)));
     set
 }
 
@@ -91,7 +91,7 @@ pub(super) fn compare(schema: &Schema, before: Option<&Value>, after: Option<&Va
     let mut changes = Changes::default();
     match (before, after) {
         _ if before == after => return changes,
-        (None, Some(added)) => return Changes { written: every_part(schema, added), ..changes },
+        (None, Some(added)) => return Changes { written: all_fields(schema, added), ..changes },
         _ => {}
     }
     let mut pairs = BTreeMap::<String, (&Schema, [Option<&Value>; 2])>::new();
@@ -117,38 +117,38 @@ pub(super) fn compare(schema: &Schema, before: Option<&Value>, after: Option<&Va
     changes
 }
 
-/// Adds to `faults` whatever keeps an applied configuration from being read as a tree of fields.
-pub(super) fn check_applicable(schema: &Schema, value: &Value, path: &str, faults: &mut Vec<String>) {
-    if value.is_null() || matches!(schema.shape, Shape::Any) || faults.len() >= STRICT_FAULT_LIMIT {
+/// Adds to `errors` whatever keeps an applied configuration from being read as a tree of fields.
+pub(super) fn check_applicable(schema: &Schema, value: &Value, path: &str, errors: &mut Vec<String>) {
+    if value.is_null() || matches!(schema.shape, Shape::Any) || errors.len() >= STRICT_ERROR_LIMIT {
         return;
     }
     let numeric = matches!(schema.shape, Shape::Integer { .. }) && value.is_number();
     match (&schema.shape, value) {
         _ if !schema.has_type_of(value) && !numeric => {
-            faults.push(format!("{path}: expected {}, got {}", schema.type_name(), echo(value)));
+            errors.push(format!("{path}: expected {}, got {}", schema.type_name(), truncated_json(value)));
         }
-        (Shape::List { items, identity, .. }, Value::Array(list)) => {
+        (Shape::List { items, list_type, .. }, Value::Array(list)) => {
             let mut seen = HashSet::new();
             for (index, item) in list.iter().enumerate() {
-                let step = match (identity, item_element(identity, item)) {
-                    (Identity::Keys(keys), None) => {
-                        faults.push(format!("{path}: element {index}: the key field {} is missing", keys.join(", ")));
+                let step = match (list_type, item_element(list_type, item)) {
+                    (ListType::Map(keys), None) => {
+                        errors.push(format!("{path}: element {index}: the key field {} is missing", keys.join(", ")));
                         continue;
                     }
                     (_, None) => format!("[{index}]"),
-                    (_, Some(element)) => spell(&element),
+                    (_, Some(element)) => format_element(&element),
                 };
-                check_applicable(items, item, &format!("{path}{step}"), faults);
+                check_applicable(items, item, &format!("{path}{step}"), errors);
                 if let Some(step) = seen.replace(step) {
-                    faults.push(format!("{path}: duplicate entries for key {step}"));
+                    errors.push(format!("{path}: duplicate entries for key {step}"));
                 }
             }
         }
         (Shape::Struct { .. } | Shape::Map(_), Value::Object(entries)) => {
             for (name, entry) in entries {
                 match schema.field(name) {
-                    Some(schema) => check_applicable(schema, entry, &format!("{path}.{name}"), faults),
-                    None => return faults.push(format!("{path}.{name}: field not declared in schema")),
+                    Some(schema) => check_applicable(schema, entry, &format!("{path}.{name}"), errors),
+                    None => return errors.push(format!("{path}.{name}: field not declared in schema")),
                 }
             }
         }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     media::json_ranges,
-    request::Target,
+    request::RequestInfo,
     response::{self, Response},
 };
 use crate::{
@@ -25,16 +25,16 @@ use crate::{
 const AGGREGATED_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 pub(super) struct Documents {
-    by_path: HashMap<String, Fixed>,
-    aggregated: Fixed,
+    by_path: HashMap<String, CachedDocument>,
+    aggregated: CachedDocument,
 }
 
-struct Fixed {
+struct CachedDocument {
     body: Bytes,
     hash: String,
 }
 
-impl From<Value> for Fixed {
+impl From<Value> for CachedDocument {
     fn from(document: Value) -> Self {
         let body = Bytes::from(document.to_string());
         Self { hash: hex::encode_upper(Sha256::digest(&body)), body }
@@ -44,7 +44,7 @@ impl From<Value> for Fixed {
 impl Documents {
     pub(super) fn new(registry: &Registry) -> Self {
         let own = format!("apis/{}", registry.api.api_version);
-        let v3 = Fixed::from(openapi::document(registry, Dialect::V3));
+        let v3 = CachedDocument::from(openapi::document(registry, Dialect::V3));
         // The hub adopts every key of this index, so it must name nothing but our own group.
         let index = json!({"paths": {&own: {"serverRelativeURL": format!("/openapi/v3/{own}?hash={}", v3.hash)}}});
         let by_path = [
@@ -59,10 +59,10 @@ impl Documents {
     }
 
     /// A stale `hash` gets the current document, because the hub's proxy refuses redirects.
-    pub(super) fn serve(&self, target: &Target, headers: &HeaderMap) -> Result<Response, ApiError> {
-        let path = target.access.path.trim_end_matches('/');
+    pub(super) fn serve(&self, info: &RequestInfo, headers: &HeaderMap) -> Result<Response, ApiError> {
+        let path = info.access.path.trim_end_matches('/');
         let plain = self.by_path.get(path).ok_or_else(ApiError::no_such_path)?;
-        if !["get", "head"].contains(&target.access.verb.as_str()) {
+        if !["get", "head"].contains(&info.access.verb.as_str()) {
             return Err(ApiError::method_not_allowed());
         }
         let choice =
@@ -78,10 +78,10 @@ impl Documents {
 
         let etag = HeaderValue::try_from(format!("\"{}\"", document.hash)).map_err(ApiError::internal)?;
         let mut response = match headers.get(IF_NONE_MATCH) {
-            Some(known) if known == etag => response::whole(StatusCode::NOT_MODIFIED, content_type, ""),
-            _ => response::whole(StatusCode::OK, content_type, document.body.clone()),
+            Some(known) if known == etag => response::full(StatusCode::NOT_MODIFIED, content_type, ""),
+            _ => response::full(StatusCode::OK, content_type, document.body.clone()),
         };
-        let pinned = target.query.text("hash") == Some(&document.hash);
+        let pinned = info.query.text("hash") == Some(&document.hash);
         let caching = if pinned { "public, immutable, max-age=31536000" } else { "public, no-cache" };
         response.headers_mut().extend([
             (ETAG, etag),

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 
 use super::{
     Server,
-    request::Target,
+    request::RequestInfo,
     response::{self, Response},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 
 /// Less than a readiness probe's.
-const STORE_PATIENCE: Duration = Duration::from_secs(4);
+const STORE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Who sent a request, as far as that is known yet.
 #[derive(Default)]
@@ -31,42 +31,42 @@ struct Identity {
 }
 
 impl Server {
-    pub(super) async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
+    pub(super) async fn handle(self: Arc<Self>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
         // The server listens only once its store is open and the hub's configuration is known.
         match request.uri().path() {
             "/readyz" if !self.is_store_up().await => {
-                return response::whole(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the store does not answer");
+                return response::full(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the store does not answer");
             }
-            "/healthz" | "/livez" | "/readyz" => return response::whole(StatusCode::OK, "text/plain", "ok"),
+            "/healthz" | "/livez" | "/readyz" => return response::full(StatusCode::OK, "text/plain", "ok"),
             _ => {}
         }
-        let target = match Target::parse(request.method(), request.uri()) {
-            Ok(target) => target,
+        let info = match RequestInfo::parse(request.method(), request.uri()) {
+            Ok(info) => info,
             Err(error) => return response::failure(&error),
         };
-        if !target.is_write() {
-            return self.in_time(&peer, &target, request, &mut Identity::default()).await;
+        if !info.is_write() {
+            return self.with_timeout(&peer, &info, request, &mut Identity::default()).await;
         }
         // A task of its own, so that a client that hangs up cannot part a write from its audit line.
-        let write = tokio::spawn(async move { self.audited(&peer, &target, request).await });
+        let write = tokio::spawn(async move { self.audited(&peer, &info, request).await });
         write.await.unwrap_or_else(|error| response::failure(&ApiError::internal(error)))
     }
 
     async fn is_store_up(&self) -> bool {
-        let outcome = tokio::time::timeout(STORE_PATIENCE, self.registry.api.store.snapshot()).await;
+        let outcome = tokio::time::timeout(STORE_TIMEOUT, self.registry.api.store.snapshot()).await;
         let is_up = matches!(outcome, Ok(Ok(_)));
         self.metrics.store_up.set(is_up.into());
         is_up
     }
 
-    async fn audited(&self, peer: &Peer, target: &Target, request: Request<Incoming>) -> Response {
+    async fn audited(&self, peer: &Peer, info: &RequestInfo, request: Request<Incoming>) -> Response {
         let sent = request.headers().get(AUDIT_ID).and_then(|id| id.to_str().ok()).filter(|id| id.len() <= 64);
         let audit_id = sent.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
         let mut identity = Identity::default();
-        let mut response = self.in_time(peer, target, request, &mut identity).await;
+        let mut response = self.with_timeout(peer, info, request, &mut identity).await;
 
-        let access = &target.access;
-        let outcome = response.extensions().get::<super::verbs::Outcome>();
+        let access = &info.access;
+        let outcome = response.extensions().get::<super::verbs::AuditInfo>();
         tracing::info!(
             target: "audit",
             audit_id,
@@ -86,26 +86,28 @@ impl Server {
         response
     }
 
-    async fn in_time(
+    async fn with_timeout(
         &self,
         peer: &Peer,
-        target: &Target,
+        info: &RequestInfo,
         request: Request<Incoming>,
         identity: &mut Identity,
     ) -> Response {
         let started = Instant::now();
-        let outcome = tokio::time::timeout(self.request_timeout, self.admit(peer, target, request, identity)).await;
-        let late = || ApiError::timeout(format!("the request did not complete within {:?}", self.request_timeout));
-        let response = outcome.unwrap_or_else(|_| Err(late())).unwrap_or_else(|error| response::failure(&error));
-        let resource = self.registry.resource(&target.access.resource).map_or("", |resource| resource.kind.plural);
-        self.metrics.count(&target.access.verb, resource, response.status(), started.elapsed());
+        let outcome =
+            tokio::time::timeout(self.request_timeout, self.authorize_and_dispatch(peer, info, request, identity))
+                .await;
+        let timed_out = || ApiError::timeout(format!("the request did not complete within {:?}", self.request_timeout));
+        let response = outcome.unwrap_or_else(|_| Err(timed_out())).unwrap_or_else(|error| response::failure(&error));
+        let resource = self.registry.resource(&info.access.resource).map_or("", |resource| resource.kind.plural);
+        self.metrics.count(&info.access.verb, resource, response.status(), started.elapsed());
         response
     }
 
-    async fn admit(
+    async fn authorize_and_dispatch(
         &self,
         peer: &Peer,
-        target: &Target,
+        info: &RequestInfo,
         request: Request<Incoming>,
         identity: &mut Identity,
     ) -> Result<Response, ApiError> {
@@ -114,17 +116,17 @@ impl Server {
             user = Arc::new(other);
             identity.impersonator = identity.user.replace(user.clone());
         }
-        self.authorizer.require_of_many(&user, &target.access).await?;
-        if target.access.path == "/metrics" && target.access.verb == "get" {
+        self.authorizer.authorize_any_name_first(&user, &info.access).await?;
+        if info.access.path == "/metrics" && info.access.verb == "get" {
             return self.metrics.serve();
         }
         // The hub's availability probe is a discovery request, so it is never turned away.
-        if !target.access.is_resource() {
-            return self.documents.serve(target, request.headers());
+        if !info.access.is_resource() {
+            return self.documents.serve(info, request.headers());
         }
         let limit =
-            if target.is_write() { Some(&self.writes) } else { (target.access.verb != "watch").then_some(&self.reads) };
+            if info.is_write() { Some(&self.writes) } else { (info.access.verb != "watch").then_some(&self.reads) };
         let _permit = limit.map(|limit| limit.try_acquire()).transpose().map_err(|_| ApiError::too_many_requests())?;
-        self.dispatch(user, target, request).await
+        self.dispatch(user, info, request).await
     }
 }

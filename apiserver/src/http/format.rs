@@ -7,16 +7,16 @@ use crate::{error::ApiError, object::Encoded, registry::Resource};
 
 /// How objects are shown. `version` is that of `meta.k8s.io`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
-    Whole,
+pub(super) enum Format {
+    Full,
     Metadata { version: &'static str },
     Table(Table),
 }
 
-impl Form {
+impl Format {
     pub(super) fn negotiate(headers: &HeaderMap, query: &Query, is_list: bool) -> Result<Self, ApiError> {
         for range in json_ranges(headers) {
-            let Some(kind) = range.parameter("as") else { return Ok(Self::Whole) };
+            let Some(kind) = range.parameter("as") else { return Ok(Self::Full) };
             let version = ["v1", "v1beta1"].into_iter().find(|version| range.parameter("v") == Some(version));
             let Some(version) = version.filter(|_| range.parameter("g") == Some("meta.k8s.io")) else { continue };
             match (kind, is_list) {
@@ -47,7 +47,7 @@ impl Form {
     /// Writes one object as an item of a list or a row of a table.
     pub(super) fn write_item(self, resource: &Resource, object: &Encoded, out: &mut Vec<u8>) {
         match self {
-            Self::Whole => object.write_to(out),
+            Self::Full => object.write_to(out),
             Self::Metadata { version } => write_metadata(version, object, out),
             Self::Table(table) => table.write_row(resource, object, out),
         }

@@ -32,7 +32,7 @@ const HEADER_COUNT: usize = 2048;
 /// Every user's watches share the front proxy's few connections.
 const STREAMS_PER_CONNECTION: u32 = 1000;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Server {
     /// Serves until `shutdown`, then ends the watches and lets other requests finish.
@@ -45,7 +45,7 @@ impl Server {
                 () = &mut shutdown => break,
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(server.clone().converse(stream, acceptor.clone()))),
+                    Ok((stream, _)) => drop(connections.spawn(server.clone().accept_connection(stream, acceptor.clone()))),
                     Err(error) => {
                         // Out of file descriptors, most likely: let some connections end.
                         tracing::warn!(%error, "cannot accept a connection");
@@ -56,18 +56,18 @@ impl Server {
         }
         drop(listener);
         server.stopping.cancel();
-        let _ = timeout(SHUTDOWN_PATIENCE, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream, acceptor: TlsAcceptor) {
+    async fn accept_connection(self: Arc<Self>, stream: TcpStream, acceptor: TlsAcceptor) {
         let _ = stream.set_nodelay(true);
         let mut stream = TimeoutStream::new(stream);
         stream.set_write_timeout(Some(self.request_timeout));
         let stream = Batching::new(Box::pin(stream));
-        _ = stream.drive(self.speak(stream.clone(), acceptor)).await;
+        _ = stream.drive(self.serve_connection(stream.clone(), acceptor)).await;
     }
 
-    async fn speak(
+    async fn serve_connection(
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         acceptor: TlsAcceptor,
@@ -79,7 +79,7 @@ impl Server {
         let service = service_fn(|request| {
             used.store(true, Ordering::Relaxed);
             let (server, peer) = (self.clone(), peer.clone());
-            async move { Ok::<_, Infallible>(server.answer(peer, request).await) }
+            async move { Ok::<_, Infallible>(server.handle(peer, request).await) }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         let mut http1 = builder.http1();

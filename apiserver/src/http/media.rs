@@ -9,7 +9,7 @@ use http::{
 pub(super) struct MediaRange<'a>(&'a str);
 
 impl<'a> MediaRange<'a> {
-    fn essence(&self) -> &'a str {
+    fn media_type(&self) -> &'a str {
         self.0.split(';').next().unwrap_or_default().trim()
     }
 
@@ -28,18 +28,18 @@ pub(super) fn json_ranges(headers: &HeaderMap) -> Vec<MediaRange<'_>> {
     let accept =
         headers.get(ACCEPT).and_then(|value| value.to_str().ok()).filter(|text| !text.is_empty()).unwrap_or("*/*");
     let mut ranges: Vec<_> = accept.split(',').map(MediaRange).collect();
-    ranges.retain(|range| ["application/json", "application/*", "*/*"].contains(&range.essence()));
+    ranges.retain(|range| ["application/json", "application/*", "*/*"].contains(&range.media_type()));
     ranges.sort_by(|a, b| b.quality().total_cmp(&a.quality()));
     ranges
 }
 
 pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
     let encodings = headers.get(ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    encodings.split(',').map(MediaRange).any(|range| range.essence() == "gzip" && range.quality() > 0.0)
+    encodings.split(',').map(MediaRange).any(|range| range.media_type() == "gzip" && range.quality() > 0.0)
 }
 
 /// The body's media type without parameters, in lowercase.
 pub(super) fn content_type(headers: &HeaderMap) -> String {
     let value = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes())).unwrap_or_default();
-    MediaRange(&value).essence().to_ascii_lowercase()
+    MediaRange(&value).media_type().to_ascii_lowercase()
 }

@@ -19,7 +19,7 @@ const VERBS: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "
 
 /// No label holds a caller's own text, so their number is bounded.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct Outcome {
+struct RequestLabels {
     verb: &'static str,
     resource: &'static str,
     code: u16,
@@ -28,7 +28,7 @@ struct Outcome {
 pub(super) struct Metrics {
     all: Registry,
     pub(super) store_up: Gauge,
-    requests: Family<Outcome, Counter>,
+    requests: Family<RequestLabels, Counter>,
     durations: Family<[(&'static str, &'static str); 1], Histogram>,
 }
 
@@ -47,13 +47,13 @@ impl Metrics {
 
     pub(super) fn count(&self, verb: &str, resource: &'static str, code: StatusCode, duration: Duration) {
         let verb = VERBS.into_iter().find(|known| *known == verb).unwrap_or("other");
-        self.requests.get_or_create(&Outcome { verb, resource, code: code.as_u16() }).inc();
+        self.requests.get_or_create(&RequestLabels { verb, resource, code: code.as_u16() }).inc();
         self.durations.get_or_create(&[("verb", verb)]).observe(duration.as_secs_f64());
     }
 
     pub(super) fn serve(&self) -> Result<Response, ApiError> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.all).map_err(ApiError::internal)?;
-        Ok(response::whole(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text))
+        Ok(response::full(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text))
     }
 }

@@ -48,7 +48,7 @@ pub struct Server {
     writes: Semaphore,
     request_timeout: Duration,
     stopping: CancellationToken,
-    last_line: watch::LastLine,
+    last_event: watch::LastEvent,
 }
 
 impl Server {
@@ -71,7 +71,7 @@ impl Server {
             writes: permits(limits.writes_in_flight),
             request_timeout: limits.request_timeout,
             stopping: CancellationToken::new(),
-            last_line: Default::default(),
+            last_event: Default::default(),
         }
     }
 }

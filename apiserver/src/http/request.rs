@@ -9,7 +9,7 @@ use super::query::Query;
 use crate::{auth::Access, error::ApiError, selector::FieldSelector};
 
 #[derive(Debug)]
-pub(super) struct Target {
+pub(super) struct RequestInfo {
     pub(super) access: Access,
     pub(super) query: Query,
     /// The URL names one object, as opposed to a selector that names one.
@@ -18,7 +18,7 @@ pub(super) struct Target {
     pub(super) unroutable: bool,
 }
 
-impl Target {
+impl RequestInfo {
     pub(super) fn parse(method: &Method, uri: &Uri) -> Result<Self, ApiError> {
         let path =
             percent_decode_str(uri.path()).decode_utf8().map_err(|_| ApiError::bad_request("the path is not UTF-8"))?;
@@ -95,8 +95,8 @@ mod tests {
 
     use super::*;
 
-    fn parse(method: &str, url: &str) -> Target {
-        Target::parse(&method.parse().unwrap(), &url.parse().unwrap()).unwrap()
+    fn parse(method: &str, url: &str) -> RequestInfo {
+        RequestInfo::parse(&method.parse().unwrap(), &url.parse().unwrap()).unwrap()
     }
 
     #[test]
@@ -131,7 +131,7 @@ mod tests {
         #[test]
         fn a_routable_url_hides_nothing(parts in prop::collection::vec("namespaces|things|status|a|\\.\\.|%2F|%25|", 0..7)) {
             let path = format!("/apis/g/v/{}", parts.join("/"));
-            let Target { access, unroutable, .. } = parse("PATCH", &path);
+            let RequestInfo { access, unroutable, .. } = parse("PATCH", &path);
             if access.is_resource() && !unroutable && access.resource != "namespaces" {
                 let scope = if access.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", access.namespace) };
                 let spelled = format!("/apis/g/v/{scope}{}/{}/{}", access.resource, access.name, access.subresource);

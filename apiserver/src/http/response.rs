@@ -11,11 +11,11 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use serde_json::json;
 
-use super::format::Form;
+use super::format::Format;
 use crate::{
     error::ApiError,
     object::Encoded,
-    registry::{Listing, Resource},
+    registry::{ListResult, Resource},
 };
 
 pub(super) type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
@@ -25,7 +25,7 @@ pub(super) const CHUNK_BYTES: usize = 64 << 10;
 const GZIP_THRESHOLD: usize = 128 << 10;
 const WARNING_BYTES: usize = 1024;
 
-pub(super) fn whole(code: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+pub(super) fn full(code: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()).boxed_unsync());
     *response.status_mut() = code;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -33,12 +33,12 @@ pub(super) fn whole(code: StatusCode, content_type: &'static str, body: impl Int
 }
 
 pub(super) fn json(code: StatusCode, body: &impl serde::Serialize) -> Response {
-    whole(code, "application/json", serde_json::to_vec(body).unwrap_or_default())
+    full(code, "application/json", serde_json::to_vec(body).unwrap_or_default())
 }
 
 pub(super) fn streamed(chunks: impl Stream<Item = impl Into<Bytes>> + Send + 'static) -> Response {
     let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into())))).boxed_unsync();
-    whole(StatusCode::OK, "application/json", "").map(|_| body)
+    full(StatusCode::OK, "application/json", "").map(|_| body)
 }
 
 pub(super) fn failure(error: &ApiError) -> Response {
@@ -49,16 +49,16 @@ pub(super) fn failure(error: &ApiError) -> Response {
     response
 }
 
-pub(super) fn object(code: StatusCode, resource: &Resource, form: Form, object: &Encoded) -> Response {
+pub(super) fn object(code: StatusCode, resource: &Resource, format: Format, object: &Encoded) -> Response {
     let mut body = Vec::with_capacity(object.size());
-    form.write_object(resource, object, true, &mut body);
-    whole(code, "application/json", body)
+    format.write_object(resource, object, true, &mut body);
+    full(code, "application/json", body)
 }
 
-pub(super) fn list(resource: Arc<Resource>, form: Form, listing: Listing, gzip_allowed: bool) -> Response {
-    let size: usize = listing.records.iter().map(|record| record.content.value.size()).sum();
-    let mut chunk = opening(&resource, form, &listing);
-    let mut records = Some(listing.records.into_iter().enumerate());
+pub(super) fn list(resource: Arc<Resource>, format: Format, list: ListResult, gzip_allowed: bool) -> Response {
+    let size: usize = list.records.iter().map(|record| record.content.value.size()).sum();
+    let mut chunk = list_prefix(&resource, format, &list);
+    let mut records = Some(list.records.into_iter().enumerate());
     let chunks = std::iter::from_fn(move || {
         chunk.reserve(size.min(CHUNK_BYTES) * 9 / 8);
         while chunk.len() < CHUNK_BYTES {
@@ -68,7 +68,7 @@ pub(super) fn list(resource: Arc<Resource>, form: Form, listing: Listing, gzip_a
                 break;
             };
             chunk.extend((index > 0).then_some(b','));
-            form.write_item(&resource, &Encoded::from(&*record), &mut chunk);
+            format.write_item(&resource, &Encoded::from(&*record), &mut chunk);
         }
         Some(std::mem::take(&mut chunk))
     });
@@ -82,16 +82,16 @@ pub(super) fn list(resource: Arc<Resource>, form: Form, listing: Listing, gzip_a
 }
 
 /// Everything before the first item.
-fn opening(resource: &Resource, form: Form, listing: &Listing) -> Vec<u8> {
-    let mut metadata = json!({"resourceVersion": listing.revision.to_string()});
-    listing.continue_token.as_deref().inspect(|token| metadata["continue"] = (*token).into());
-    listing.remaining.inspect(|count| metadata["remainingItemCount"] = (*count).into());
+fn list_prefix(resource: &Resource, format: Format, list: &ListResult) -> Vec<u8> {
+    let mut metadata = json!({"resourceVersion": list.revision.to_string()});
+    list.continue_token.as_deref().inspect(|token| metadata["continue"] = (*token).into());
+    list.remaining.inspect(|count| metadata["remainingItemCount"] = (*count).into());
     let mut out = Vec::new();
-    let (api_version, kind) = match form {
-        Form::Whole => (resource.api.api_version.clone(), resource.kind.name),
-        Form::Metadata { version } => (format!("meta.k8s.io/{version}"), "PartialObjectMetadata"),
-        Form::Table(table) => {
-            table.write_opening(resource, &metadata, true, &mut out);
+    let (api_version, kind) = match format {
+        Format::Full => (resource.api.api_version.clone(), resource.kind.name),
+        Format::Metadata { version } => (format!("meta.k8s.io/{version}"), "PartialObjectMetadata"),
+        Format::Table(table) => {
+            table.write_prefix(resource, &metadata, true, &mut out);
             return out;
         }
     };

@@ -38,7 +38,7 @@ impl Table {
     }
 
     /// Everything before the first row.
-    pub(super) fn write_opening(self, resource: &Resource, metadata: &Value, columns: bool, out: &mut Vec<u8>) {
+    pub(super) fn write_prefix(self, resource: &Resource, metadata: &Value, columns: bool, out: &mut Vec<u8>) {
         let columns = if columns { column_definitions(resource) } else { Value::Null };
         let version = self.version;
         let _ = write!(
@@ -49,7 +49,7 @@ impl Table {
 
     pub(super) fn write_single(self, resource: &Resource, object: &Encoded, columns: bool, out: &mut Vec<u8>) {
         let metadata = json!({"resourceVersion": object.decode().unwrap_or_default().meta_text("resourceVersion")});
-        self.write_opening(resource, &metadata, columns, out);
+        self.write_prefix(resource, &metadata, columns, out);
         self.write_row(resource, object, out);
         out.extend_from_slice(b"]}");
     }

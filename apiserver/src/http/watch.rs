@@ -11,14 +11,14 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
-    format::Form,
+    format::Format,
     options::WatchOptions,
     response::{self, CHUNK_BYTES, Response},
 };
 use crate::{
     error::ApiError,
     object::Encoded,
-    registry::{Notice, Resource, Watcher},
+    registry::{Resource, WatchEvent, Watcher},
 };
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -27,17 +27,17 @@ const LAST_BOOKMARK_LEAD: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(
     resource: Arc<Resource>,
-    form: Form,
+    format: Format,
     options: WatchOptions,
     stopping: CancellationToken,
-    last_line: LastLine,
+    last_event: LastEvent,
 ) -> Result<Response, ApiError> {
     let watcher = resource.watch(options.selection, options.start).await?;
     let end = Instant::now() + options.timeout;
-    let encoder = Encoder { resource, form, bookmarks: options.bookmarks, columns_sent: false, last_line };
+    let encoder = Encoder { resource, format, bookmarks: options.bookmarks, columns_sent: false, last_event };
     let ticks = Box::pin(sleep_until(end.min(bookmark_due(end))));
-    let session = Box::new(Session { watcher, encoder, end, ticks, stopping: Box::pin(stopping.cancelled_owned()) });
-    Ok(response::streamed(stream::unfold(Some(session), |session| async { session?.next_chunk().await })))
+    let watch = Box::new(WatchStream { watcher, encoder, end, ticks, stopping: Box::pin(stopping.cancelled_owned()) });
+    Ok(response::streamed(stream::unfold(Some(watch), |watch| async { watch?.next_chunk().await })))
 }
 
 /// A time after `end` means that there will be no more bookmarks.
@@ -47,7 +47,7 @@ fn bookmark_due(end: Instant) -> Instant {
 }
 
 /// Its timer and its wait for a shutdown outlive each chunk, since setting them up takes locks that all watches share.
-struct Session {
+struct WatchStream {
     watcher: Watcher,
     encoder: Encoder,
     end: Instant,
@@ -55,8 +55,8 @@ struct Session {
     stopping: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-impl Session {
-    /// The next events, and the session unless they are its last.
+impl WatchStream {
+    /// The next events, and the stream unless they are its last.
     async fn next_chunk(mut self: Box<Self>) -> Option<(Bytes, Option<Box<Self>>)> {
         let mut out = Vec::new();
         while out.is_empty() {
@@ -71,51 +71,51 @@ impl Session {
                     self.ticks.as_mut().reset(self.end.min(bookmark_due(self.end)));
                     self.watcher.progress().inspect(|revision| self.encoder.bookmark(*revision, false, &mut out));
                 }
-                notice = self.watcher.next() => match notice {
-                    Ok(Notice::Modified(object)) if self.watcher.progress().is_some() && matches!(self.encoder.form, Form::Whole) => {
-                        return Some((self.encoder.shared_line(&object), Some(self)));
+                event = self.watcher.next() => match event {
+                    Ok(WatchEvent::Modified(object)) if self.watcher.progress().is_some() && matches!(self.encoder.format, Format::Full) => {
+                        return Some((self.encoder.shared_event(&object), Some(self)));
                     }
-                    Ok(notice) => self.encoder.notice(notice, &mut out),
+                    Ok(event) => self.encoder.event(event, &mut out),
                     Err(error) => return Some((format!("{}\n", json!({"type": "ERROR", "object": error.status()})).into(), None)),
                 },
             }
         }
         while out.len() < CHUNK_BYTES
-            && let Some(notice) = self.watcher.ready()
+            && let Some(event) = self.watcher.ready()
         {
-            self.encoder.notice(notice, &mut out);
+            self.encoder.event(event, &mut out);
         }
         Some((out.into(), Some(self)))
     }
 }
 
 /// The latest modification that was sent on its own, which every other watch that has caught up sends too.
-pub(super) type LastLine = Arc<Mutex<(Option<Revision>, Bytes)>>;
+pub(super) type LastEvent = Arc<Mutex<(Option<Revision>, Bytes)>>;
 
 struct Encoder {
     resource: Arc<Resource>,
-    form: Form,
+    format: Format,
     bookmarks: bool,
     columns_sent: bool,
-    last_line: LastLine,
+    last_event: LastEvent,
 }
 
 impl Encoder {
-    fn notice(&mut self, notice: Notice, out: &mut Vec<u8>) {
-        match notice {
-            Notice::Added(object) => self.event("ADDED", &object, out),
-            Notice::Modified(object) => self.event("MODIFIED", &object, out),
-            Notice::Deleted(object) => self.event("DELETED", &object, out),
-            Notice::CaughtUp(revision) => self.bookmark(revision, true, out),
+    fn event(&mut self, event: WatchEvent, out: &mut Vec<u8>) {
+        match event {
+            WatchEvent::Added(object) => self.write_event("ADDED", &object, out),
+            WatchEvent::Modified(object) => self.write_event("MODIFIED", &object, out),
+            WatchEvent::Deleted(object) => self.write_event("DELETED", &object, out),
+            WatchEvent::InitialEventsEnd(revision) => self.bookmark(revision, true, out),
         }
     }
 
-    fn shared_line(&mut self, object: &Encoded) -> Bytes {
-        let last_line = self.last_line.clone();
-        let mut last = last_line.lock();
+    fn shared_event(&mut self, object: &Encoded) -> Bytes {
+        let last_event = self.last_event.clone();
+        let mut last = last_event.lock();
         if last.0 != object.revision() {
             let mut line = Vec::new();
-            self.event("MODIFIED", object, &mut line);
+            self.write_event("MODIFIED", object, &mut line);
             *last = (object.revision(), line.into());
         }
         last.1.clone()
@@ -131,13 +131,13 @@ impl Encoder {
         }
         let object =
             json!({"apiVersion": self.resource.api.api_version, "kind": self.resource.kind.name, "metadata": metadata});
-        self.event("BOOKMARK", &Encoded::verbatim(&object), out);
+        self.write_event("BOOKMARK", &Encoded::verbatim(&object), out);
     }
 
-    fn event(&mut self, kind: &str, object: &Encoded, out: &mut Vec<u8>) {
+    fn write_event(&mut self, kind: &str, object: &Encoded, out: &mut Vec<u8>) {
         out.reserve(object.size());
         let _ = write!(out, r#"{{"type":"{kind}","object":"#);
-        self.form.write_object(&self.resource, object, !std::mem::replace(&mut self.columns_sent, true), out);
+        self.format.write_object(&self.resource, object, !std::mem::replace(&mut self.columns_sent, true), out);
         out.extend_from_slice(b"}\n");
     }
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Registry, Resource};
 use crate::{
     error::ApiError,
-    object::{Encoded, Object, Part},
-    write::{Attempt, Caller},
+    object::{Encoded, Object, Subresource},
+    write::{Caller, WriteRequest},
 };
 
 /// It is given objects as they would be stored.
@@ -29,26 +29,26 @@ impl Registry {
 }
 
 impl Resource {
-    pub(super) async fn advise(&self, attempt: &Attempt, object: &Object) {
+    pub(super) async fn add_advisor_warnings(&self, request: &WriteRequest, object: &Object) {
         let is_wanted =
-            matches!(attempt.caller, Caller::User(_)) && attempt.part == Part::Main && !attempt.is_for_a_plan;
+            matches!(request.caller, Caller::User(_)) && request.subresource == Subresource::None && !request.is_plan;
         if let Some(advisor) = self.advisor.get().filter(|_| is_wanted) {
             advisor
-                .warnings(object.value(), attempt.dry_run)
+                .warnings(object.value(), request.dry_run)
                 .await
                 .into_iter()
-                .for_each(|warning| attempt.warn(warning));
+                .for_each(|warning| request.warn(warning));
         }
     }
 
     /// A plan shows what the spec's references hold, so it needs the rights to them even if the spec is unchanged.
-    pub(crate) async fn plan(&self, attempt: &Attempt, object: &Encoded, after: &str) -> Result<Value, ApiError> {
+    pub(crate) async fn plan(&self, request: &WriteRequest, object: &Encoded, after: &str) -> Result<Value, ApiError> {
         let advisor = self
             .advisor
             .get()
             .ok_or_else(|| ApiError::bad_request(format!("this server makes no plan for a {}", self.kind.name)))?;
         let object = object.decode()?;
-        self.require_references(attempt, &object, self.kind.strategy.references(object.value())).await?;
+        self.authorize_references(request, &object, self.kind.strategy.references(object.value())).await?;
         advisor.plan(object.value(), after).await
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     document::Document,
     error::ApiError,
     object::{Encoded, Object, now},
-    write::Attempt,
+    write::WriteRequest,
 };
 
 const NAME_ATTEMPTS: usize = 8;
@@ -17,12 +17,16 @@ const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 impl Resource {
     /// Also returns the name, which may have been generated.
-    pub(crate) async fn create(&self, attempt: &Attempt, document: Document) -> Result<(String, Encoded), ApiError> {
-        let mut object = self.decode_body(attempt, document)?;
-        Self::place(attempt, &mut object)?;
+    pub(crate) async fn create(
+        &self,
+        request: &WriteRequest,
+        document: Document,
+    ) -> Result<(String, Encoded), ApiError> {
+        let mut object = self.decode_body(request, document)?;
+        Self::ensure_namespace(request, &mut object)?;
         clear_server_fields(&mut object);
-        self.tracker(attempt).record_update(None, &mut object);
-        let attributes = self.attributes(attempt, Operation::Create, None);
+        self.field_manager(request).record_update(None, &mut object);
+        let attributes = self.attributes(request, Operation::Create, None);
         self.mutate(&attributes, Some(&mut object)).await?;
 
         let prefix = object.meta_text("generateName").to_owned();
@@ -41,11 +45,11 @@ impl Resource {
         if let Some(stored) = self.insert(&attributes, object, true).await? {
             return Ok((name, stored));
         }
-        let existing = self.latest(&attempt.namespace, &name).await?;
+        let existing = self.latest(&request.namespace, &name).await?;
         let deleting =
             existing.is_some_and(|record| Encoded::from(&*record).decode().is_ok_and(|live| live.is_deleting()));
         let error =
-            ApiError::already_exists(self.subject(&name), if deleting { "object is being deleted: " } else { "" });
+            ApiError::already_exists(self.object_id(&name), if deleting { "object is being deleted: " } else { "" });
         Err(if generated { error.retry_after(1) } else { error })
     }
 
@@ -54,22 +58,22 @@ impl Resource {
         &self,
         attributes: &Attributes<'_>,
         mut object: Object,
-        may_untrack: bool,
+        may_drop_managed_fields: bool,
     ) -> Result<Option<Encoded>, ApiError> {
-        Self::place(attributes.write, &mut object)?;
+        Self::ensure_namespace(attributes.write, &mut object)?;
         metadata::drop_repeated_owners(attributes.write, &mut object);
         clear_server_fields(&mut object);
         object.set_meta("uid", uuid::Uuid::new_v4().to_string());
         object.set_meta("creationTimestamp", now());
         object.set_meta("generation", 1);
         object.set_status(self.schema.field("status").and_then(|status| status.default.clone()));
-        self.kind.strategy.complete(object.value_mut(), None);
-        self.approve(attributes, &object).await?;
+        self.kind.strategy.set_defaults(object.value_mut(), None);
+        self.validate_write(attributes, &object).await?;
         if !object.meta("resourceVersion").is_null() {
-            return Err(ApiError::untyped("resourceVersion should not be set on objects to be created"));
+            return Err(ApiError::without_reason("resourceVersion should not be set on objects to be created"));
         }
 
-        let content = self.encode(&mut object, may_untrack)?;
+        let content = self.encode(&mut object, may_drop_managed_fields)?;
         let json = content.value.clone();
         if attributes.write.dry_run {
             let taken = self.latest(object.namespace(), object.name()).await?.is_some();

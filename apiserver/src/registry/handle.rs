@@ -6,12 +6,12 @@ use outfitter_storage::{Record, Watch};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Registry, Resource, delete::Deletion, update::Written};
+use super::{Registry, Resource, delete::DeleteOptions, update::WriteResult};
 use crate::{
     document::Document,
     error::ApiError,
-    object::{Encoded, Object, Part, field_label},
-    write::{Attempt, Caller, FieldValidation},
+    object::{Encoded, Object, Subresource, field_label},
+    write::{Caller, FieldValidation, WriteRequest},
 };
 
 /// The field manager of every write from inside the process.
@@ -58,24 +58,25 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         let (snapshot, prefix) = (self.resource.api.store.snapshot().await?, self.resource.prefix(Some(namespace)));
         match filter {
             Filter::All => snapshot.range(&prefix, None).map(decode).collect(),
-            Filter::Label { key, value } => snapshot.labelled(&prefix, key, value).map(decode).collect(),
+            Filter::Label { key, value } => snapshot.with_label(&prefix, key, value).map(decode).collect(),
             Filter::Field { path, value } => {
-                snapshot.labelled(&prefix, &field_label(path), value).map(decode).collect()
+                snapshot.with_label(&prefix, &field_label(path), value).map(decode).collect()
             }
         }
     }
 
     pub async fn create(&self, object: &K) -> Result<K, ApiError> {
-        let object = self.untyped(object)?;
-        let attempt = attempt(Caller::Server, object.namespace(), Part::Main);
-        self.resource.create(&attempt, document(object.into_value())).await?.1.decode_as()
+        let object = self.to_object(object)?;
+        let request = write_request(Caller::Server, object.namespace(), Subresource::None);
+        self.resource.create(&request, document(object.into_value())).await?.1.decode_as()
     }
 
     /// Writes the metadata and the spec.
     pub async fn update(&self, object: &K) -> Result<K, ApiError> {
-        let object = self.untyped(object)?;
-        let (attempt, name) = (attempt(Caller::Server, object.namespace(), Part::Main), object.name().to_owned());
-        typed(self.resource.update(&attempt, &name, document(object.into_value())).await?)
+        let object = self.to_object(object)?;
+        let (request, name) =
+            (write_request(Caller::Server, object.namespace(), Subresource::None), object.name().to_owned());
+        typed(self.resource.update(&request, &name, document(object.into_value())).await?)
     }
 
     /// Returns the new resourceVersion.
@@ -86,58 +87,62 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         resource_version: &str,
         status: &impl Serialize,
     ) -> Result<String, ApiError> {
-        let (attempt, resource) = (attempt(Caller::Bookkeeping, namespace, Part::Status), &self.resource);
+        let (request, resource) =
+            (write_request(Caller::ServerWithoutAdmission, namespace, Subresource::Status), &self.resource);
         let bare = json!({"apiVersion": resource.api.api_version, "kind": resource.kind.name, "status": serde_json::to_value(status).map_err(ApiError::internal)?});
-        let wanted = resource.decode_body(&attempt, document(bare))?;
-        let proposal = |live: &Object| {
-            let mut object = live.untracked();
+        let desired = resource.decode_body(&request, document(bare))?;
+        let updated = |live: &Object| {
+            let mut object = live.without_managed_fields();
             object.set_meta("resourceVersion", resource_version);
-            object.set_status(wanted.value().get("status").cloned());
-            resource.tracker(&attempt).record_update(Some(live), &mut object);
+            object.set_status(desired.value().get("status").cloned());
+            resource.field_manager(&request).record_update(Some(live), &mut object);
             Ok(object)
         };
-        let (Written::Created(stored) | Written::Updated(stored)) = resource.write(&attempt, name, &proposal).await?;
+        let (WriteResult::Created(stored) | WriteResult::Updated(stored)) =
+            resource.write(&request, name, &updated).await?;
         Ok(stored.revision().unwrap_or_default().to_string())
     }
 
     /// Writes `metadata.finalizers` alone. Removing the last one from a deleted object removes the object.
     pub async fn update_finalizers(&self, object: &K) -> Result<K, ApiError> {
-        self.keep_books("finalizers", object).await
+        self.update_metadata_field("finalizers", object).await
     }
 
     /// Writes `metadata.annotations` alone, past admission.
     pub async fn update_annotations(&self, object: &K) -> Result<K, ApiError> {
-        self.keep_books("annotations", object).await
+        self.update_metadata_field("annotations", object).await
     }
 
-    async fn keep_books(&self, field: &str, object: &K) -> Result<K, ApiError> {
-        let wanted = self.untyped(object)?;
-        let attempt = attempt(Caller::Bookkeeping, wanted.namespace(), Part::Main);
-        let proposal = |live: &Object| {
-            let mut object = live.untracked();
+    async fn update_metadata_field(&self, field: &str, object: &K) -> Result<K, ApiError> {
+        let desired = self.to_object(object)?;
+        let request = write_request(Caller::ServerWithoutAdmission, desired.namespace(), Subresource::None);
+        let updated = |live: &Object| {
+            let mut object = live.without_managed_fields();
             for field in [field, "resourceVersion"] {
-                object.set_meta(field, wanted.meta(field).clone());
+                object.set_meta(field, desired.meta(field).clone());
             }
-            self.resource.tracker(&attempt).record_update(Some(live), &mut object);
+            self.resource.field_manager(&request).record_update(Some(live), &mut object);
             Ok(object)
         };
-        typed(self.resource.write(&attempt, wanted.name(), &proposal).await?)
+        typed(self.resource.write(&request, desired.name(), &updated).await?)
     }
 
     pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
-        let object = self.untyped(object)?;
-        let attempt = attempt(Caller::Server, object.namespace(), Part::Main);
-        let deletion =
-            Deletion { resource_version: Some(object.meta_text("resourceVersion").into()), ..Deletion::default() };
-        self.resource.delete(&attempt, object.name(), &deletion).await.map(drop)
+        let object = self.to_object(object)?;
+        let request = write_request(Caller::Server, object.namespace(), Subresource::None);
+        let deletion = DeleteOptions {
+            resource_version: Some(object.meta_text("resourceVersion").into()),
+            ..DeleteOptions::default()
+        };
+        self.resource.delete(&request, object.name(), &deletion).await.map(drop)
     }
 
     /// Every object that this process knows of, as any type that reads a part of it. It asks no backend.
     pub fn survey<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) {
-        let (snapshot, prefix) = (self.resource.api.store.view().latest(), self.resource.prefix(None));
+        let (snapshot, prefix) = (self.resource.api.store.cache().latest(), self.resource.prefix(None));
         snapshot
             .range(&prefix, None)
-            .filter_map(|record| serde_json::from_slice(&record.content.value.unpack()).ok())
+            .filter_map(|record| serde_json::from_slice(&record.content.value.decompress()).ok())
             .for_each(&mut visit);
     }
 
@@ -147,7 +152,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
         Changes { resource: self.resource.clone(), watch: None, kind: PhantomData }
     }
 
-    fn untyped(&self, object: &K) -> Result<Object, ApiError> {
+    fn to_object(&self, object: &K) -> Result<Object, ApiError> {
         let value = serde_json::to_value(object).map_err(ApiError::internal)?;
         let mut value = Object::new(value).map_err(ApiError::internal)?.into_value();
         value["apiVersion"] = self.resource.api.api_version.as_str().into();
@@ -156,14 +161,14 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
     }
 }
 
-fn attempt(caller: Caller, namespace: &str, part: Part) -> Attempt {
-    Attempt {
+fn write_request(caller: Caller, namespace: &str, subresource: Subresource) -> WriteRequest {
+    WriteRequest {
         caller,
         namespace: namespace.into(),
-        part,
+        subresource,
         manager: MANAGER.into(),
         dry_run: false,
-        is_for_a_plan: false,
+        is_plan: false,
         field_validation: FieldValidation::Strict,
         warnings: Default::default(),
     }
@@ -173,8 +178,8 @@ fn document(value: Value) -> Document {
     Document { value, duplicates: Vec::new() }
 }
 
-fn typed<K: DeserializeOwned>(written: Written) -> Result<K, ApiError> {
-    let (Written::Created(stored) | Written::Updated(stored)) = written;
+fn typed<K: DeserializeOwned>(written: WriteResult) -> Result<K, ApiError> {
+    let (WriteResult::Created(stored) | WriteResult::Updated(stored)) = written;
     stored.decode_as()
 }
 
@@ -198,9 +203,9 @@ impl<K: DeserializeOwned> Changes<K> {
             None => None,
         };
         let events = events.unwrap_or_else(|| {
-            let (view, prefix) = (self.resource.api.store.view(), self.resource.prefix(None));
-            let snapshot = view.latest();
-            self.watch = Some(view.watch(&prefix, snapshot.revision()));
+            let (cache, prefix) = (self.resource.api.store.cache(), self.resource.prefix(None));
+            let snapshot = cache.latest();
+            self.watch = Some(cache.watch(&prefix, snapshot.revision()));
             snapshot.range(&prefix, None).cloned().map(outfitter_storage::Event::Created).collect()
         });
         events.into_iter().map(|event| {

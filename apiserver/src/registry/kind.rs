@@ -43,9 +43,9 @@ pub struct Column {
 /// A kind's own rules. Every object passed in has the types that the schema gives.
 pub trait Strategy: Send + Sync {
     /// Fills in the defaults that the schema cannot express. It alone may be given an object that is not valid.
-    fn complete(&self, object: &mut Value, old: Option<&Value>);
+    fn set_defaults(&self, object: &mut Value, old: Option<&Value>);
 
-    /// The faults that the schema cannot express. Called on creation, and when the spec changes.
+    /// The errors that the schema cannot express. Called on creation, and when the spec changes.
     /// With none, it gives the object's `references`.
     fn validate(&self, object: &Value, old: Option<&Value>) -> Result<Vec<Reference>, Vec<FieldError>>;
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use outfitter_storage::{Record, Revision, Snapshot};
 
-use super::{Resource, page::PageToken};
+use super::{Resource, continue_token::ContinueToken};
 use crate::{
     error::ApiError,
     object::{Encoded, field_label},
@@ -12,32 +12,32 @@ use crate::{
 };
 
 /// How long a read waits for a revision that lies in the future.
-const FUTURE_PATIENCE: Duration = Duration::from_secs(3);
+const FUTURE_REVISION_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Which state a read may show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Freshness {
-    Latest,
-    AtLeast(Revision),
-    Exactly(Revision),
+pub(crate) enum ResourceVersionMatch {
+    MostRecent,
+    NotOlderThan(Revision),
+    Exact(Revision),
 }
 
 /// Which objects a list or a watch covers.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Selection {
+pub(crate) struct SelectionPredicate {
     pub(crate) namespace: Option<String>,
     pub(crate) labels: LabelSelector,
     pub(crate) fields: FieldSelector,
 }
 
-impl Selection {
+impl SelectionPredicate {
     pub(super) fn matches(&self, record: &Record) -> bool {
         let stored = &record.content.labels;
         self.labels.matches(|key| stored.get(key))
             && self.fields.0.iter().all(|term| {
                 term.accepts(match term.path.as_str() {
-                    "metadata.namespace" => identity(record).0,
-                    "metadata.name" => identity(record).1,
+                    "metadata.namespace" => namespace_and_name(record).0,
+                    "metadata.name" => namespace_and_name(record).1,
                     path => stored.get(&field_label(path)).unwrap_or_default(),
                 })
             })
@@ -45,11 +45,11 @@ impl Selection {
 }
 
 /// The namespace and name of a stored object.
-pub(super) fn identity(record: &Record) -> (&str, &str) {
+pub(super) fn namespace_and_name(record: &Record) -> (&str, &str) {
     record.key.split_once('/').and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
 }
 
-pub(crate) struct Listing {
+pub(crate) struct ListResult {
     pub(crate) records: Vec<Arc<Record>>,
     pub(crate) revision: Revision,
     pub(crate) continue_token: Option<String>,
@@ -58,31 +58,39 @@ pub(crate) struct Listing {
 }
 
 impl Resource {
-    pub(crate) async fn get(&self, namespace: &str, name: &str, freshness: Freshness) -> Result<Encoded, ApiError> {
-        let snapshot = self.snapshot(freshness).await?;
+    pub(crate) async fn get(
+        &self,
+        namespace: &str,
+        name: &str,
+        version_match: ResourceVersionMatch,
+    ) -> Result<Encoded, ApiError> {
+        let snapshot = self.snapshot(version_match).await?;
         let record =
-            snapshot.get(&self.kind.key(namespace, name)).ok_or_else(|| ApiError::not_found(self.subject(name)))?;
+            snapshot.get(&self.kind.key(namespace, name)).ok_or_else(|| ApiError::not_found(self.object_id(name)))?;
         Ok(Encoded::from(&**record))
     }
 
     pub(crate) async fn list(
         &self,
-        selection: &Selection,
-        freshness: Freshness,
+        selection: &SelectionPredicate,
+        version_match: ResourceVersionMatch,
         limit: Option<usize>,
         continue_token: Option<&str>,
-    ) -> Result<Listing, ApiError> {
+    ) -> Result<ListResult, ApiError> {
         self.check_selection(selection)?;
-        let token = continue_token.map(str::parse::<PageToken>).transpose().map_err(ApiError::bad_request)?;
+        let token = continue_token.map(str::parse::<ContinueToken>).transpose().map_err(ApiError::bad_request)?;
         let snapshot = match &token {
-            Some(PageToken { revision: Some(revision), after }) => {
-                self.snapshot(Freshness::Exactly(*revision)).await.map_err(|error| match error.code().as_u16() {
-                    410 => ApiError::expired_page(PageToken { revision: None, after: after.clone() }.to_string()),
+            Some(ContinueToken { revision: Some(revision), after }) => self
+                .snapshot(ResourceVersionMatch::Exact(*revision))
+                .await
+                .map_err(|error| match error.code().as_u16() {
+                    410 => {
+                        ApiError::expired_continue(ContinueToken { revision: None, after: after.clone() }.to_string())
+                    }
                     _ => error,
-                })?
-            }
-            Some(_) => self.snapshot(Freshness::Latest).await?,
-            None => self.snapshot(freshness).await?,
+                })?,
+            Some(_) => self.snapshot(ResourceVersionMatch::MostRecent).await?,
+            None => self.snapshot(version_match).await?,
         };
 
         let prefix = self.prefix(selection.namespace.as_deref());
@@ -92,13 +100,13 @@ impl Resource {
         let last = matching.next().and(records.last());
         let revision = snapshot.revision();
         let continue_token =
-            last.map(|last| PageToken { revision: Some(revision), after: last.key[prefix.len()..].into() });
+            last.map(|last| ContinueToken { revision: Some(revision), after: last.key[prefix.len()..].into() });
         let countable = last.is_some() && selection.labels.is_empty() && selection.fields.0.is_empty();
         let remaining = countable.then(|| 1 + matching.count());
-        Ok(Listing { continue_token: continue_token.map(|token| token.to_string()), records, revision, remaining })
+        Ok(ListResult { continue_token: continue_token.map(|token| token.to_string()), records, revision, remaining })
     }
 
-    pub(super) fn check_selection(&self, selection: &Selection) -> Result<(), ApiError> {
+    pub(super) fn check_selection(&self, selection: &SelectionPredicate) -> Result<(), ApiError> {
         let known = |path| {
             ["metadata.name", "metadata.namespace"].contains(&path) || self.kind.selectable_fields.contains(&path)
         };
@@ -108,16 +116,16 @@ impl Resource {
         }
     }
 
-    pub(super) async fn snapshot(&self, freshness: Freshness) -> Result<Snapshot, ApiError> {
-        let view = self.api.store.view();
-        if let Freshness::AtLeast(revision) | Freshness::Exactly(revision) = freshness {
-            let reached = tokio::time::timeout(FUTURE_PATIENCE, view.reached(revision)).await;
-            reached.map_err(|_| ApiError::future_revision(revision, view.latest().revision()))?;
+    pub(super) async fn snapshot(&self, version_match: ResourceVersionMatch) -> Result<Snapshot, ApiError> {
+        let cache = self.api.store.cache();
+        if let ResourceVersionMatch::NotOlderThan(revision) | ResourceVersionMatch::Exact(revision) = version_match {
+            let reached = tokio::time::timeout(FUTURE_REVISION_TIMEOUT, cache.wait_for(revision)).await;
+            reached.map_err(|_| ApiError::too_large_resource_version(revision, cache.latest().revision()))?;
         }
-        match freshness {
-            Freshness::Latest => Ok(self.api.store.snapshot().await?),
-            Freshness::AtLeast(_) => Ok(view.latest()),
-            Freshness::Exactly(revision) => view.at(revision).await.map_err(ApiError::expired),
+        match version_match {
+            ResourceVersionMatch::MostRecent => Ok(self.api.store.snapshot().await?),
+            ResourceVersionMatch::NotOlderThan(_) => Ok(cache.latest()),
+            ResourceVersionMatch::Exact(revision) => cache.at(revision).await.map_err(ApiError::expired),
         }
     }
 }

@@ -4,19 +4,19 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::delete::Propagation;
+use super::delete::DeletionPropagation;
 use crate::{
     error::{FieldError, FieldReason},
-    fields::manager_name,
+    fields::validate_field_manager,
     names,
     object::Object,
-    write::Attempt,
+    write::WriteRequest,
 };
 
 const ANNOTATION_LIMIT: usize = 256 << 10;
 
 /// Adds `apiVersion`, `kind` and `metadata` to a kind's schema.
-pub(super) fn complete_schema(own: &Value) -> Value {
+pub(super) fn with_object_meta(own: &Value) -> Value {
     let typed = |kind: &str, description: &str| json!({"type": kind, "description": description});
     let text = |description: &str| typed("string", description);
     let time = |description: &str| json!({"type": "string", "format": "date-time", "description": description});
@@ -79,22 +79,22 @@ pub(super) fn complete_schema(own: &Value) -> Value {
     schema
 }
 
-pub(super) fn drop_repeated_owners(attempt: &Attempt, object: &mut Object) {
+pub(super) fn drop_repeated_owners(request: &WriteRequest, object: &mut Object) {
     let Value::Array(mut owners) = object.take_meta("ownerReferences") else { return };
     let mut seen = HashSet::new();
     owners.retain(|owner| {
         let repeated = !seen.insert(owner.clone());
         if repeated {
-            attempt.warn(format!(".metadata.ownerReferences contains duplicate entries; dropped: {}", owner["uid"]));
+            request.warn(format!(".metadata.ownerReferences contains duplicate entries; dropped: {}", owner["uid"]));
         }
         !repeated
     });
     object.set_meta("ownerReferences", owners);
 }
 
-pub(super) fn validate(object: &Object, faults: &mut Vec<FieldError>) {
+pub(super) fn validate(object: &Object, errors: &mut Vec<FieldError>) {
     let mut check = |path: &str, value: &str, outcome: Result<(), &str>| {
-        faults.extend(outcome.err().map(|why| FieldError::invalid(path, value, why)));
+        errors.extend(outcome.err().map(|why| FieldError::invalid(path, value, why)));
     };
     let prefix = object.meta_text("generateName");
     if !prefix.is_empty() {
@@ -119,24 +119,24 @@ pub(super) fn validate(object: &Object, faults: &mut Vec<FieldError>) {
     }
 
     if object.name().is_empty() {
-        faults.push(FieldError::new(FieldReason::Required, "metadata.name", "name or generateName is required"));
+        errors.push(FieldError::new(FieldReason::Required, "metadata.name", "name or generateName is required"));
     }
     if pairs("annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() > ANNOTATION_LIMIT {
         let detail = format!("may not be more than {ANNOTATION_LIMIT} bytes");
-        faults.push(FieldError::new(FieldReason::TooLong, "metadata.annotations", detail));
+        errors.push(FieldError::new(FieldReason::TooLong, "metadata.annotations", detail));
     }
-    if Propagation::FINALIZERS.iter().all(|name| object.finalizers().any(|finalizer| finalizer == *name)) {
+    if DeletionPropagation::FINALIZERS.iter().all(|name| object.finalizers().any(|finalizer| finalizer == *name)) {
         let why = "finalizer orphan and foregroundDeletion cannot be both set";
-        faults.push(FieldError::invalid("metadata.finalizers", object.meta("finalizers").clone(), why));
+        errors.push(FieldError::invalid("metadata.finalizers", object.meta("finalizers").clone(), why));
     }
-    validate_owners(object.meta("ownerReferences"), faults);
+    validate_owners(object.meta("ownerReferences"), errors);
     for (index, entry) in object.meta("managedFields").as_array().into_iter().flatten().enumerate() {
         let manager = entry["manager"].as_str().unwrap_or_default();
-        faults.extend(manager_name(&format!("metadata.managedFields[{index}].manager"), manager));
+        errors.extend(validate_field_manager(&format!("metadata.managedFields[{index}].manager"), manager));
     }
 }
 
-fn validate_owners(references: &Value, faults: &mut Vec<FieldError>) {
+fn validate_owners(references: &Value, errors: &mut Vec<FieldError>) {
     let owners = || references.as_array().into_iter().flatten();
     for owner in owners() {
         // The garbage collector could never look such an owner up.
@@ -144,24 +144,24 @@ fn validate_owners(references: &Value, faults: &mut Vec<FieldError>) {
             owner["apiVersion"].as_str().filter(|it| it.ends_with('/') || it.matches('/').count() > 1)
         {
             let why = "must be <version> or <group>/<version>";
-            faults.push(FieldError::invalid("metadata.ownerReferences.apiVersion", version, why));
+            errors.push(FieldError::invalid("metadata.ownerReferences.apiVersion", version, why));
         }
         for field in ["apiVersion", "kind", "name", "uid"] {
             if owner[field].as_str().is_none_or(str::is_empty) {
-                faults.push(FieldError::invalid(format!("metadata.ownerReferences.{field}"), "", "must not be empty"));
+                errors.push(FieldError::invalid(format!("metadata.ownerReferences.{field}"), "", "must not be empty"));
             }
         }
     }
     if owners().filter(|owner| owner["controller"] == true).count() > 1 {
         let why = "Only one reference can have Controller set to true";
-        faults.push(FieldError::invalid("metadata.ownerReferences", references.clone(), why));
+        errors.push(FieldError::invalid("metadata.ownerReferences", references.clone(), why));
     }
 }
 
-pub(super) fn validate_change(object: &Object, old: &Object, faults: &mut Vec<FieldError>) {
+pub(super) fn validate_change(object: &Object, old: &Object, errors: &mut Vec<FieldError>) {
     for field in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
         if object.meta(field) != old.meta(field) {
-            faults.push(FieldError::invalid(
+            errors.push(FieldError::invalid(
                 format!("metadata.{field}"),
                 object.meta(field).clone(),
                 "field is immutable",
@@ -175,7 +175,7 @@ pub(super) fn validate_change(object: &Object, old: &Object, faults: &mut Vec<Fi
             let detail = format!(
                 "no new finalizers can be added if the object is being deleted, found new finalizers {added:?}"
             );
-            faults.push(FieldError::new(FieldReason::Forbidden, "metadata.finalizers", detail));
+            errors.push(FieldError::new(FieldReason::Forbidden, "metadata.finalizers", detail));
         }
     }
 }

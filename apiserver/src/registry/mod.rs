@@ -1,6 +1,7 @@
 //! The REST verbs, written once with the conventions of a CRD.
 
 mod advice;
+mod continue_token;
 mod create;
 mod decode;
 mod delete;
@@ -8,7 +9,6 @@ mod handle;
 mod kind;
 mod list;
 mod metadata;
-mod page;
 mod patch;
 mod update;
 mod validate;
@@ -25,21 +25,21 @@ pub use self::{
     kind::{Column, Kind, Reference, Strategy},
 };
 pub(crate) use self::{
-    delete::{Deleted, Deletion, Propagation},
-    list::{Freshness, Listing, Selection},
+    delete::{DeleteOptions, DeleteResult, DeletionPropagation},
+    list::{ListResult, ResourceVersionMatch, SelectionPredicate},
     patch::Patch,
-    update::Written,
-    watch::{Notice, Start, Watcher},
+    update::WriteResult,
+    watch::{Start, WatchEvent, Watcher},
 };
 pub use crate::error::{ApiError, FieldError, FieldReason};
 use crate::{
     admission::{Attributes, HubAdmission, Operation},
     auth::Authorizer,
-    error::Subject,
-    fields::Tracker,
+    error::ObjectId,
+    fields::FieldManager,
     object::Object,
     schema::Schema,
-    write::Attempt,
+    write::WriteRequest,
 };
 
 /// The kinds of one API group and version, over one store.
@@ -79,7 +79,7 @@ impl Registry {
         let api =
             Arc::new(Api { group: group.into(), version: version.into(), api_version, store, admission, authorizer });
         let resource = |kind: Kind| {
-            let published_schema = metadata::complete_schema(&kind.schema);
+            let published_schema = metadata::with_object_meta(&kind.schema);
             let schema = Schema::parse(&published_schema).map_err(|cause| SchemaError { kind: kind.name, cause })?;
             Ok(Arc::new(Resource { api: api.clone(), kind, published_schema, schema, advisor: OnceLock::new() }))
         };
@@ -108,31 +108,36 @@ impl Resource {
         }
     }
 
-    pub(crate) fn subject<'a>(&'a self, name: &'a str) -> Subject<'a> {
-        Subject { group: &self.api.group, kind: self.kind.plural, name }
+    pub(crate) fn object_id<'a>(&'a self, name: &'a str) -> ObjectId<'a> {
+        ObjectId { group: &self.api.group, kind: self.kind.plural, name }
     }
 
-    fn invalid(&self, name: &str, faults: &[FieldError]) -> ApiError {
-        ApiError::invalid(Subject { kind: self.kind.name, ..self.subject(name) }, faults)
+    fn invalid(&self, name: &str, errors: &[FieldError]) -> ApiError {
+        ApiError::invalid(ObjectId { kind: self.kind.name, ..self.object_id(name) }, errors)
     }
 
-    fn tracker<'a>(&'a self, attempt: &'a Attempt) -> Tracker<'a> {
-        Tracker {
+    fn field_manager<'a>(&'a self, request: &'a WriteRequest) -> FieldManager<'a> {
+        FieldManager {
             schema: &self.schema,
             api_version: &self.api.api_version,
-            part: attempt.part,
-            manager: &attempt.manager,
+            subresource: request.subresource,
+            manager: &request.manager,
         }
     }
 
-    fn attributes<'a>(&'a self, write: &'a Attempt, operation: Operation, old: Option<&'a Object>) -> Attributes<'a> {
+    fn attributes<'a>(
+        &'a self,
+        write: &'a WriteRequest,
+        operation: Operation,
+        old: Option<&'a Object>,
+    ) -> Attributes<'a> {
         let (Api { group, version, .. }, kind) = (&*self.api, &self.kind);
         Attributes { group, version, kind: kind.name, resource: kind.plural, write, operation, old }
     }
 
     /// The hub's mutating admission. `object` is `None` for a deletion.
     async fn mutate(&self, attributes: &Attributes<'_>, object: Option<&mut Object>) -> Result<(), ApiError> {
-        self.api.admission.mutate(attributes, object, &|patched| self.redecode(patched)).await
+        self.api.admission.mutate(attributes, object, &|patched| self.decode_patched(patched)).await
     }
 
     async fn latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<Record>>, ApiError> {

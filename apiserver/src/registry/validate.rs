@@ -7,10 +7,10 @@ use crate::{
     admission::Attributes,
     auth::Access,
     document,
-    error::{ApiError, FieldError, FieldReason, STRICT_FAULT_LIMIT},
+    error::{ApiError, FieldError, FieldReason, STRICT_ERROR_LIMIT},
     object::Object,
     path::Path,
-    write::{Attempt, Caller},
+    write::{Caller, WriteRequest},
 };
 
 /// What etcd takes by default, less room for the key and for what LZ4 may add, so that any object fits any backend.
@@ -19,28 +19,29 @@ const DEPTH_LIMIT: usize = 64;
 
 impl Resource {
     /// Validation, the caller's right to what the spec names, and the hub's validating admission.
-    pub(super) async fn approve(&self, attributes: &Attributes<'_>, object: &Object) -> Result<(), ApiError> {
-        let references = self.examine(object, attributes.old).map_err(|faults| self.invalid(object.name(), &faults))?;
+    pub(super) async fn validate_write(&self, attributes: &Attributes<'_>, object: &Object) -> Result<(), ApiError> {
+        let references =
+            self.validate_object(object, attributes.old).map_err(|errors| self.invalid(object.name(), &errors))?;
         let is_edited = changed(object, attributes.old, "spec");
-        self.require_references(attributes.write, object, references).await?;
+        self.authorize_references(attributes.write, object, references).await?;
         self.api.admission.validate(attributes, Some(object)).await?;
         if is_edited || attributes.write.dry_run {
-            self.advise(attributes.write, object).await;
+            self.add_advisor_warnings(attributes.write, object).await;
         }
         Ok(())
     }
 
-    pub(super) async fn require_references(
+    pub(super) async fn authorize_references(
         &self,
-        attempt: &Attempt,
+        request: &WriteRequest,
         object: &Object,
         references: Vec<Reference>,
     ) -> Result<(), ApiError> {
         for reference in references {
             let access = Access::core(reference.verb, reference.resource, object.namespace(), reference.name);
-            self.require(attempt, &access).await.map_err(|error| match error.code().as_u16() {
+            self.authorize(request, &access).await.map_err(|error| match error.code().as_u16() {
                 403 => ApiError::forbidden(
-                    self.subject(object.name()),
+                    self.object_id(object.name()),
                     format!("its spec needs a right that you lack: {error}"),
                 ),
                 _ => error,
@@ -49,69 +50,68 @@ impl Resource {
         Ok(())
     }
 
-    pub(super) async fn require(&self, attempt: &Attempt, access: &Access) -> Result<(), ApiError> {
-        match &attempt.caller {
+    pub(super) async fn authorize(&self, request: &WriteRequest, access: &Access) -> Result<(), ApiError> {
+        match &request.caller {
             Caller::User(user) if access.group == self.api.group => {
-                self.api.authorizer.require_of_many(user, access).await
+                self.api.authorizer.authorize_any_name_first(user, access).await
             }
-            Caller::User(user) => self.api.authorizer.require(user, access).await,
-            Caller::Server | Caller::Bookkeeping => Ok(()),
+            Caller::User(user) => self.api.authorizer.authorize(user, access).await,
+            Caller::Server | Caller::ServerWithoutAdmission => Ok(()),
         }
     }
 
     /// A part that is unchanged is not examined, so a finalizer can be removed even if the rules have become stricter.
     /// Gives what a changed spec refers to.
-    fn examine(&self, object: &Object, old: Option<&Object>) -> Result<Vec<Reference>, Vec<FieldError>> {
-        let (mut faults, mut references) = (Vec::new(), Vec::new());
+    fn validate_object(&self, object: &Object, old: Option<&Object>) -> Result<Vec<Reference>, Vec<FieldError>> {
+        let (mut errors, mut references) = (Vec::new(), Vec::new());
         if object.value()["kind"] != self.kind.name {
-            faults.push(FieldError::invalid(
+            errors.push(FieldError::invalid(
                 "kind",
                 object.value()["kind"].clone(),
                 format!("must be {}", self.kind.name),
             ));
         }
-        metadata::validate(object, &mut faults);
-        old.inspect(|old| metadata::validate_change(object, old, &mut faults));
+        metadata::validate(object, &mut errors);
+        old.inspect(|old| metadata::validate_change(object, old, &mut errors));
 
-        let before_schema = faults.len();
+        let before_schema = errors.len();
         for part in ["spec", "status"].into_iter().filter(|part| changed(object, old, part)) {
             match (object.value().get(part), self.schema.field(part)) {
                 (Some(value), _) if document::depth(value) > DEPTH_LIMIT => {
-                    faults.push(FieldError::new(
+                    errors.push(FieldError::new(
                         FieldReason::Invalid,
                         part,
                         format!("nested more than {DEPTH_LIMIT} levels deep"),
                     ));
                 }
-                (Some(value), Some(schema)) => schema.check(value, Path::Field(&Path::Root, part), &mut faults),
-                (None, _) if part == "spec" => faults.push(FieldError::new(FieldReason::Required, part, "")),
+                (Some(value), Some(schema)) => schema.check(value, Path::Field(&Path::Root, part), &mut errors),
+                (None, _) if part == "spec" => errors.push(FieldError::new(FieldReason::Required, part, "")),
                 _ => {}
             }
         }
         if changed(object, old, "spec") {
-            let repaired = (faults.len() > before_schema).then(|| {
+            let filled = (errors.len() > before_schema).then(|| {
                 let mut value = object.value().clone();
-                self.schema.repair(&mut value);
+                self.schema.fill_placeholders(&mut value);
                 self.schema.apply_defaults(&mut value);
                 value
             });
-            let verdict =
-                self.kind.strategy.validate(repaired.as_ref().unwrap_or(object.value()), old.map(Object::value));
-            let mut own = verdict.map(|found| references = found).err().unwrap_or_default();
-            own.retain(|fault| {
-                !faults.iter().take(STRICT_FAULT_LIMIT).any(|known| is_within(&fault.path, &known.path))
+            let result = self.kind.strategy.validate(filled.as_ref().unwrap_or(object.value()), old.map(Object::value));
+            let mut own = result.map(|found| references = found).err().unwrap_or_default();
+            own.retain(|error| {
+                !errors.iter().take(STRICT_ERROR_LIMIT).any(|known| is_within(&error.path, &known.path))
             });
-            faults.append(&mut own);
+            errors.append(&mut own);
         }
-        if faults.is_empty() { Ok(references) } else { Err(faults) }
+        if errors.is_empty() { Ok(references) } else { Err(errors) }
     }
 
-    /// The stored form. An object that fits only without its managedFields loses them, if `may_untrack`.
-    pub(super) fn encode(&self, object: &mut Object, may_untrack: bool) -> Result<Content, ApiError> {
+    /// The stored form. An object that fits only without its managedFields loses them, if `may_drop_managed_fields`.
+    pub(super) fn encode(&self, object: &mut Object, may_drop_managed_fields: bool) -> Result<Content, ApiError> {
         let content = object.content(self.kind.selectable_fields);
         if content.size() <= OBJECT_LIMIT {
             Ok(content)
-        } else if may_untrack {
+        } else if may_drop_managed_fields {
             object.take_meta("managedFields");
             self.encode(object, false)
         } else {

@@ -1,8 +1,8 @@
 //! Structural schemas, as CRDs have them: they drive pruning, defaults, validation and server-side apply.
 
 mod check;
+mod mutate;
 mod parse;
-mod tidy;
 
 use std::collections::BTreeMap;
 
@@ -26,11 +26,11 @@ pub(crate) enum Shape {
     Map(Box<Schema>),
     List {
         items: Box<Schema>,
-        identity: Identity,
+        list_type: ListType,
         max_items: Option<usize>,
     },
     String {
-        choices: Vec<String>,
+        enum_values: Vec<String>,
         pattern: Option<Regex>,
         min_length: usize,
         max_length: Option<usize>,
@@ -43,17 +43,17 @@ pub(crate) enum Shape {
     Boolean,
     IntOrString,
     /// An object with any content.
-    FreeObject,
+    PreserveUnknownFields,
     /// A value inside such an object.
     Any,
 }
 
-/// What tells the items of a list apart.
+/// `x-kubernetes-list-type`, with the key fields of a map.
 #[derive(Debug)]
-pub(crate) enum Identity {
-    Position,
-    Value,
-    Keys(Vec<String>),
+pub(crate) enum ListType {
+    Atomic,
+    Set,
+    Map(Vec<String>),
 }
 
 pub(crate) static ANY: Schema = Schema { shape: Shape::Any, default: None, atomic: false };
@@ -64,14 +64,14 @@ impl Schema {
         match &self.shape {
             Shape::Struct { fields, .. } => fields.get(name),
             Shape::Map(values) => Some(values),
-            Shape::FreeObject | Shape::Any => Some(&ANY),
+            Shape::PreserveUnknownFields | Shape::Any => Some(&ANY),
             _ => None,
         }
     }
 
     pub(crate) fn type_name(&self) -> &'static str {
         match self.shape {
-            Shape::Struct { .. } | Shape::Map(_) | Shape::FreeObject | Shape::Any => "object",
+            Shape::Struct { .. } | Shape::Map(_) | Shape::PreserveUnknownFields | Shape::Any => "object",
             Shape::List { .. } => "array",
             Shape::String { .. } => "string",
             Shape::Integer { .. } => "integer",
@@ -101,13 +101,13 @@ pub(crate) fn type_name(value: &Value) -> &'static str {
     }
 }
 
-impl Identity {
+impl ListType {
     /// What identifies `item`: itself in a set, its key fields in a map-list.
-    pub(crate) fn of(&self, item: &Value) -> Option<Value> {
+    pub(crate) fn key_of(&self, item: &Value) -> Option<Value> {
         match self {
-            Self::Position => None,
-            Self::Value => Some(item.clone()),
-            Self::Keys(keys) => keys.iter().map(|key| Some((key.clone(), item.get(key)?.clone()))).collect(),
+            Self::Atomic => None,
+            Self::Set => Some(item.clone()),
+            Self::Map(keys) => keys.iter().map(|key| Some((key.clone(), item.get(key)?.clone()))).collect(),
         }
     }
 }

@@ -1,7 +1,7 @@
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Identity, Schema, Shape};
+use super::{ListType, Schema, Shape};
 
 /// A keyword outside this list would be published and not enforced, so it is an error.
 const KEYWORDS: &[&str] = &[
@@ -39,7 +39,7 @@ impl Schema {
             source[keyword].as_array().into_iter().flatten().filter_map(|text| Some(text.as_str()?.into())).collect()
         };
         let shape = match source["type"].as_str() {
-            Some("object") if source["x-kubernetes-preserve-unknown-fields"] == true => Shape::FreeObject,
+            Some("object") if source["x-kubernetes-preserve-unknown-fields"] == true => Shape::PreserveUnknownFields,
             Some("object") if source["additionalProperties"].is_object() => {
                 Shape::Map(Self::parse(&source["additionalProperties"])?.into())
             }
@@ -51,15 +51,15 @@ impl Schema {
             }
             Some("array") => Shape::List {
                 items: Self::parse(&source["items"])?.into(),
-                identity: match source["x-kubernetes-list-type"].as_str() {
-                    Some("set") => Identity::Value,
-                    Some("map") => Identity::Keys(texts("x-kubernetes-list-map-keys")),
-                    _ => Identity::Position,
+                list_type: match source["x-kubernetes-list-type"].as_str() {
+                    Some("set") => ListType::Set,
+                    Some("map") => ListType::Map(texts("x-kubernetes-list-map-keys")),
+                    _ => ListType::Atomic,
                 },
                 max_items: size("maxItems"),
             },
             Some("string") => Shape::String {
-                choices: texts("enum"),
+                enum_values: texts("enum"),
                 pattern: source["pattern"].as_str().map(Regex::new).transpose().map_err(|error| error.to_string())?,
                 min_length: size("minLength").unwrap_or(0),
                 max_length: size("maxLength"),
@@ -76,7 +76,7 @@ impl Schema {
             _ => return Err(format!("the type {} is not supported", source["type"])),
         };
         let atomic = source["x-kubernetes-map-type"] == "atomic"
-            || matches!(shape, Shape::List { identity: Identity::Position, .. });
+            || matches!(shape, Shape::List { list_type: ListType::Atomic, .. });
         Ok(Self { shape, default: source.get("default").cloned(), atomic })
     }
 }

@@ -6,16 +6,16 @@ use crate::names;
 
 /// Requirements that must all hold. The default selects everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct LabelSelector(Vec<(String, Test)>);
+pub(crate) struct LabelSelector(Vec<(String, Operator)>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Test {
+enum Operator {
     In(Vec<String>),
     NotIn(Vec<String>),
     Exists,
-    Absent,
-    Above(i64),
-    Below(i64),
+    DoesNotExist,
+    GreaterThan(i64),
+    LessThan(i64),
 }
 
 impl LabelSelector {
@@ -24,17 +24,17 @@ impl LabelSelector {
     }
 
     pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|(key, test)| {
+        self.0.iter().all(|(key, operator)| {
             let value = label(key);
             let among = |values: &[String]| value.is_some_and(|value| values.iter().any(|other| other == value));
             let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match test {
-                Test::In(values) => among(values),
-                Test::NotIn(values) => !among(values),
-                Test::Exists => value.is_some(),
-                Test::Absent => value.is_none(),
-                Test::Above(bound) => number().is_some_and(|number| number > *bound),
-                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            match operator {
+                Operator::In(values) => among(values),
+                Operator::NotIn(values) => !among(values),
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+                Operator::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
+                Operator::LessThan(bound) => number().is_some_and(|number| number < *bound),
             }
         })
     }
@@ -44,16 +44,16 @@ impl LabelSelector {
 impl From<&meta::LabelSelector> for LabelSelector {
     fn from(selector: &meta::LabelSelector) -> Self {
         let labels =
-            selector.match_labels.iter().flatten().map(|(key, value)| (key.clone(), Test::In(vec![value.clone()])));
+            selector.match_labels.iter().flatten().map(|(key, value)| (key.clone(), Operator::In(vec![value.clone()])));
         let expressions = selector.match_expressions.iter().flatten().map(|expression| {
             let values = expression.values.clone().unwrap_or_default();
-            let test = match expression.operator.as_str() {
-                "NotIn" => Test::NotIn(values),
-                "Exists" => Test::Exists,
-                "DoesNotExist" => Test::Absent,
-                _ => Test::In(values),
+            let operator = match expression.operator.as_str() {
+                "NotIn" => Operator::NotIn(values),
+                "Exists" => Operator::Exists,
+                "DoesNotExist" => Operator::DoesNotExist,
+                _ => Operator::In(values),
             };
-            (expression.key.clone(), test)
+            (expression.key.clone(), operator)
         });
         Self(labels.chain(expressions).collect())
     }
@@ -97,24 +97,24 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
 struct Parser<I: Iterator>(Peekable<I>);
 
 impl<'a, I: Iterator<Item = &'a str>> Parser<I> {
-    fn requirement(&mut self) -> Result<(String, Test), String> {
+    fn requirement(&mut self) -> Result<(String, Operator), String> {
         let negated = self.0.next_if_eq(&"!").is_some();
         let key = self.word().ok_or_else(|| self.unexpected("a label key"))?;
         names::qualified_name(key).map_err(|why| format!("invalid label key {key:?}: {why}"))?;
         if negated {
-            return Ok((key.into(), Test::Absent));
+            return Ok((key.into(), Operator::DoesNotExist));
         }
-        let test = match self.0.next_if(|token| *token != ",") {
-            None => Test::Exists,
-            Some("=" | "==") => Test::In(vec![self.value()?]),
-            Some("!=") => Test::NotIn(vec![self.value()?]),
-            Some("in") => Test::In(self.values()?),
-            Some("notin") => Test::NotIn(self.values()?),
-            Some(">") => Test::Above(self.number()?),
-            Some("<") => Test::Below(self.number()?),
+        let operator = match self.0.next_if(|token| *token != ",") {
+            None => Operator::Exists,
+            Some("=" | "==") => Operator::In(vec![self.value()?]),
+            Some("!=") => Operator::NotIn(vec![self.value()?]),
+            Some("in") => Operator::In(self.values()?),
+            Some("notin") => Operator::NotIn(self.values()?),
+            Some(">") => Operator::GreaterThan(self.number()?),
+            Some("<") => Operator::LessThan(self.number()?),
             Some(other) => return Err(format!("found {other:?}, expected: in, notin, =, ==, !=, >, <")),
         };
-        Ok((key.into(), test))
+        Ok((key.into(), operator))
     }
 
     fn word(&mut self) -> Option<&'a str> {
@@ -185,29 +185,29 @@ mod tests {
         }
     }
 
-    fn requirement() -> impl Strategy<Value = (String, Test)> {
+    fn requirement() -> impl Strategy<Value = (String, Operator)> {
         let values = || prop::collection::vec("([a-zA-Z0-9]([-_.a-z]{0,4}[a-z])?|in|notin)?", 1..4);
-        let test = prop_oneof![
-            values().prop_map(Test::In),
-            values().prop_map(Test::NotIn),
-            Just(Test::Exists),
-            Just(Test::Absent),
-            (0..i64::MAX).prop_map(Test::Above),
-            (0..i64::MAX).prop_map(Test::Below),
+        let operator = prop_oneof![
+            values().prop_map(Operator::In),
+            values().prop_map(Operator::NotIn),
+            Just(Operator::Exists),
+            Just(Operator::DoesNotExist),
+            (0..i64::MAX).prop_map(Operator::GreaterThan),
+            (0..i64::MAX).prop_map(Operator::LessThan),
         ];
-        ("([a-z]{1,3}\\.io/)?[a-zA-Z]([-_.a-z]{0,4}[a-z0-9])?", test)
+        ("([a-z]{1,3}\\.io/)?[a-zA-Z]([-_.a-z]{0,4}[a-z0-9])?", operator)
     }
 
-    fn spell((key, test): &(String, Test), gap: &str) -> String {
-        match test {
-            Test::In(values) if values.len() == 1 => format!("{key}{gap}={gap}{}", values[0]),
-            Test::NotIn(values) if values.len() == 1 => format!("{key}{gap}!={gap}{}", values[0]),
-            Test::In(values) => format!("{key} in{gap}({})", values.join(&format!("{gap},"))),
-            Test::NotIn(values) => format!("{key} notin{gap}({})", values.join(&format!(",{gap}"))),
-            Test::Exists => key.clone(),
-            Test::Absent => format!("!{gap}{key}"),
-            Test::Above(bound) => format!("{key}{gap}>{bound}"),
-            Test::Below(bound) => format!("{key}<{gap}{bound}"),
+    fn spell((key, operator): &(String, Operator), gap: &str) -> String {
+        match operator {
+            Operator::In(values) if values.len() == 1 => format!("{key}{gap}={gap}{}", values[0]),
+            Operator::NotIn(values) if values.len() == 1 => format!("{key}{gap}!={gap}{}", values[0]),
+            Operator::In(values) => format!("{key} in{gap}({})", values.join(&format!("{gap},"))),
+            Operator::NotIn(values) => format!("{key} notin{gap}({})", values.join(&format!(",{gap}"))),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{gap}{key}"),
+            Operator::GreaterThan(bound) => format!("{key}{gap}>{bound}"),
+            Operator::LessThan(bound) => format!("{key}<{gap}{bound}"),
         }
     }
 

@@ -15,9 +15,9 @@ use tokio::{sync::Mutex, time::Instant};
 use crate::{Error, ErrorKind, Result};
 
 /// More than a token's 15 minutes.
-const MARGIN: Duration = Duration::from_secs(20 * 60);
+const EXPIRY_MARGIN: Duration = Duration::from_secs(20 * 60);
 /// For a source that has nothing longer-lived to give.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(30);
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Keys {
@@ -26,20 +26,20 @@ pub struct Keys {
     pub session_token: Option<String>,
 }
 
-pub(super) struct Source {
+pub(super) struct CredentialsCache {
     config: SdkConfig,
     keys: Option<Keys>,
     pub(super) assumed_role: Option<String>,
     cached: Mutex<Option<(Credentials, Instant)>>,
 }
 
-impl fmt::Debug for Source {
+impl fmt::Debug for CredentialsCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Source").finish_non_exhaustive()
+        f.debug_struct("CredentialsCache").finish_non_exhaustive()
     }
 }
 
-impl Source {
+impl CredentialsCache {
     pub(super) fn new(config: SdkConfig, keys: Option<Keys>, assumed_role: Option<String>) -> Self {
         Self { config, keys, assumed_role, cached: Mutex::default() }
     }
@@ -49,7 +49,9 @@ impl Source {
         let lasts =
             |credentials: &Credentials, span| credentials.expiry().is_none_or(|end| end > SystemTime::now() + span);
         match cached.as_ref().filter(|(credentials, _)| lasts(credentials, Duration::ZERO)).cloned() {
-            Some((credentials, fetched)) if lasts(&credentials, MARGIN) || fetched.elapsed() < RENEWAL_PAUSE => {
+            Some((credentials, fetched))
+                if lasts(&credentials, EXPIRY_MARGIN) || fetched.elapsed() < MIN_REFRESH_INTERVAL =>
+            {
                 Ok(credentials)
             }
             last => {
@@ -69,14 +71,14 @@ impl Source {
         let sts = aws_sdk_sts::Client::new(
             &self.config.to_builder().credentials_provider(SharedCredentialsProvider::new(own)).build(),
         );
-        let answer = sts
+        let response = sts
             .assume_role()
             .role_arn(role)
             .role_session_name("outfitter")
             .send()
             .await
-            .map_err(Error::of("AssumeRole"))?;
-        let given = answer.credentials.ok_or_else(|| Error::malformed("AssumeRole", "credentials"))?;
+            .map_err(Error::from_sdk("AssumeRole"))?;
+        let given = response.credentials.ok_or_else(|| Error::malformed("AssumeRole", "credentials"))?;
         Ok(Credentials::new(
             given.access_key_id,
             given.secret_access_key,
@@ -92,12 +94,12 @@ impl Source {
         let chain =
             DefaultCredentialsChain::builder().configure(config).region(self.config.region().cloned()).build().await;
         let denied =
-            |error| Error { kind: ErrorKind::Denied, ..Error::unanswered("the server's own AWS identity", &error) };
+            |error| Error { kind: ErrorKind::Denied, ..Error::unavailable("the server's own AWS identity", &error) };
         chain.provide_credentials().await.map_err(denied)
     }
 }
 
-impl ProvideCredentials for Source {
+impl ProvideCredentials for CredentialsCache {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,

@@ -3,8 +3,8 @@
 use roxmltree::{Document, Node};
 use serde_json::json;
 
-use super::{Account, token::Unsigned};
-use crate::{Error, Result, Tags, error::unless_absent};
+use super::{Account, sigv4::UnsignedRequest};
+use crate::{Error, Result, Tags, error::ignore_not_found};
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 
@@ -26,14 +26,14 @@ fn text(within: Node, name: &str) -> String {
         .into()
 }
 
-fn role(answer: Node) -> Role {
-    let tags = elements(answer, "member").map(|tag| (text(tag, "Key"), text(tag, "Value")));
-    Role { arn: text(answer, "Arn"), tags: tags.collect() }
+fn role(document: Node) -> Role {
+    let tags = elements(document, "member").map(|tag| (text(tag, "Key"), text(tag, "Value")));
+    Role { arn: text(document, "Arn"), tags: tags.collect() }
 }
 
 impl Account {
     pub async fn role(&self, name: &str) -> Result<Option<Role>> {
-        unless_absent(self.call_iam("GetRole", &[("RoleName", name)], role).await)
+        ignore_not_found(self.call_iam("GetRole", &[("RoleName", name)], role).await)
     }
 
     pub async fn create_cluster_role(&self, name: &str, (key, value): (&str, &str)) -> Result<Role> {
@@ -59,10 +59,10 @@ impl Account {
         let (mut policies, mut marker) = (Vec::new(), String::new());
         loop {
             let fields = [("RoleName", name), ("Marker", &marker)];
-            let page = |answer: Node| {
+            let page = |document: Node| {
                 (
-                    elements(answer, "PolicyArn").map(|arn| text(arn, "PolicyArn")).collect::<Vec<_>>(),
-                    text(answer, "Marker"),
+                    elements(document, "PolicyArn").map(|arn| text(arn, "PolicyArn")).collect::<Vec<_>>(),
+                    text(document, "Marker"),
                 )
             };
             let (found, next) = self
@@ -75,11 +75,11 @@ impl Account {
             marker = next;
         }
         for policy in &policies {
-            unless_absent(
+            ignore_not_found(
                 self.call_iam("DetachRolePolicy", &[("RoleName", name), ("PolicyArn", policy)], |_| ()).await,
             )?;
         }
-        unless_absent(self.call_iam("DeleteRole", &[("RoleName", name)], |_| ()).await).map(drop)
+        ignore_not_found(self.call_iam("DeleteRole", &[("RoleName", name)], |_| ()).await).map(drop)
     }
 
     async fn call_iam<T>(&self, action: &str, fields: &[(&str, &str)], read: impl FnOnce(Node) -> T) -> Result<T> {
@@ -93,23 +93,29 @@ impl Account {
             .extend_pairs([("Action", action), ("Version", "2010-05-08")])
             .extend_pairs(fields)
             .finish();
-        let unsigned =
-            Unsigned { service: "iam", region, method: "POST", url, header: ("content-type", FORM), body: &body };
-        let signature = unsigned.sign(self.source.current().await?, Default::default())?;
-        let request = crate::http_client()?.post(url).header("content-type", FORM).body(body);
+        let unsigned = UnsignedRequest {
+            service: "iam",
+            region,
+            method: "POST",
+            url,
+            header: ("content-type", FORM),
+            body: &body,
+        };
+        let signature = unsigned.sign(self.credentials.current().await?, Default::default())?;
+        let request = crate::http::client()?.post(url).header("content-type", FORM).body(body);
         let request = signature.headers().fold(request, |request, (name, value)| request.header(name, value));
-        let response = request.send().await.map_err(|error| Error::unanswered(action, &error))?;
-        let (status, answer) =
-            (response.status(), response.text().await.map_err(|error| Error::unanswered(action, &error))?);
-        match Document::parse(&answer) {
-            Ok(answer) if status.is_success() => Ok(read(answer.root())),
-            Ok(answer) => Err(Error::answered(
+        let response = request.send().await.map_err(|error| Error::unavailable(action, &error))?;
+        let (status, body) =
+            (response.status(), response.text().await.map_err(|error| Error::unavailable(action, &error))?);
+        match Document::parse(&body) {
+            Ok(document) if status.is_success() => Ok(read(document.root())),
+            Ok(document) => Err(Error::from_response(
                 action,
                 status.as_u16(),
-                &text(answer.root(), "Code"),
-                &text(answer.root(), "Message"),
+                &text(document.root(), "Code"),
+                &text(document.root(), "Message"),
             )),
-            Err(_) => Err(Error::answered(action, status.as_u16(), "", "the answer is not XML")),
+            Err(_) => Err(Error::from_response(action, status.as_u16(), "", "the answer is not XML")),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod iam;
+mod sigv4;
 mod token;
 
 use std::sync::{Arc, OnceLock};
@@ -14,7 +15,7 @@ use aws_sdk_eks::config::SharedHttpClient;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use tokio::sync::OnceCell;
 
-use self::credentials::Source;
+use self::credentials::CredentialsCache;
 pub use self::{credentials::Keys, iam::Role, token::Token};
 use crate::{Error, Result};
 
@@ -28,7 +29,7 @@ pub struct Aws {
 pub struct Account {
     region: String,
     endpoint: Option<String>,
-    source: Arc<Source>,
+    credentials: Arc<CredentialsCache>,
     config: SdkConfig,
     pub(crate) eks: aws_sdk_eks::Client,
     identity: OnceCell<Identity>,
@@ -60,20 +61,20 @@ impl Aws {
             .http_client(http.clone())
             .identity_cache(IdentityCache::no_cache())
             .retry_config(RetryConfig::standard())
-            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(crate::PATIENCE).build());
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(crate::http::REQUEST_TIMEOUT).build());
         builder.set_endpoint_url(self.endpoint.clone());
         let anonymous = builder.build();
-        let source = Arc::new(Source::new(anonymous.clone(), keys, assumed_role));
+        let credentials = Arc::new(CredentialsCache::new(anonymous.clone(), keys, assumed_role));
         let config = anonymous
             .into_builder()
             .credentials_provider(SharedCredentialsProvider::from(
-                source.clone() as Arc<dyn aws_credential_types::provider::ProvideCredentials>
+                credentials.clone() as Arc<dyn aws_credential_types::provider::ProvideCredentials>
             ))
             .build();
         Account {
             region: region.into(),
             endpoint: self.endpoint.clone(),
-            source,
+            credentials,
             eks: aws_sdk_eks::Client::new(&config),
             config,
             identity: OnceCell::new(),
@@ -88,22 +89,22 @@ impl Account {
 
     /// Asked once. It is also what tells of credentials that cannot be had.
     pub async fn identity(&self) -> Result<&Identity> {
-        self.source.current().await?;
-        self.identity.get_or_try_init(|| Box::pin(self.ask_identity())).await
+        self.credentials.current().await?;
+        self.identity.get_or_try_init(|| Box::pin(self.get_caller_identity())).await
     }
 
-    async fn ask_identity(&self) -> Result<Identity> {
-        let answer = aws_sdk_sts::Client::new(&self.config)
+    async fn get_caller_identity(&self) -> Result<Identity> {
+        let response = aws_sdk_sts::Client::new(&self.config)
             .get_caller_identity()
             .send()
             .await
-            .map_err(Error::of("GetCallerIdentity"))?;
-        let arn = answer.arn.unwrap_or_default();
+            .map_err(Error::from_sdk("GetCallerIdentity"))?;
+        let arn = response.arn.unwrap_or_default();
         let [_, partition, _, _, account_id, resource] = arn.splitn(6, ':').collect::<Vec<_>>()[..] else {
             return Err(Error::malformed("GetCallerIdentity", "ARN"));
         };
         let session_of = resource.strip_prefix("assumed-role/").and_then(|rest| rest.split('/').next());
-        let principal_arn = match (&self.source.assumed_role, session_of) {
+        let principal_arn = match (&self.credentials.assumed_role, session_of) {
             (Some(role), _) => role.clone(),
             (None, Some(role)) => format!("arn:{partition}:iam::{account_id}:role/{role}"),
             (None, None) => arn.clone(),

@@ -1,8 +1,8 @@
 use aws_sdk_eks::types::{AccessScope, AccessScopeType};
 use outfitter_api::AccessEntry;
 
-use super::{Eks, from_sdk, to_sdk, unless_empty};
-use crate::{Error, Result, Tags, error::unless_absent};
+use super::{Eks, from_sdk, non_empty, to_sdk};
+use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SeenAccessEntry {
@@ -25,15 +25,15 @@ impl Eks<'_> {
         let principals =
             self.client.list_access_entries().cluster_name(self.name).into_paginator().items().send().try_collect();
         let mut entries = Vec::new();
-        for principal_arn in principals.await.map_err(Error::of("ListAccessEntries"))? {
-            entries.extend(unless_absent(Box::pin(self.access_entry(principal_arn)).await)?);
+        for principal_arn in principals.await.map_err(Error::from_sdk("ListAccessEntries"))? {
+            entries.extend(ignore_not_found(Box::pin(self.access_entry(principal_arn)).await)?);
         }
         Ok(entries)
     }
 
     async fn access_entry(self, principal_arn: String) -> Result<SeenAccessEntry> {
         let request = self.client.describe_access_entry().cluster_name(self.name).principal_arn(&principal_arn);
-        let entry = request.send().await.map_err(Error::of("DescribeAccessEntry"))?.access_entry;
+        let entry = request.send().await.map_err(Error::from_sdk("DescribeAccessEntry"))?.access_entry;
         let entry = entry.ok_or_else(|| Error::malformed("DescribeAccessEntry", "entry"))?;
         let request =
             self.client.list_associated_access_policies().cluster_name(self.name).principal_arn(&principal_arn);
@@ -43,7 +43,7 @@ impl Eks<'_> {
             .send()
             .try_collect()
             .await
-            .map_err(Error::of("ListAssociatedAccessPolicies"))?;
+            .map_err(Error::from_sdk("ListAssociatedAccessPolicies"))?;
         Ok(SeenAccessEntry {
             settings: AccessEntry {
                 principal_arn,
@@ -60,30 +60,30 @@ impl Eks<'_> {
         match change {
             AccessChange::Create { groups, tags } => {
                 let request = client.create_access_entry().cluster_name(name).principal_arn(principal);
-                let request = request.set_kubernetes_groups(unless_empty(groups)).set_tags(to_sdk(tags));
-                Box::pin(request.send()).await.map(drop).map_err(Error::of("CreateAccessEntry"))
+                let request = request.set_kubernetes_groups(non_empty(groups)).set_tags(to_sdk(tags));
+                Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("CreateAccessEntry"))
             }
             AccessChange::SetGroups(groups) => {
                 let request = client.update_access_entry().cluster_name(name).principal_arn(principal);
                 Box::pin(request.set_kubernetes_groups(Some(groups.clone())).send())
                     .await
                     .map(drop)
-                    .map_err(Error::of("UpdateAccessEntry"))
+                    .map_err(Error::from_sdk("UpdateAccessEntry"))
             }
             AccessChange::Associate(policy) => {
                 let request =
                     client.associate_access_policy().cluster_name(name).principal_arn(principal).policy_arn(policy);
                 let request = request.access_scope(AccessScope::builder().r#type(AccessScopeType::Cluster).build());
-                Box::pin(request.send()).await.map(drop).map_err(Error::of("AssociateAccessPolicy"))
+                Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("AssociateAccessPolicy"))
             }
             AccessChange::Disassociate(policy) => {
                 let request =
                     client.disassociate_access_policy().cluster_name(name).principal_arn(principal).policy_arn(policy);
-                Box::pin(request.send()).await.map(drop).map_err(Error::of("DisassociateAccessPolicy"))
+                Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("DisassociateAccessPolicy"))
             }
             AccessChange::Delete => {
                 let request = client.delete_access_entry().cluster_name(name).principal_arn(principal);
-                Box::pin(request.send()).await.map(drop).map_err(Error::of("DeleteAccessEntry"))
+                Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("DeleteAccessEntry"))
             }
         }
     }

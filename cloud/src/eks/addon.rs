@@ -1,8 +1,8 @@
 use aws_sdk_eks::types::{AddonStatus, AddonVersionInfo, ResolveConflicts};
 use outfitter_api::{ConflictPolicy, Minor};
 
-use super::{Eks, from_sdk, id_of, issue, to_sdk, unless_empty};
-use crate::{Error, Result, Tags, error::unless_absent};
+use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
+use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct AddonSettings {
@@ -37,11 +37,12 @@ pub enum AddonState {
 
 impl Eks<'_> {
     pub async fn addon(self, name: &str) -> Result<Option<SeenAddon>> {
-        let answer = Box::pin(self.client.describe_addon().cluster_name(self.name).addon_name(name).send())
+        let response = Box::pin(self.client.describe_addon().cluster_name(self.name).addon_name(name).send())
             .await
-            .map_err(Error::of("DescribeAddon"));
-        let addon = answer.and_then(|answer| answer.addon.ok_or_else(|| Error::malformed("DescribeAddon", "add-on")));
-        let Some(addon) = unless_absent(addon)? else { return Ok(None) };
+            .map_err(Error::from_sdk("DescribeAddon"));
+        let addon =
+            response.and_then(|response| response.addon.ok_or_else(|| Error::malformed("DescribeAddon", "add-on")));
+        let Some(addon) = ignore_not_found(addon)? else { return Ok(None) };
         let issues = addon.health().into_iter().flat_map(|health| health.issues());
         Ok(Some(SeenAddon {
             state: match addon.status() {
@@ -52,7 +53,7 @@ impl Eks<'_> {
                 Some(AddonStatus::DeleteFailed) => AddonState::DeleteFailed,
                 _ => AddonState::Changing,
             },
-            issues: issues.map(|found| issue(found.code().map(|code| code.as_str()), found.message())).collect(),
+            issues: issues.map(|found| format_issue(found.code().map(|code| code.as_str()), found.message())).collect(),
             settings: AddonSettings {
                 version: addon.addon_version.unwrap_or_default(),
                 configuration: addon.configuration_values.unwrap_or_default(),
@@ -67,8 +68,13 @@ impl Eks<'_> {
     pub async fn addon_version(self, name: &str, kubernetes: Minor, latest: bool) -> Result<Option<String>> {
         let kubernetes = kubernetes.to_string();
         let request = self.client.describe_addon_versions().addon_name(name).kubernetes_version(&kubernetes);
-        let addons =
-            request.into_paginator().items().send().try_collect().await.map_err(Error::of("DescribeAddonVersions"))?;
+        let addons = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .map_err(Error::from_sdk("DescribeAddonVersions"))?;
         let fits = |offer: &&AddonVersionInfo| {
             offer
                 .compatibilities()
@@ -86,7 +92,7 @@ impl Eks<'_> {
     pub async fn create_addon(
         self,
         name: &str,
-        wanted: &AddonSettings,
+        desired: &AddonSettings,
         on_conflict: ConflictPolicy,
         tags: &Tags,
     ) -> Result<()> {
@@ -95,23 +101,23 @@ impl Eks<'_> {
             .create_addon()
             .cluster_name(self.name)
             .addon_name(name)
-            .addon_version(&wanted.version)
-            .set_configuration_values(unless_empty(&wanted.configuration))
-            .set_service_account_role_arn(unless_empty(&wanted.role_arn))
+            .addon_version(&desired.version)
+            .set_configuration_values(non_empty(&desired.configuration))
+            .set_service_account_role_arn(non_empty(&desired.role_arn))
             .resolve_conflicts(if on_conflict == ConflictPolicy::Fail {
                 ResolveConflicts::None
             } else {
                 ResolveConflicts::Overwrite
             })
             .set_tags(to_sdk(tags));
-        Box::pin(request.send()).await.map(drop).map_err(Error::of("CreateAddon"))
+        Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("CreateAddon"))
     }
 
     /// Returns the id of the update.
     pub async fn update_addon(
         self,
         name: &str,
-        wanted: &AddonSettings,
+        desired: &AddonSettings,
         on_conflict: ConflictPolicy,
     ) -> Result<Option<String>> {
         let request = self
@@ -119,19 +125,19 @@ impl Eks<'_> {
             .update_addon()
             .cluster_name(self.name)
             .addon_name(name)
-            .addon_version(&wanted.version)
-            .set_configuration_values(unless_empty(&wanted.configuration))
-            .set_service_account_role_arn(unless_empty(&wanted.role_arn))
+            .addon_version(&desired.version)
+            .set_configuration_values(non_empty(&desired.configuration))
+            .set_service_account_role_arn(non_empty(&desired.role_arn))
             .resolve_conflicts(match on_conflict {
                 ConflictPolicy::Overwrite => ResolveConflicts::Overwrite,
                 ConflictPolicy::Preserve => ResolveConflicts::Preserve,
                 ConflictPolicy::Fail => ResolveConflicts::None,
             });
-        Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateAddon"))?.update))
+        Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateAddon"))?.update))
     }
 
     pub async fn delete_addon(self, name: &str) -> Result<()> {
         let request = self.client.delete_addon().cluster_name(self.name).addon_name(name);
-        unless_absent(Box::pin(request.send()).await.map_err(Error::of("DeleteAddon"))).map(drop)
+        ignore_not_found(Box::pin(request.send()).await.map_err(Error::from_sdk("DeleteAddon"))).map(drop)
     }
 }

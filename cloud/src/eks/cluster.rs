@@ -4,8 +4,8 @@ use aws_sdk_eks::types::{
 };
 use outfitter_api::{EksSettings, EksState, EndpointAccess, LogType, Minor};
 
-use super::{Eks, from_sdk, id_of, issue, to_sdk, unless_empty};
-use crate::{Error, Result, Tags, error::unless_absent};
+use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
+use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SeenCluster {
@@ -63,7 +63,7 @@ fn endpoint_access(access: &EndpointAccess) -> VpcConfigRequestBuilder {
     VpcConfigRequest::builder()
         .endpoint_public_access(access.public)
         .endpoint_private_access(access.private)
-        .set_public_access_cidrs(unless_empty(&access.normalized().public_cidrs))
+        .set_public_access_cidrs(non_empty(&access.normalized().public_cidrs))
 }
 
 fn encryption(key: &str) -> EncryptionConfig {
@@ -109,7 +109,7 @@ impl From<sdk::Cluster> for SeenCluster {
             takes_access_entries: cluster
                 .access_config()
                 .and_then(|config| Some(*config.authentication_mode()? != AuthenticationMode::ConfigMap)),
-            issues: issues.map(|found| issue(found.code().map(|code| code.as_str()), found.message())).collect(),
+            issues: issues.map(|found| format_issue(found.code().map(|code| code.as_str()), found.message())).collect(),
             tags: from_sdk(cluster.tags),
         }
     }
@@ -117,18 +117,19 @@ impl From<sdk::Cluster> for SeenCluster {
 
 impl Eks<'_> {
     pub async fn cluster(self) -> Result<Option<SeenCluster>> {
-        let answer =
-            Box::pin(self.client.describe_cluster().name(self.name).send()).await.map_err(Error::of("DescribeCluster"));
-        let cluster =
-            answer.and_then(|answer| answer.cluster.ok_or_else(|| Error::malformed("DescribeCluster", "cluster")));
-        Ok(unless_absent(cluster)?.map(Into::into))
+        let response = Box::pin(self.client.describe_cluster().name(self.name).send())
+            .await
+            .map_err(Error::from_sdk("DescribeCluster"));
+        let cluster = response
+            .and_then(|response| response.cluster.ok_or_else(|| Error::malformed("DescribeCluster", "cluster")));
+        Ok(ignore_not_found(cluster)?.map(Into::into))
     }
 
     pub async fn create(self, settings: &EksSettings, role_arn: &str, tags: &Tags) -> Result<()> {
         let network = settings.endpoint_access.as_ref().map_or_else(VpcConfigRequest::builder, endpoint_access);
         let network = network
             .set_subnet_ids(Some(settings.subnet_ids.clone()))
-            .set_security_group_ids(unless_empty(&settings.security_group_ids));
+            .set_security_group_ids(non_empty(&settings.security_group_ids));
         let access = CreateAccessConfigRequest::builder()
             .authentication_mode(AuthenticationMode::Api)
             .bootstrap_cluster_creator_admin_permissions(true);
@@ -140,11 +141,11 @@ impl Eks<'_> {
             .role_arn(role_arn)
             .resources_vpc_config(network.build())
             .set_logging(settings.logging.as_deref().map(logging))
-            .set_encryption_config(unless_empty(&settings.encryption_key_arn).map(|key| vec![encryption(&key)]))
+            .set_encryption_config(non_empty(&settings.encryption_key_arn).map(|key| vec![encryption(&key)]))
             .access_config(access.build())
             .bootstrap_self_managed_addons(settings.bootstrap_self_managed_addons)
             .set_tags(to_sdk(tags));
-        Box::pin(request.send()).await.map(drop).map_err(Error::of("CreateCluster"))
+        Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("CreateCluster"))
     }
 
     /// Returns the id of the update.
@@ -153,7 +154,9 @@ impl Eks<'_> {
         let request = match change {
             ClusterChange::Version(version) => {
                 let request = self.client.update_cluster_version().name(self.name).version(version.to_string());
-                return Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateClusterVersion"))?.update));
+                return Ok(update_id(
+                    Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateClusterVersion"))?.update,
+                ));
             }
             ClusterChange::Encryption(key) => {
                 let request = self
@@ -161,8 +164,8 @@ impl Eks<'_> {
                     .associate_encryption_config()
                     .cluster_name(self.name)
                     .encryption_config(encryption(key));
-                return Ok(id_of(
-                    Box::pin(request.send()).await.map_err(Error::of("AssociateEncryptionConfig"))?.update,
+                return Ok(update_id(
+                    Box::pin(request.send()).await.map_err(Error::from_sdk("AssociateEncryptionConfig"))?.update,
                 ));
             }
             ClusterChange::Logging(enabled) => request.logging(logging(enabled)),
@@ -171,12 +174,14 @@ impl Eks<'_> {
                 UpdateAccessConfigRequest::builder().authentication_mode(AuthenticationMode::ApiAndConfigMap).build(),
             ),
         };
-        Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateClusterConfig"))?.update))
+        Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateClusterConfig"))?.update))
     }
 
     pub async fn delete(self) -> Result<()> {
-        unless_absent(
-            Box::pin(self.client.delete_cluster().name(self.name).send()).await.map_err(Error::of("DeleteCluster")),
+        ignore_not_found(
+            Box::pin(self.client.delete_cluster().name(self.name).send())
+                .await
+                .map_err(Error::from_sdk("DeleteCluster")),
         )
         .map(drop)
     }

@@ -15,7 +15,7 @@ pub use self::{
     cluster::{ClusterChange, SeenCluster},
     node_group::{NodeGroupChange, NodeGroupState, SeenNodeGroup},
 };
-use crate::{Account, Error, Result, Tags, error::unless_absent};
+use crate::{Account, Error, Result, Tags, error::ignore_not_found};
 
 /// One cluster, which need not exist.
 #[derive(Clone, Copy)]
@@ -46,7 +46,14 @@ impl Account {
     }
 
     pub async fn cluster_names(&self) -> Result<Vec<String>> {
-        self.eks.list_clusters().into_paginator().items().send().try_collect().await.map_err(Error::of("ListClusters"))
+        self.eks
+            .list_clusters()
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .map_err(Error::from_sdk("ListClusters"))
     }
 }
 
@@ -58,12 +65,12 @@ impl Eks<'_> {
             Updated::NodeGroup(name) => request.nodegroup_name(name),
             Updated::Addon(name) => request.addon_name(name),
         };
-        let answer = unless_absent(Box::pin(request.send()).await.map_err(Error::of("DescribeUpdate")))?;
-        let Some(update) = answer.and_then(|answer| answer.update) else { return Ok(Progress::Over) };
+        let response = ignore_not_found(Box::pin(request.send()).await.map_err(Error::from_sdk("DescribeUpdate")))?;
+        let Some(update) = response.and_then(|response| response.update) else { return Ok(Progress::Over) };
         let errors = update
             .errors()
             .iter()
-            .map(|error| issue(error.error_code().map(|code| code.as_str()), error.error_message()));
+            .map(|error| format_issue(error.error_code().map(|code| code.as_str()), error.error_message()));
         Ok(match update.status() {
             Some(UpdateStatus::Successful) => Progress::Over,
             Some(UpdateStatus::Failed) => Progress::Failed(errors.collect::<Vec<_>>().join("; ")),
@@ -76,21 +83,21 @@ impl Eks<'_> {
     pub async fn retag(self, arn: &str, set: &Tags, remove: &[String]) -> Result<()> {
         if !remove.is_empty() {
             let request = self.client.untag_resource().resource_arn(arn).set_tag_keys(Some(remove.to_vec()));
-            Box::pin(request.send()).await.map_err(Error::of("UntagResource"))?;
+            Box::pin(request.send()).await.map_err(Error::from_sdk("UntagResource"))?;
         }
         if !set.is_empty() {
             let request = self.client.tag_resource().resource_arn(arn).set_tags(to_sdk(set));
-            Box::pin(request.send()).await.map_err(Error::of("TagResource"))?;
+            Box::pin(request.send()).await.map_err(Error::from_sdk("TagResource"))?;
         }
         Ok(())
     }
 }
 
-fn issue(code: Option<&str>, message: Option<&str>) -> String {
+fn format_issue(code: Option<&str>, message: Option<&str>) -> String {
     format!("{}: {}", code.unwrap_or("Unknown"), message.unwrap_or_default())
 }
 
-fn id_of(update: Option<Update>) -> Option<String> {
+fn update_id(update: Option<Update>) -> Option<String> {
     update?.id
 }
 
@@ -102,6 +109,6 @@ fn from_sdk(map: Option<HashMap<String, String>>) -> Tags {
     map.into_iter().flatten().collect()
 }
 
-fn unless_empty<T: Clone + Default + PartialEq>(value: &T) -> Option<T> {
+fn non_empty<T: Clone + Default + PartialEq>(value: &T) -> Option<T> {
     (*value != T::default()).then(|| value.clone())
 }

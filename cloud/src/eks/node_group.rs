@@ -3,8 +3,8 @@ use aws_sdk_eks::types::{
 };
 use outfitter_api::{Minor, NodeGroup, Taint, TaintEffect};
 
-use super::{Eks, from_sdk, id_of, issue, to_sdk, unless_empty};
-use crate::{Error, Result, Tags, error::unless_absent};
+use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
+use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SeenNodeGroup {
@@ -46,9 +46,9 @@ const EFFECTS: [(TaintEffect, sdk::TaintEffect); 3] = [
 fn taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -> Option<Vec<sdk::Taint>> {
     let convert = |taint: &Taint| {
         let effect = EFFECTS.into_iter().find_map(|(ours, theirs)| (ours == taint.effect).then_some(theirs));
-        sdk::Taint::builder().key(&taint.key).set_value(unless_empty(&taint.value)).set_effect(effect).build()
+        sdk::Taint::builder().key(&taint.key).set_value(non_empty(&taint.value)).set_effect(effect).build()
     };
-    unless_empty(&taints.into_iter().map(convert).collect())
+    non_empty(&taints.into_iter().map(convert).collect())
 }
 
 fn scaling(wanted: &NodeGroup, desired_size: Option<i32>) -> NodegroupScalingConfig {
@@ -80,7 +80,7 @@ impl From<sdk::Nodegroup> for SeenNodeGroup {
             },
             version: group.version().and_then(Minor::of),
             desired_size: scaling.desired_size.unwrap_or_default(),
-            issues: issues.map(|found| issue(found.code().map(|code| code.as_str()), found.message())).collect(),
+            issues: issues.map(|found| format_issue(found.code().map(|code| code.as_str()), found.message())).collect(),
             settings: NodeGroup {
                 taints: group.taints().iter().filter_map(taint).collect(),
                 name: group.nodegroup_name.unwrap_or_default(),
@@ -100,10 +100,11 @@ impl Eks<'_> {
     pub async fn node_groups(self) -> Result<Vec<SeenNodeGroup>> {
         let names = self.client.list_nodegroups().cluster_name(self.name).into_paginator().items().send().try_collect();
         let mut groups = Vec::new();
-        for name in names.await.map_err(Error::of("ListNodegroups"))? {
+        for name in names.await.map_err(Error::from_sdk("ListNodegroups"))? {
             let request = self.client.describe_nodegroup().cluster_name(self.name).nodegroup_name(name);
-            let answer = unless_absent(Box::pin(request.send()).await.map_err(Error::of("DescribeNodegroup")))?;
-            groups.extend(answer.and_then(|answer| answer.nodegroup).map(Into::into));
+            let response =
+                ignore_not_found(Box::pin(request.send()).await.map_err(Error::from_sdk("DescribeNodegroup")))?;
+            groups.extend(response.and_then(|response| response.nodegroup).map(Into::into));
         }
         Ok(groups)
     }
@@ -120,12 +121,12 @@ impl Eks<'_> {
                     .version(version)
                     .node_role(&wanted.role_arn)
                     .set_subnets(Some(subnet_ids.clone()))
-                    .set_instance_types(unless_empty(&wanted.instance_types))
+                    .set_instance_types(non_empty(&wanted.instance_types))
                     .scaling_config(scaling(wanted, Some(wanted.min_size)))
                     .set_labels(to_sdk(&wanted.labels))
                     .set_taints(taints(&wanted.taints))
                     .set_tags(to_sdk(tags));
-                Box::pin(request.send()).await.map(|_| None).map_err(Error::of("CreateNodegroup"))
+                Box::pin(request.send()).await.map(|_| None).map_err(Error::from_sdk("CreateNodegroup"))
             }
             NodeGroupChange::Configure { wanted, seen } => self.configure_node_group(wanted, seen).await,
             NodeGroupChange::Upgrade(version) => {
@@ -135,11 +136,12 @@ impl Eks<'_> {
                     .cluster_name(self.name)
                     .nodegroup_name(name)
                     .version(version.to_string());
-                Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateNodegroupVersion"))?.update))
+                Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateNodegroupVersion"))?.update))
             }
             NodeGroupChange::Delete => {
                 let request = self.client.delete_nodegroup().cluster_name(self.name).nodegroup_name(name);
-                unless_absent(Box::pin(request.send()).await.map_err(Error::of("DeleteNodegroup"))).map(|_| None)
+                ignore_not_found(Box::pin(request.send()).await.map_err(Error::from_sdk("DeleteNodegroup")))
+                    .map(|_| None)
             }
         }
     }
@@ -147,7 +149,7 @@ impl Eks<'_> {
     async fn configure_node_group(self, wanted: &NodeGroup, seen: &SeenNodeGroup) -> Result<Option<String>> {
         let had = &seen.settings;
         let labels = UpdateLabelsPayload::builder().set_add_or_update_labels(to_sdk(&wanted.labels)).set_remove_labels(
-            unless_empty(&had.labels.keys().filter(|key| !wanted.labels.contains_key(*key)).cloned().collect()),
+            non_empty(&had.labels.keys().filter(|key| !wanted.labels.contains_key(*key)).cloned().collect()),
         );
         let is_unwanted =
             |old: &&Taint| wanted.taints.iter().all(|new| (&new.key, new.effect) != (&old.key, old.effect));
@@ -165,6 +167,6 @@ impl Eks<'_> {
             .scaling_config(scaling(wanted, size))
             .set_labels((wanted.labels != had.labels).then(|| labels.build()))
             .set_taints((wanted.taints != had.taints).then(|| changed_taints.build()));
-        Ok(id_of(Box::pin(request.send()).await.map_err(Error::of("UpdateNodegroupConfig"))?.update))
+        Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateNodegroupConfig"))?.update))
     }
 }

@@ -11,10 +11,10 @@ use anyhow::Result;
 use self::report::Report;
 use super::{
     Hub, ServiceFlags,
-    terminal::{Page, Style},
+    terminal::{Page, Style, print_error},
 };
 
-const REFRESH_PAUSE: Duration = Duration::from_secs(2);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -45,13 +45,13 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         return Ok(shown.print()?);
     }
     loop {
-        shown.print_anew()?;
+        shown.redraw()?;
         loop {
-            tokio::time::sleep(REFRESH_PAUSE).await;
+            tokio::time::sleep(REFRESH_INTERVAL).await;
             match page(&hub, &flags).await {
                 Ok(page) if page == shown => {}
                 Ok(page) => break shown = page,
-                Err(error) => crate::complain(&error),
+                Err(error) => print_error(&error),
             }
         }
     }

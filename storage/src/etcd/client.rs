@@ -18,8 +18,8 @@ use super::{
 };
 use crate::Unavailable;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// etcd closes a connection that is pinged more often than every five seconds.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A flag byte and the length come before each message.
@@ -43,11 +43,11 @@ impl Client {
             let mut builder = reqwest::Client::builder()
                 .no_proxy()
                 .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(CONNECT_PATIENCE)
+                .connect_timeout(CONNECT_TIMEOUT)
                 .http2_prior_knowledge()
                 .http2_adaptive_window(true)
                 .http2_keep_alive_interval(PING_INTERVAL)
-                .http2_keep_alive_timeout(PATIENCE / 2);
+                .http2_keep_alive_timeout(REQUEST_TIMEOUT / 2);
             if let Some(pem) = &settings.ca_pem {
                 builder = builder.tls_certs_only(Certificate::from_pem_bundle(pem)?);
             }
@@ -81,18 +81,18 @@ impl Client {
         &self,
         method: &str,
         request: &impl Message,
-        may_repeat: bool,
+        is_idempotent: bool,
     ) -> Result<R, Unavailable> {
-        Ok(self.open(method, request, may_repeat).await?.0)
+        Ok(self.open(method, request, is_idempotent).await?.0)
     }
 
-    /// The first answer, and those to come. A request that may have arrived goes to another member only if `may_repeat`.
+    /// The first answer, and those to come. A request that may have arrived goes to another member only if `is_idempotent`.
     pub(super) async fn open<R: Message + Default>(
         &self,
         method: &str,
         request: &impl Message,
-        may_repeat: bool,
-    ) -> Result<(R, Answers), Unavailable> {
+        is_idempotent: bool,
+    ) -> Result<(R, ResponseStream), Unavailable> {
         let mut frame = vec![0];
         frame.put_u32(request.encoded_len() as u32);
         frame.extend(request.encode_to_vec());
@@ -114,16 +114,16 @@ impl Client {
                 let response =
                     response.inspect_err(|error| is_unsent = error.is_connect()).map_err(|error| failure(&error))?;
                 check_status(response.headers())?;
-                let mut answers = Answers { body: response.into(), buffer: BytesMut::new() };
-                Ok((answers.next().await?, answers))
+                let mut responses = ResponseStream { body: response.into(), buffer: BytesMut::new() };
+                Ok((responses.next().await?, responses))
             };
-            last_failure = match tokio::time::timeout(PATIENCE, exchange).await {
-                Ok(Ok(answers)) => return Ok(answers),
+            last_failure = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
+                Ok(Ok(responses)) => return Ok(responses),
                 Ok(Err(failure)) => failure,
-                Err(_) => Unavailable(format!("etcd at {server} did not answer within {PATIENCE:?}")),
+                Err(_) => Unavailable(format!("etcd at {server} did not answer within {REQUEST_TIMEOUT:?}")),
             };
             self.preferred.store((index + 1) % self.servers.len(), Ordering::Relaxed);
-            if !may_repeat && !is_unsent {
+            if !is_idempotent && !is_unsent {
                 break;
             }
         }
@@ -139,12 +139,12 @@ fn check_status(headers: &HeaderMap) -> Result<(), Unavailable> {
     }
 }
 
-pub(super) struct Answers {
+pub(super) struct ResponseStream {
     body: reqwest::Body,
     buffer: BytesMut,
 }
 
-impl Answers {
+impl ResponseStream {
     /// The end of the stream is an error. Cancel-safe.
     pub(super) async fn next<R: Message + Default>(&mut self) -> Result<R, Unavailable> {
         loop {

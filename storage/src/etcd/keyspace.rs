@@ -9,7 +9,7 @@ use super::{
     messages::{Compare, KeyValue, Operation, Range},
 };
 use crate::{
-    OpenError, Record, Revision, Seed, Snapshot, Unavailable,
+    OpenError, Record, RestoreData, Revision, Snapshot, Unavailable,
     codec::{self, FORMAT},
     record::first_revision,
 };
@@ -30,20 +30,21 @@ pub(super) struct Keyspace {
 #[derive(Clone, Copy)]
 pub(super) struct Epoch {
     /// When `head` was created.
-    pub(super) began: i64,
+    pub(super) create_revision: i64,
     offset: Revision,
 }
 
 impl Epoch {
-    pub(super) fn ours(self, theirs: i64) -> Revision {
-        self.offset.saturating_add_signed(theirs)
+    pub(super) fn store_revision(self, etcd_revision: i64) -> Revision {
+        self.offset.saturating_add_signed(etcd_revision)
     }
 
     /// -1, which no key has, for a revision from before the epoch.
-    pub(super) fn theirs(self, ours: Revision) -> i64 {
-        ours.checked_sub(self.offset)
-            .and_then(|theirs| theirs.try_into().ok())
-            .filter(|theirs| *theirs > 0)
+    pub(super) fn etcd_revision(self, store_revision: Revision) -> i64 {
+        store_revision
+            .checked_sub(self.offset)
+            .and_then(|revision| revision.try_into().ok())
+            .filter(|revision| *revision > 0)
             .unwrap_or(-1)
     }
 }
@@ -69,15 +70,15 @@ impl Keyspace {
         Range::under(&format!("{}/records", self.prefix))
     }
 
-    /// The key of a record, if `pair` is one.
-    pub(super) fn key_of<'a>(&self, pair: &'a KeyValue) -> Option<&'a str> {
-        str::from_utf8(&pair.key).ok()?.strip_prefix(&self.prefix)?.strip_prefix("/records/")
+    /// The key of a record, if `kv` is one.
+    pub(super) fn key_of<'a>(&self, kv: &'a KeyValue) -> Option<&'a str> {
+        str::from_utf8(&kv.key).ok()?.strip_prefix(&self.prefix)?.strip_prefix("/records/")
     }
 
     /// A linearizable read of `head`, with etcd's own revision.
     pub(super) async fn head(&self) -> Result<(Option<KeyValue>, i64), Unavailable> {
         let mut response = self.client.range(&Range::of(self.head_key())).await?;
-        Ok((response.found.pop(), response.header.revision))
+        Ok((response.kvs.pop(), response.header.revision))
     }
 
     async fn count(&self) -> Result<usize, Unavailable> {
@@ -108,7 +109,7 @@ impl Keyspace {
         match text.split_once(' ').unwrap_or((&text, "")) {
             _ if head.value == RESTORING => Err(OpenError::Restoring),
             (format, offset) if format.parse() == Ok(FORMAT) => Ok(Epoch {
-                began: head.create_revision,
+                create_revision: head.create_revision,
                 offset: offset.parse().map_err(|_| OpenError::unreadable("head"))?,
             }),
             (format, _) => {
@@ -118,49 +119,51 @@ impl Keyspace {
     }
 
     /// The store's revision and etcd's own, by a linearizable read.
-    pub(super) async fn now(&self, epoch: Epoch) -> Result<(Revision, i64), Unavailable> {
+    pub(super) async fn current_revisions(&self, epoch: Epoch) -> Result<(Revision, i64), Unavailable> {
         match self.head().await? {
-            (Some(head), now) if head.create_revision == epoch.began => Ok((epoch.ours(head.mod_revision), now)),
+            (Some(head), now) if head.create_revision == epoch.create_revision => {
+                Ok((epoch.store_revision(head.mod_revision), now))
+            }
             _ => Err(Unavailable("the store in etcd has been replaced, and the server needs a restart".into())),
         }
     }
 
-    pub(super) fn record(&self, epoch: Epoch, pair: &KeyValue) -> Result<Record, OpenError> {
+    pub(super) fn record(&self, epoch: Epoch, kv: &KeyValue) -> Result<Record, OpenError> {
         let record = || {
             Some(Record {
-                key: self.key_of(pair)?.into(),
-                revision: epoch.ours(pair.mod_revision),
-                content: codec::decode_content(&pair.value)?,
+                key: self.key_of(kv)?.into(),
+                revision: epoch.store_revision(kv.mod_revision),
+                content: codec::decode_content(&kv.value)?,
             })
         };
-        record().ok_or_else(|| OpenError::unreadable(&String::from_utf8_lossy(&pair.key)))
+        record().ok_or_else(|| OpenError::unreadable(&String::from_utf8_lossy(&kv.key)))
     }
 
     /// Every record, and the revision of etcd at which they were read.
     pub(super) async fn load(&self, epoch: Epoch) -> Result<(Snapshot, i64), OpenError> {
-        let (revision, now) = self.now(epoch).await?;
+        let (revision, now) = self.current_revisions(epoch).await?;
         let (mut range, mut records) = (Range { limit: PAGE, revision: now, ..self.records() }, Vec::new());
         loop {
             let page = self.client.range(&range).await?;
-            for pair in &page.found {
-                records.push(self.record(epoch, pair)?);
+            for kv in &page.kvs {
+                records.push(self.record(epoch, kv)?);
             }
-            let Some(last) = page.found.last().filter(|_| page.more) else {
+            let Some(last) = page.kvs.last().filter(|_| page.more) else {
                 return Ok((Snapshot::new(revision, records), now));
             };
             range.key = [&last.key[..], b"\0"].concat();
         }
     }
 
-    pub(super) async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
+    pub(super) async fn restore(&self, data: RestoreData) -> Result<(), OpenError> {
         let (found, _) = self.head().await?;
-        let mut lowest = seed.revision;
+        let mut lowest = data.revision;
         if found.as_ref().is_none_or(|head| head.value != RESTORING) {
             if let count @ 1.. = self.count().await? {
                 return Err(OpenError::NotEmpty(count));
             }
             if let Some(head) = &found {
-                lowest = lowest.max(self.read_epoch(head)?.ours(head.mod_revision));
+                lowest = lowest.max(self.read_epoch(head)?.store_revision(head.mod_revision));
             }
         }
         let step = async |condition, operations| {
@@ -172,7 +175,7 @@ impl Keyspace {
         step(is_unchanged, vec![Operation::delete(self.records()), Operation::delete(Range::of(head()))]).await?;
         let began = step(Compare::created_at(head(), 0), vec![Operation::put(head(), RESTORING.into())]).await?;
         let (mut batch, mut size) = (Vec::new(), 0);
-        for (key, content) in seed.records {
+        for (key, content) in data.records {
             size += content.size();
             if batch.len() == BATCH_OPERATIONS || size > BATCH_BYTES {
                 step(Compare::created_at(head(), began), std::mem::take(&mut batch)).await?;

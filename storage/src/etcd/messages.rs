@@ -51,7 +51,7 @@ pub(super) struct RangeResponse {
     #[prost(message, required, tag = "1")]
     pub(super) header: Header,
     #[prost(message, repeated, tag = "2")]
-    pub(super) found: Vec<KeyValue>,
+    pub(super) kvs: Vec<KeyValue>,
     #[prost(bool, tag = "3")]
     pub(super) more: bool,
     #[prost(int64, tag = "4")]
@@ -170,5 +170,5 @@ pub(super) struct WatchEvent {
     #[prost(bool, tag = "1")]
     pub(super) is_deletion: bool,
     #[prost(message, required, tag = "2")]
-    pub(super) pair: KeyValue,
+    pub(super) kv: KeyValue,
 }

@@ -1,9 +1,9 @@
-//! The shared backend. Any number of processes write to etcd, and each keeps its own view by a watch.
+//! The shared backend. Any number of processes write to etcd, and each keeps its own cache by a watch.
 
 mod client;
-mod follower;
 mod keyspace;
 mod messages;
+mod reflector;
 
 use std::{
     sync::Arc,
@@ -13,12 +13,13 @@ use std::{
 use tokio::{sync::Notify, task::JoinSet, time::timeout};
 
 use self::{
-    follower::Follower,
     keyspace::Keyspace,
     messages::{Compare, Operation, Range},
+    reflector::Reflector,
 };
 use crate::{
-    HistoryLimits, OpenError, Revision, Seed, Snapshot, Store, Unavailable, View, Write, WriteError, codec,
+    HistoryLimits, OpenError, RestoreData, Revision, Snapshot, Store, Unavailable, WatchCache, Write, WriteError,
+    codec,
     metrics::{COMMIT_FAILURES, COMMIT_TIME},
 };
 
@@ -35,7 +36,7 @@ pub struct EtcdSettings {
 }
 
 pub struct EtcdStore {
-    follower: Arc<Follower>,
+    reflector: Arc<Reflector>,
     _tasks: JoinSet<()>,
 }
 
@@ -45,22 +46,22 @@ impl EtcdStore {
         let keyspace = Keyspace::new(settings)?;
         let epoch = keyspace.epoch().await?;
         let (snapshot, seen) = keyspace.load(epoch).await?;
-        let follower =
-            Arc::new(Follower { keyspace, epoch, view: View::new(snapshot, limits), lagging: Notify::new() });
-        let (mut tasks, following, compacting) = (JoinSet::new(), follower.clone(), follower.clone());
-        tasks.spawn(async move { following.follow(seen).await });
+        let reflector =
+            Arc::new(Reflector { keyspace, epoch, cache: WatchCache::new(snapshot, limits), lagging: Notify::new() });
+        let (mut tasks, reflecting, compacting) = (JoinSet::new(), reflector.clone(), reflector.clone());
+        tasks.spawn(async move { reflecting.run(seen).await });
         settings.compaction_interval.map(|interval| tasks.spawn(async move { compacting.compact(interval).await }));
-        Ok(Self { follower, _tasks: tasks })
+        Ok(Self { reflector, _tasks: tasks })
     }
 
-    /// Fills a store that is empty or missing. No server opens it until all of `seed` is there.
-    pub async fn restore(settings: &EtcdSettings, seed: Seed) -> Result<(), OpenError> {
-        Keyspace::new(settings)?.restore(seed).await
+    /// Fills a store that is empty or missing. No server opens it until all of `data` is there.
+    pub async fn restore(settings: &EtcdSettings, data: RestoreData) -> Result<(), OpenError> {
+        Keyspace::new(settings)?.restore(data).await
     }
 
     async fn catch_up(&self, revision: Revision) -> Result<(), Unavailable> {
-        timeout(client::PATIENCE, self.view().reached(revision)).await.map_err(|_| {
-            self.follower.lagging.notify_waiters();
+        timeout(client::REQUEST_TIMEOUT, self.cache().wait_for(revision)).await.map_err(|_| {
+            self.reflector.lagging.notify_waiters();
             Unavailable("the watch of etcd is behind".into())
         })
     }
@@ -69,31 +70,34 @@ impl EtcdStore {
 #[async_trait::async_trait]
 impl Store for EtcdStore {
     async fn snapshot(&self) -> Result<Snapshot, Unavailable> {
-        let known = self.view().latest().revision();
-        let (revision, _) = self.follower.keyspace.now(self.follower.epoch).await?;
+        let known = self.cache().latest().revision();
+        let (revision, _) = self.reflector.keyspace.current_revisions(self.reflector.epoch).await?;
         if revision < known {
             return Err(Unavailable("etcd has gone back to an earlier state, and the server needs a restart".into()));
         }
-        self.catch_up(revision).await.map(|()| self.view().latest())
+        self.catch_up(revision).await.map(|()| self.cache().latest())
     }
 
     async fn write(&self, write: Write) -> Result<Revision, WriteError> {
-        let (Follower { keyspace, epoch, .. }, started) = (&*self.follower, Instant::now());
+        let (Reflector { keyspace, epoch, .. }, started) = (&*self.reflector, Instant::now());
         let (key, expected, content) = match write {
             Write::Create { key, content } => (keyspace.record_key(&key), 0, Some(content)),
             Write::Update { key, expected, content } => {
-                (keyspace.record_key(&key), epoch.theirs(expected), Some(content))
+                (keyspace.record_key(&key), epoch.etcd_revision(expected), Some(content))
             }
-            Write::Delete { key, expected } => (keyspace.record_key(&key), epoch.theirs(expected), None),
+            Write::Delete { key, expected } => (keyspace.record_key(&key), epoch.etcd_revision(expected), None),
         };
-        let conditions =
-            vec![Compare::modified_at(key.clone(), expected), Compare::created_at(keyspace.head_key(), epoch.began)];
+        let conditions = vec![
+            Compare::modified_at(key.clone(), expected),
+            Compare::created_at(keyspace.head_key(), epoch.create_revision),
+        ];
         let change = match content {
             Some(content) => Operation::put(key, codec::encode_content(&content)),
             None => Operation::delete(Range::of(key)),
         };
         let applied = keyspace.client.transact(conditions, vec![change, Operation::touch(keyspace.head_key())]).await;
-        let Some(revision) = applied.inspect_err(|_| _ = COMMIT_FAILURES.inc())?.map(|revision| epoch.ours(revision))
+        let Some(revision) =
+            applied.inspect_err(|_| _ = COMMIT_FAILURES.inc())?.map(|revision| epoch.store_revision(revision))
         else {
             // The condition that failed may be the epoch's.
             self.snapshot().await?;
@@ -104,7 +108,7 @@ impl Store for EtcdStore {
         Ok(revision)
     }
 
-    fn view(&self) -> &View {
-        &self.follower.view
+    fn cache(&self) -> &WatchCache {
+        &self.reflector.cache
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{fsync::Syncer, lock::patiently};
+use super::{fsync::Syncer, lock::retry_while_locked};
 use crate::{OpenError, Record, Revision, Snapshot, codec};
 
 const REVISION_KEY: &[u8] = b"revision";
@@ -21,7 +21,7 @@ fn sled_key(key: &str) -> Vec<u8> {
 
 impl Database {
     pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
-        let db = patiently(|| {
+        let db = retry_while_locked(|| {
             sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open().map_err(|error| {
                 match error {
                     sled::Error::Io(io) if io.to_string().contains("could not acquire lock") => {

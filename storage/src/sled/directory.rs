@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::lock::{lock, patiently};
+use super::lock::{lock, retry_while_locked};
 use crate::{
     OpenError,
     codec::FORMAT,
-    filesystem::{free_bytes, or_missing, sync},
+    filesystem::{free_bytes, ignore_not_found, sync},
 };
 
 /// Opening sled writes. This much is kept in a file, so that a full disk does not keep the server from starting.
@@ -25,9 +25,9 @@ impl Directory {
     /// Locks it, and clears away what a kill may have left.
     pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
         fs::create_dir_all(path).map_err(OpenError::io("create", path))?;
-        let directory = Self { path: path.into(), _lock: patiently(|| lock(path))? };
+        let directory = Self { path: path.into(), _lock: retry_while_locked(|| lock(path))? };
         directory.check_format()?;
-        directory.tidy().map_err(OpenError::io("clean", path))?;
+        directory.recover().map_err(OpenError::io("clean", path))?;
         Ok(directory)
     }
 
@@ -36,34 +36,34 @@ impl Directory {
     }
 
     /// Where a database is built before it takes the place of `sled/`.
-    pub(super) fn draft(&self) -> PathBuf {
+    pub(super) fn new_sled(&self) -> PathBuf {
         self.path.join("sled.new")
     }
 
-    fn former(&self) -> PathBuf {
+    fn old_sled(&self) -> PathBuf {
         self.path.join("sled.old")
     }
 
-    /// Both databases must be closed. After a kill at any point, `tidy` leaves one of the two, whole.
-    pub(super) fn adopt_draft(&self) -> io::Result<()> {
-        or_missing(fs::rename(self.sled(), self.former()))?;
-        fs::rename(self.draft(), self.sled())?;
+    /// Both databases must be closed. After a kill at any point, `recover` leaves one of the two, whole.
+    pub(super) fn swap_in_new_sled(&self) -> io::Result<()> {
+        ignore_not_found(fs::rename(self.sled(), self.old_sled()))?;
+        fs::rename(self.new_sled(), self.sled())?;
         sync(&self.path)?;
-        self.remove_spares()
+        self.remove_temporary_dirs()
     }
 
-    pub(super) fn remove_spares(&self) -> io::Result<()> {
-        [self.draft(), self.former()].iter().try_for_each(|spare| or_missing(fs::remove_dir_all(spare)))
+    pub(super) fn remove_temporary_dirs(&self) -> io::Result<()> {
+        [self.new_sled(), self.old_sled()].iter().try_for_each(|spare| ignore_not_found(fs::remove_dir_all(spare)))
     }
 
-    fn tidy(&self) -> io::Result<()> {
+    fn recover(&self) -> io::Result<()> {
         if !self.sled().try_exists()? {
-            or_missing(fs::rename(self.former(), self.sled()))?;
+            ignore_not_found(fs::rename(self.old_sled(), self.sled()))?;
         }
         sync(&self.path)?;
-        self.remove_spares()?;
-        or_missing(fs::remove_file(self.path.join("reserve")))?;
-        or_missing(self.remove_torn_snapshots())
+        self.remove_temporary_dirs()?;
+        ignore_not_found(fs::remove_file(self.path.join("reserve")))?;
+        ignore_not_found(self.remove_torn_snapshots())
     }
 
     /// A kill during open leaves a half-written `snap.*.generating`, which sled would then read as corruption.
@@ -78,7 +78,7 @@ impl Directory {
     }
 
     /// Takes as much of the reserve as there is room for.
-    pub(super) fn keep_reserve(&self) -> io::Result<()> {
+    pub(super) fn reserve_space(&self) -> io::Result<()> {
         let (file, length) = (File::create(self.path.join("reserve"))?, RESERVE_BYTES.min(free_bytes(&self.path)?));
         Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, length)?)
     }

@@ -23,14 +23,14 @@ impl Disk {
     pub(super) fn open(path: &Path) -> Result<(Self, Snapshot), OpenError> {
         let directory = Directory::open(path)?;
         if !directory.sled().try_exists().map_err(OpenError::io("read", path))? {
-            Database::build(&directory.draft(), &Snapshot::new(first_revision(), []))?;
-            directory.adopt_draft().map_err(OpenError::io("write", path))?;
+            Database::build(&directory.new_sled(), &Snapshot::new(first_revision(), []))?;
+            directory.swap_in_new_sled().map_err(OpenError::io("write", path))?;
         }
         let mut database = Database::open(&directory.sled())?;
         let snapshot = database.load()?;
         // Syncs what a killed process had flushed but not yet synced.
         database.commit([], snapshot.revision())?;
-        if let Err(error) = directory.keep_reserve() {
+        if let Err(error) = directory.reserve_space() {
             tracing::warn!(%error, "cannot reserve room, so the server may not start on a full disk");
         }
 
@@ -65,7 +65,7 @@ impl Disk {
     }
 
     /// `latest` is what was last committed.
-    pub(super) fn shrink_if_due(&mut self, latest: &Snapshot) {
+    pub(super) fn compact_if_due(&mut self, latest: &Snapshot) {
         let (Ok(database), 0) = (&self.database, self.until_check) else { return };
         let content =
             latest.range("", None).map(|record| record.key.len() + record.content.size()).sum::<usize>() as u64;
@@ -89,9 +89,10 @@ impl Disk {
 
     /// Puts a new database that holds `snapshot` in the place of this one.
     pub(super) fn replace(&mut self, snapshot: &Snapshot) -> Result<(), OpenError> {
-        Database::build(&self.directory.draft(), snapshot).inspect_err(|_| _ = self.directory.remove_spares())?;
+        Database::build(&self.directory.new_sled(), snapshot)
+            .inspect_err(|_| _ = self.directory.remove_temporary_dirs())?;
         self.database = Err(Unavailable("the store is closed".into()));
-        let adopted = self.directory.adopt_draft().map_err(OpenError::io("write", &self.directory.path));
+        let adopted = self.directory.swap_in_new_sled().map_err(OpenError::io("write", &self.directory.path));
         let database = adopted.and_then(|()| Database::open(&self.directory.sled()));
         self.database = Ok(database.inspect_err(|error| _ = self.fail(error))?);
         Ok(())

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::filesystem::{or_missing, sync};
+use crate::filesystem::{ignore_not_found, sync};
 
 pub(super) struct Syncer {
     log: File,
@@ -35,7 +35,7 @@ impl Syncer {
         if !blobs.is_subset(&self.synced_blobs) {
             for name in blobs.difference(&self.synced_blobs) {
                 // One that is gone was replaced by a later page.
-                or_missing(sync(&self.blobs.join(name)))?;
+                ignore_not_found(sync(&self.blobs.join(name)))?;
             }
             sync(&self.blobs)?;
         }

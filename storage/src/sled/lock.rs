@@ -10,13 +10,13 @@ use std::{
 use crate::OpenError;
 
 /// A lock can outlive its holder for a moment: sled's threads, or a child between fork and exec.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) fn patiently<T>(attempt: impl Fn() -> Result<T, OpenError>) -> Result<T, OpenError> {
+pub(super) fn retry_while_locked<T>(attempt: impl Fn() -> Result<T, OpenError>) -> Result<T, OpenError> {
     let started = Instant::now();
     loop {
         match attempt() {
-            Err(OpenError::Locked(_)) if started.elapsed() < LOCK_PATIENCE => thread::sleep(Duration::from_millis(20)),
+            Err(OpenError::Locked(_)) if started.elapsed() < LOCK_TIMEOUT => thread::sleep(Duration::from_millis(20)),
             outcome => return outcome,
         }
     }

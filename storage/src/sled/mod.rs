@@ -17,7 +17,8 @@ use tokio::sync::oneshot;
 
 use self::disk::Disk;
 use crate::{
-    HistoryLimits, OpenError, Record, Revision, Seed, Snapshot, Store, Unavailable, View, Write, WriteError,
+    HistoryLimits, OpenError, Record, RestoreData, Revision, Snapshot, Store, Unavailable, WatchCache, Write,
+    WriteError,
     metrics::{COMMIT_FAILURES, COMMIT_TIME},
     record::first_revision,
 };
@@ -29,7 +30,7 @@ type Request = (Write, oneshot::Sender<Result<Revision, WriteError>>);
 
 /// A store in a local directory, which one process at a time can open.
 pub struct SledStore {
-    view: View,
+    cache: WatchCache,
     // Declared before `_writer`: closing the channel is what ends the thread.
     requests: mpsc::Sender<Request>,
     _writer: JoinOnDrop,
@@ -39,22 +40,22 @@ impl SledStore {
     /// Opens or creates the store in `directory`. Blocks while it reads every record into memory.
     pub fn open(directory: &Path, limits: HistoryLimits) -> Result<Self, OpenError> {
         let (disk, snapshot) = Disk::open(directory)?;
-        let view = View::new(snapshot, limits);
+        let cache = WatchCache::new(snapshot, limits);
         let (requests, inbox) = mpsc::channel();
-        let writer = Writer { disk, view: view.clone() };
+        let writer = Writer { disk, cache: cache.clone() };
         let thread = thread::Builder::new().name("storage".into()).spawn(move || writer.run(&inbox));
         let thread = thread.map_err(OpenError::io("start the writer for", directory))?;
-        Ok(Self { view, requests, _writer: JoinOnDrop(Some(thread)) })
+        Ok(Self { cache, requests, _writer: JoinOnDrop(Some(thread)) })
     }
 
-    /// Fills a store that is empty or missing, with all of `seed` or none of it.
-    pub fn restore(directory: &Path, seed: Seed) -> Result<(), OpenError> {
+    /// Fills a store that is empty or missing, with all of `data` or none of it.
+    pub fn restore(directory: &Path, data: RestoreData) -> Result<(), OpenError> {
         let (mut disk, found) = Disk::open(directory)?;
         if let count @ 1.. = found.range("", None).count() {
             return Err(OpenError::NotEmpty(count));
         }
-        let revision = first_revision().max(found.revision().max(seed.revision).saturating_add(1));
-        let records = seed.records.into_iter().map(|(key, content)| Record { key: key.into(), revision, content });
+        let revision = first_revision().max(found.revision().max(data.revision).saturating_add(1));
+        let records = data.records.into_iter().map(|(key, content)| Record { key: key.into(), revision, content });
         disk.replace(&Snapshot::new(revision, records))
     }
 }
@@ -62,7 +63,7 @@ impl SledStore {
 #[async_trait::async_trait]
 impl Store for SledStore {
     async fn snapshot(&self) -> Result<Snapshot, Unavailable> {
-        Ok(self.view.latest())
+        Ok(self.cache.latest())
     }
 
     async fn write(&self, write: Write) -> Result<Revision, WriteError> {
@@ -72,8 +73,8 @@ impl Store for SledStore {
         outcome.await.map_err(|_| stopped())?
     }
 
-    fn view(&self) -> &View {
-        &self.view
+    fn cache(&self) -> &WatchCache {
+        &self.cache
     }
 }
 
@@ -89,19 +90,19 @@ impl Drop for JoinOnDrop {
 
 struct Writer {
     disk: Disk,
-    view: View,
+    cache: WatchCache,
 }
 
 impl Writer {
     fn run(mut self, inbox: &mpsc::Receiver<Request>) {
         while let Ok(first) = inbox.recv() {
             self.commit(std::iter::once(first).chain(inbox.try_iter()).take(GROUP_LIMIT));
-            self.disk.shrink_if_due(&self.view.latest());
+            self.disk.compact_if_due(&self.cache.latest());
         }
     }
 
     fn commit(&mut self, group: impl Iterator<Item = Request>) {
-        let mut next = self.view.latest();
+        let mut next = self.cache.latest();
         let mut events = Vec::new();
         let mut replies = Vec::new();
         for (write, reply) in group {
@@ -114,7 +115,7 @@ impl Writer {
             failure = self.disk.commit(&events, &next).err();
             if failure.is_none() {
                 COMMIT_TIME.observe(started.elapsed().as_secs_f64());
-                self.view.publish(next, events);
+                self.cache.publish(next, events);
             } else {
                 COMMIT_FAILURES.inc();
             }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use outfitter_lab::Etcd;
 use outfitter_storage::{
-    Compacted, EtcdStore, Event, HistoryLimits, OpenError, Revision, Seed, SledStore, Snapshot, Store, Watch, Write,
-    WriteError,
+    Compacted, EtcdStore, Event, HistoryLimits, OpenError, RestoreData, Revision, SledStore, Snapshot, Store, Watch,
+    Write, WriteError,
 };
 
 use crate::{content, create, etcd_settings, noise};
@@ -14,7 +14,7 @@ use crate::{content, create, etcd_settings, noise};
 trait Backend {
     fn new() -> Self;
     async fn open_with(&self, limits: HistoryLimits) -> Arc<dyn Store>;
-    async fn restore(&self, seed: Seed) -> Result<(), OpenError>;
+    async fn restore(&self, data: RestoreData) -> Result<(), OpenError>;
 
     async fn open(&self) -> Arc<dyn Store> {
         self.open_with(HistoryLimits::default()).await
@@ -32,8 +32,8 @@ impl Backend for Sled {
         Arc::new(SledStore::open(self.0.path(), limits).unwrap())
     }
 
-    async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
-        SledStore::restore(self.0.path(), seed)
+    async fn restore(&self, data: RestoreData) -> Result<(), OpenError> {
+        SledStore::restore(self.0.path(), data)
     }
 }
 
@@ -46,8 +46,8 @@ impl Backend for Etcd {
         Arc::new(EtcdStore::open(&etcd_settings(&[self.url()]), limits).await.unwrap())
     }
 
-    async fn restore(&self, seed: Seed) -> Result<(), OpenError> {
-        EtcdStore::restore(&etcd_settings(&[self.url()]), seed).await
+    async fn restore(&self, data: RestoreData) -> Result<(), OpenError> {
+        EtcdStore::restore(&etcd_settings(&[self.url()]), data).await
     }
 }
 
@@ -90,7 +90,7 @@ async fn delete(store: &Arc<dyn Store>, key: &str, expected: Revision) -> Result
 fn dump(snapshot: &Snapshot) -> Vec<String> {
     let records = snapshot.range("", None);
     records
-        .map(|record| format!("{}={}", record.key, String::from_utf8_lossy(&record.content.value.unpack())))
+        .map(|record| format!("{}={}", record.key, String::from_utf8_lossy(&record.content.value.decompress())))
         .collect()
 }
 
@@ -154,7 +154,7 @@ async fn past_revisions_can_be_read(backend: impl Backend) {
     let expected: [(_, &[&str]); 5] =
         [(empty, &[]), (a, &["a=1"]), (b, &["a=1", "b=1"]), (updated, &["a=2", "b=1"]), (deleted, &["a=2"])];
     for (revision, state) in expected {
-        let snapshot = store.view().at(revision).await.unwrap();
+        let snapshot = store.cache().at(revision).await.unwrap();
         assert_eq!(snapshot.revision(), revision);
         assert_eq!(dump(&snapshot), state);
     }
@@ -164,12 +164,13 @@ async fn watches_replay_then_follow(backend: impl Backend) {
     let store = backend.open().await;
     let start = create(&store, "in/before", "").await.unwrap();
     let created = create(&store, "in/a", "1").await.unwrap();
-    let mut watch = store.view().watch("in/", start);
+    let mut watch = store.cache().watch("in/", start);
     create(&store, "out/a", "").await.unwrap();
     let updated = update(&store, "in/a", created, "2").await.unwrap();
     let deleted = delete(&store, "in/a", updated).await.unwrap();
 
-    let value = |record: Option<&Arc<outfitter_storage::Record>>| record.map(|record| record.content.value.unpack());
+    let value =
+        |record: Option<&Arc<outfitter_storage::Record>>| record.map(|record| record.content.value.decompress());
     let events = take(&mut watch, 3).await;
     let seen: Vec<_> = events.iter().map(|e| (e.revision(), value(e.previous()), value(e.current()))).collect();
     let (one, two) = (Some(b"1".to_vec()), Some(b"2".to_vec()));
@@ -180,15 +181,15 @@ async fn watches_replay_then_follow(backend: impl Backend) {
 async fn history_is_bounded_and_never_skips(backend: impl Backend) {
     let store = backend.open_with(HistoryLimits { events: 3, ..HistoryLimits::default() }).await;
     let mut revisions = vec![create(&store, "k0", "").await.unwrap()];
-    let mut slow = store.view().watch("", revisions[0]);
+    let mut slow = store.cache().watch("", revisions[0]);
     for index in 1..6 {
         revisions.push(create(&store, &format!("k{index}"), "").await.unwrap());
     }
     assert_eq!(slow.next().await.unwrap_err(), Compacted { requested: revisions[0], oldest: revisions[2] });
-    assert!(store.view().at(revisions[1]).await.is_err());
+    assert!(store.cache().at(revisions[1]).await.is_err());
     // The boundary itself is still served.
-    assert_eq!(dump(&store.view().at(revisions[2]).await.unwrap()).len(), 3);
-    let events = take(&mut store.view().watch("", revisions[2]), 3).await;
+    assert_eq!(dump(&store.cache().at(revisions[2]).await.unwrap()).len(), 3);
+    let events = take(&mut store.cache().watch("", revisions[2]), 3).await;
     assert_eq!(events.iter().map(Event::revision).collect::<Vec<_>>(), revisions[3..]);
 }
 
@@ -199,7 +200,7 @@ async fn history_is_bounded_in_bytes(backend: impl Backend) {
     for index in 0..4 {
         revisions.push(update(&store, "a", revisions[index], &value).await.unwrap());
     }
-    assert_eq!(store.view().at(revisions[1]).await.unwrap_err().oldest, revisions[2]);
+    assert_eq!(store.cache().at(revisions[1]).await.unwrap_err().oldest, revisions[2]);
 }
 
 async fn racing_writers_lose_no_update(backend: impl Backend) {
@@ -222,7 +223,7 @@ async fn racing_writers_lose_no_update(backend: impl Backend) {
     });
     futures::future::try_join_all(writers).await.unwrap();
     assert_eq!(store.snapshot().await.unwrap().get("counter").unwrap().content.value.size(), 160);
-    let events = take(&mut store.view().watch("", start), 320).await;
+    let events = take(&mut store.cache().watch("", start), 320).await;
     assert_eq!(events.len(), 320);
     assert!(events.is_sorted_by(|earlier, later| earlier.revision() < later.revision()));
 }
@@ -240,7 +241,7 @@ async fn everything_survives_reopening(backend: impl Backend) {
     let after = store.snapshot().await.unwrap();
     assert_eq!(after.revision(), last);
     assert!(after.range("", None).eq(before.range("", None)));
-    let mut watch = store.view().watch("", last);
+    let mut watch = store.cache().watch("", last);
     let next = update(&store, "small", first, "2").await.unwrap();
     assert!(next > last, "the revision of a deletion must not be used again");
     assert_eq!(take(&mut watch, 1).await[0].revision(), next);
@@ -251,14 +252,14 @@ async fn a_new_store_starts_above_an_old_one<B: Backend>(backend: B) {
     let replacement = B::new();
     let store = replacement.open().await;
     assert!(store.snapshot().await.unwrap().revision() > old);
-    assert_eq!(store.view().watch("", old).next().await.unwrap_err().requested, old);
+    assert_eq!(store.cache().watch("", old).next().await.unwrap_err().requested, old);
 }
 
 async fn a_future_revision_is_waited_for(backend: impl Backend) {
     let store = backend.open().await;
     let future = store.snapshot().await.unwrap().revision() + 1;
-    let mut read = std::pin::pin!(store.view().at(future));
-    let mut watch = store.view().watch("", future);
+    let mut read = std::pin::pin!(store.cache().at(future));
+    let mut watch = store.cache().watch("", future);
     assert!(futures::poll!(&mut read).is_pending());
     create(&store, "a", "1").await.unwrap();
     create(&store, "b", "1").await.unwrap();
@@ -268,18 +269,18 @@ async fn a_future_revision_is_waited_for(backend: impl Backend) {
 
 async fn a_restore_fills_only_an_empty_store_and_starts_above_its_source(backend: impl Backend) {
     const SOURCE: u64 = 1 << 60;
-    let seed = || Seed {
+    let data = || RestoreData {
         revision: SOURCE,
         records: (0..1100)
             .map(|index| (format!("{index:04}"), content(&noise(if index < 3 { 900_000 } else { index }))))
             .collect(),
     };
     drop(backend.open().await);
-    backend.restore(seed()).await.unwrap();
-    assert!(matches!(backend.restore(seed()).await, Err(OpenError::NotEmpty(1100))));
+    backend.restore(data()).await.unwrap();
+    assert!(matches!(backend.restore(data()).await, Err(OpenError::NotEmpty(1100))));
     let store = backend.open().await;
     let snapshot = store.snapshot().await.unwrap();
-    assert!(snapshot.range("", None).map(|record| (record.key.to_string(), record.content.clone())).eq(seed().records));
+    assert!(snapshot.range("", None).map(|record| (record.key.to_string(), record.content.clone())).eq(data().records));
     assert!(snapshot.range("", None).all(|record| (SOURCE + 1..=snapshot.revision()).contains(&record.revision)));
     assert!(update(&store, "0000", snapshot.get("0000").unwrap().revision, "y").await.unwrap() > snapshot.revision());
 }
@@ -293,9 +294,9 @@ async fn labels_find_records_with_or_without_an_index(backend: impl Backend) {
     update(&store, "b/2", revisions[2], "y").await.unwrap();
     let last = delete(&store, "b/3", revisions[3]).await.unwrap();
     for (revision, expected) in [(revisions[5], &["b/1", "b/3", "b/4"][..]), (last, &["b/2", "b/4"])] {
-        let snapshot = store.view().at(revision).await.unwrap();
+        let snapshot = store.cache().at(revision).await.unwrap();
         for name in ["length", ".length"] {
-            assert_eq!(Vec::from_iter(snapshot.labelled("b/", name, "1").map(|record| &*record.key)), expected);
+            assert_eq!(Vec::from_iter(snapshot.with_label("b/", name, "1").map(|record| &*record.key)), expected);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use outfitter_lab::{Api, Authority, Etcd, Line, Relay, eventually, refused_url};
-use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, OpenError, Seed, Store};
+use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, OpenError, RestoreData, Store};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
@@ -52,7 +52,7 @@ async fn a_replica_that_was_cut_off_beyond_a_compaction_catches_up_and_its_watch
         open(EtcdSettings { compaction_interval: Some(Duration::from_millis(50)), ..etcd_settings(&[etcd.url()]) })
             .await
             .unwrap();
-    let mut watch = cut_off.view().watch("", create(&cut_off, "a", "").await.unwrap());
+    let mut watch = cut_off.cache().watch("", create(&cut_off, "a", "").await.unwrap());
     relay.set(Line::Cut);
     assert!(cut_off.snapshot().await.is_err());
     create(&other, "b", "").await.unwrap();
@@ -73,7 +73,7 @@ async fn a_store_that_is_replaced_half_restored_or_of_another_format_is_refused(
     let etcd = Etcd::start();
     let settings = || etcd_settings(&[etcd.url()]);
     let restore = async |key: &str| {
-        EtcdStore::restore(&settings(), Seed { revision: 0, records: vec![(key.into(), content(""))] }).await
+        EtcdStore::restore(&settings(), RestoreData { revision: 0, records: vec![(key.into(), content(""))] }).await
     };
     let outdated = open(settings()).await.unwrap();
     restore("a").await.unwrap();
@@ -81,7 +81,7 @@ async fn a_store_that_is_replaced_half_restored_or_of_another_format_is_refused(
     ask(&etcd, "put", json!({"key": HEAD, "value": "cmVzdG9yaW5n"}));
     assert!(matches!(open(settings()).await, Err(OpenError::Restoring)));
     restore("c").await.unwrap();
-    assert!(open(settings()).await.unwrap().view().latest().range("", None).map(|record| &*record.key).eq(["c"]));
+    assert!(open(settings()).await.unwrap().cache().latest().range("", None).map(|record| &*record.key).eq(["c"]));
     ask(&etcd, "put", json!({"key": HEAD, "value": "MiAw"}));
     assert!(open(settings()).await.err().unwrap().to_string().contains("/test in etcd has storage format \"2\""));
 }

@@ -7,7 +7,7 @@ mod sled;
 
 use std::sync::Arc;
 
-use outfitter_storage::{Content, EtcdSettings, Packed, Revision, Store, Write, WriteError};
+use outfitter_storage::{Compressed, Content, EtcdSettings, Revision, Store, Write, WriteError};
 use rand::{
     SeedableRng,
     distr::{Alphanumeric, SampleString},
@@ -18,7 +18,7 @@ fn content(value: &str) -> Content {
     let length = value.len().to_string();
     Content {
         labels: ["length", ".length"].map(|name| (name, &*length)).into_iter().collect(),
-        value: Packed::new(value),
+        value: Compressed::new(value),
     }
 }
 

@@ -34,7 +34,7 @@ async fn a_snapshot_torn_by_a_kill_during_open_loses_nothing() {
     create(&store, "a", "").await.unwrap();
     drop(store);
     fs::write(directory.path().join("sled/snap.FFFFFFFFFFFFFFF0.generating"), "torn".repeat(10)).unwrap();
-    assert!(open(directory.path()).unwrap().view().latest().get("a").is_some());
+    assert!(open(directory.path()).unwrap().cache().latest().get("a").is_some());
 }
 
 fn shared(directory: &Path) -> Arc<dyn Store> {
@@ -123,7 +123,7 @@ async fn a_full_disk_refuses_writes_serves_reads_through_a_restart_and_loses_not
             .await
             .unwrap()
             .range("", None)
-            .filter(|record| record.content.value.unpack() == value.as_bytes())
+            .filter(|record| record.content.value.decompress() == value.as_bytes())
             .count(),
         stored
     );
@@ -159,7 +159,7 @@ async fn the_files_shrink_after_churn() {
     drop(store);
     let size = size_of(&directory.path().join("sled"));
     assert!(peak > 60_000_000 && size < 40_000_000, "from {peak} to {size}");
-    assert!(shared(directory.path()).view().latest().range("", None).eq(before.range("", None)));
+    assert!(shared(directory.path()).cache().latest().range("", None).eq(before.range("", None)));
 }
 
 #[tokio::test]
@@ -169,6 +169,6 @@ async fn a_kill_between_the_steps_of_a_rewrite_loses_nothing() {
     create(&shared(directory.path()), "a", "").await.unwrap();
     fs::rename(path("sled"), path("sled.old")).unwrap();
     fs::create_dir(path("sled.new")).unwrap();
-    assert!(open(directory.path()).unwrap().view().latest().get("a").is_some());
+    assert!(open(directory.path()).unwrap().cache().latest().get("a").is_some());
     assert!(!path("sled.old").exists() && !path("sled.new").exists());
 }

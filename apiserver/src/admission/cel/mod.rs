@@ -58,7 +58,7 @@ impl Scope {
     }
 
     /// One false condition settles it, even if another cannot be evaluated.
-    pub(super) fn all_hold(&self, conditions: &[MatchCondition]) -> Result<bool, String> {
+    pub(super) fn all_match(&self, conditions: &[MatchCondition]) -> Result<bool, String> {
         let outcomes: Vec<_> = conditions.iter().map(|condition| self.test(&condition.expression)).collect();
         if outcomes.contains(&Ok(false)) {
             Ok(false)
@@ -146,7 +146,7 @@ mod tests {
             [(["absent", "false"], Some(false)), (["absent", "true"], None), (["true", "true"], Some(true))]
         {
             let conditions = expressions.map(|text| MatchCondition { name: text.into(), expression: text.into() });
-            assert_eq!(with_scope(json!({}), move |scope| scope.all_hold(&conditions)).await.ok(), expected);
+            assert_eq!(with_scope(json!({}), move |scope| scope.all_match(&conditions)).await.ok(), expected);
         }
     }
 }

@@ -19,18 +19,18 @@ use crate::{
 
 const CLIENT_LIMIT: u64 = 64;
 
-pub(super) enum Verdict {
+pub(super) enum Decision {
     Allowed { patch: Value },
     Denied(ApiError),
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    response: Response,
+struct AdmissionReview {
+    response: AdmissionResponse,
 }
 
 #[derive(Deserialize)]
-struct Response {
+struct AdmissionResponse {
     #[serde(default)]
     uid: String,
     #[serde(default)]
@@ -54,7 +54,7 @@ impl Clients {
         hook: &Webhook<'_>,
         attributes: &Attributes<'_>,
         object: Option<&Object>,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Decision, String> {
         let version = hook.review_versions.iter().find(|version| ["v1", "v1beta1"].contains(&version.as_str()));
         let version = version.ok_or("it accepts neither v1 nor v1beta1 of AdmissionReview")?;
         let uid = uuid::Uuid::new_v4().to_string();
@@ -69,7 +69,7 @@ impl Clients {
         let client = self.0.try_get_with_by_ref(bundle, || new_client(bundle)).map_err(|error| describe(&*error))?;
         let post = client.post(format!("{}?timeout={}s", url(hook.endpoint), hook.timeout_seconds));
         let answer = send(post.timeout(Duration::from_secs(hook.timeout_seconds)).json(&body)).await?;
-        let Answer { response } =
+        let AdmissionReview { response } =
             serde_json::from_slice(&answer).map_err(|error| format!("its answer is not a review: {error}"))?;
         if version == "v1" && response.uid != uid {
             return Err(format!("expected response.uid={uid:?}, got {:?}", response.uid));
@@ -77,14 +77,14 @@ impl Clients {
 
         response.warnings.into_iter().flatten().for_each(|warning| attributes.write.warn(warning));
         if !response.allowed {
-            return Ok(Verdict::Denied(denial(hook.name, response.status.unwrap_or_default())));
+            return Ok(Decision::Denied(denial(hook.name, response.status.unwrap_or_default())));
         }
         let patch = response
             .patch
             .filter(|patch| !patch.0.is_empty())
             .map(|patch| Document::from_json(&patch.0))
             .transpose()?;
-        Ok(Verdict::Allowed { patch: patch.map(|patch| patch.value).unwrap_or_default() })
+        Ok(Decision::Allowed { patch: patch.map(|patch| patch.value).unwrap_or_default() })
     }
 }
 

@@ -17,9 +17,9 @@ use kube::{
 };
 use serde_json::Value;
 
-use self::call::{Clients, Verdict};
+use self::call::{Clients, Decision};
 use super::{cel, matching::Request};
-use crate::{error::ApiError, mirror::mirror, object::Object, patch::apply_json_patch};
+use crate::{error::ApiError, object::Object, patch::apply_json_patch, reflector::start_reflector};
 
 /// Makes what a webhook has patched an object of its kind again, or says why it is none.
 pub(super) type Decode<'a> = &'a (dyn Fn(Value) -> Result<Object, String> + Sync);
@@ -68,8 +68,10 @@ fn by_name<K: Resource<DynamicType = ()> + Clone>(store: &Store<K>) -> Vec<Arc<K
 impl Webhooks {
     pub(super) async fn new(hub: &Client) -> Self {
         let everything = watcher::Config::default;
-        let (mutating, validating) =
-            tokio::join!(mirror(Api::all(hub.clone()), everything()), mirror(Api::all(hub.clone()), everything()));
+        let (mutating, validating) = tokio::join!(
+            start_reflector(Api::all(hub.clone()), everything()),
+            start_reflector(Api::all(hub.clone()), everything())
+        );
         Self { mutating, validating, clients: Clients::new() }
     }
 
@@ -110,7 +112,7 @@ impl Webhooks {
         object: Option<&mut Object>,
         decode: Decode<'_>,
     ) -> Result<Option<bool>, ApiError> {
-        let Some(patch) = self.consult(hook, request, object.as_deref()).await? else { return Ok(None) };
+        let Some(patch) = self.call_if_matching(hook, request, object.as_deref()).await? else { return Ok(None) };
         let Some(object) = object.filter(|_| !patch.is_null()) else { return Ok(Some(false)) };
         let unusable = |why: String| {
             ApiError::internal(format!("the patch of admission webhook {:?} is unusable: {why}", hook.name))
@@ -124,33 +126,33 @@ impl Webhooks {
         let configurations = by_name(&self.validating);
         let hooks = configurations.iter().flat_map(|configuration| configuration.webhooks.iter().flatten());
         let hooks: Vec<_> = hooks.map(|hook| webhook!(hook)).collect();
-        let calls: Vec<_> = hooks.iter().map(|hook| self.consult(hook, request, object)).collect();
+        let calls: Vec<_> = hooks.iter().map(|hook| self.call_if_matching(hook, request, object)).collect();
         futures::future::join_all(calls).await.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
     /// The patch of a webhook that allowed the write, null if it sent none. `None` if it has no say.
-    async fn consult(
+    async fn call_if_matching(
         &self,
         hook: &Webhook<'_>,
         request: &Request<'_>,
         object: Option<&Object>,
     ) -> Result<Option<Value>, ApiError> {
-        if !request.is_covered_by(hook.rules) || !request.is_selected_by(hook.namespaces, hook.objects, object) {
+        if !request.matches_rules(hook.rules) || !request.matches_selectors(hook.namespaces, hook.objects, object) {
             return Ok(None);
         }
         if !hook.conditions.is_empty() {
             let conditions = hook.conditions.to_vec();
-            match cel::with_scope(request.variables(object), move |scope| scope.all_hold(&conditions)).await {
+            match cel::with_scope(request.variables(object), move |scope| scope.all_match(&conditions)).await {
                 Ok(true) => {}
                 Err(why) if !hook.ignore_failure => {
-                    return Err(ApiError::forbidden(request.attributes.subject(object), why));
+                    return Err(ApiError::forbidden(request.attributes.object_id(object), why));
                 }
                 Ok(false) | Err(_) => return Ok(None),
             }
         }
         match Box::pin(self.clients.call(hook, request.attributes, object)).await {
-            Ok(Verdict::Allowed { patch }) => Ok(Some(patch)),
-            Ok(Verdict::Denied(error)) => Err(error),
+            Ok(Decision::Allowed { patch }) => Ok(Some(patch)),
+            Ok(Decision::Denied(error)) => Err(error),
             Err(why) if hook.ignore_failure => {
                 tracing::warn!(webhook = ?hook.name, error = ?why, "a webhook failed, and its failurePolicy is Ignore");
                 Ok(None)

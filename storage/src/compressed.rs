@@ -4,17 +4,17 @@ const LZ4_BEST_RATIO: usize = 256;
 
 /// Bytes held as a valid LZ4 block, in memory as on disk. It is cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Packed {
+pub struct Compressed {
     size: usize,
     block: Arc<[u8]>,
 }
 
-impl Packed {
+impl Compressed {
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         Self { size: bytes.as_ref().len(), block: lz4_flex::block::compress(bytes.as_ref()).into() }
     }
 
-    /// `None` unless `block` unpacks to exactly `size` bytes.
+    /// `None` unless `block` decompresses to exactly `size` bytes.
     pub(crate) fn from_block(size: usize, block: &[u8]) -> Option<Self> {
         let is_valid = size <= LZ4_BEST_RATIO * block.len()
             && lz4_flex::block::decompress(block, size).is_ok_and(|bytes| bytes.len() == size);
@@ -25,7 +25,7 @@ impl Packed {
         &self.block
     }
 
-    /// How many bytes it unpacks to.
+    /// How many bytes it decompresses to.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -37,7 +37,7 @@ impl Packed {
         _ = lz4_flex::block::decompress_into(&self.block, &mut out[start..]);
     }
 
-    pub fn unpack(&self) -> Vec<u8> {
+    pub fn decompress(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.append_to(&mut bytes);
         bytes
@@ -45,10 +45,10 @@ impl Packed {
 }
 
 /// Two compressors may make different blocks of the same bytes.
-impl PartialEq for Packed {
+impl PartialEq for Compressed {
     fn eq(&self, other: &Self) -> bool {
-        self.unpack() == other.unpack()
+        self.decompress() == other.decompress()
     }
 }
 
-impl Eq for Packed {}
+impl Eq for Compressed {}

@@ -5,21 +5,21 @@ use outfitter_storage::Revision;
 
 /// Where a paged list goes on: the content of a continue token.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct PageToken {
+pub(super) struct ContinueToken {
     /// The snapshot that all pages show. `None`, after it has expired, means the latest.
     pub(super) revision: Option<Revision>,
     /// The last key returned, less the URL's prefix, so that a token cannot lead outside what was authorized.
     pub(super) after: String,
 }
 
-impl fmt::Display for PageToken {
+impl fmt::Display for ContinueToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let revision = self.revision.map(|revision| revision.to_string()).unwrap_or_default();
         f.write_str(&BASE64_URL_SAFE_NO_PAD.encode(format!("1:{revision}:{}", self.after)))
     }
 }
 
-impl FromStr for PageToken {
+impl FromStr for ContinueToken {
     type Err = &'static str;
 
     fn from_str(token: &str) -> Result<Self, Self::Err> {
@@ -44,7 +44,7 @@ mod tests {
 
         #[test]
         fn tokens_round_trip_and_need_no_escaping(revision: Option<u64>, after in "\\PC{0,20}") {
-            let token = PageToken { revision, after };
+            let token = ContinueToken { revision, after };
             let text = token.to_string();
             prop_assert!(text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
             prop_assert_eq!(text.parse(), Ok(token));
@@ -53,7 +53,7 @@ mod tests {
         #[test]
         fn only_the_known_layout_is_accepted(content in "[12]:[0-9x-]{0,3}:?[a/]{0,3}") {
             let well_formed = regex::Regex::new("^1:[0-9]*:").unwrap().is_match(&content);
-            prop_assert_eq!(BASE64_URL_SAFE_NO_PAD.encode(content).parse::<PageToken>().is_ok(), well_formed);
+            prop_assert_eq!(BASE64_URL_SAFE_NO_PAD.encode(content).parse::<ContinueToken>().is_ok(), well_formed);
         }
     }
 }

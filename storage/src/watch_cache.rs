@@ -8,7 +8,7 @@ use crate::{Event, Revision, Snapshot};
 /// The most events that a watch examines while it holds the lock.
 const WATCH_BATCH: usize = 512;
 
-/// How much of the past a view keeps. The newest commit is always kept whole.
+/// How much of the past a cache keeps. The newest commit is always kept whole.
 #[derive(Debug, Clone, Copy)]
 pub struct HistoryLimits {
     pub events: usize,
@@ -32,7 +32,7 @@ pub struct Compacted {
 
 /// The committed state and its recent history, in memory.
 #[derive(Clone)]
-pub struct View(Arc<Shared>);
+pub struct WatchCache(Arc<Shared>);
 
 struct Shared {
     state: RwLock<State>,
@@ -61,7 +61,7 @@ fn retained_bytes(event: &Event) -> usize {
     event.previous().map_or(0, |record| record.content.value.size())
 }
 
-impl View {
+impl WatchCache {
     pub(crate) fn new(latest: Snapshot, limits: HistoryLimits) -> Self {
         let oldest = latest.revision();
         let state = RwLock::new(State { latest, history: VecDeque::new(), oldest, retained_bytes: 0 });
@@ -95,15 +95,15 @@ impl View {
         self.0.state.read().latest.clone()
     }
 
-    /// Waits until the view has reached `revision`.
-    pub async fn reached(&self, revision: Revision) {
+    /// Waits until the cache has reached `revision`.
+    pub async fn wait_for(&self, revision: Revision) {
         // The sender lives in `self`, so the channel cannot close.
         let _ = self.0.published.subscribe().wait_for(|published| *published >= revision).await;
     }
 
     /// The state at exactly `revision`, waiting for it if it lies in the future.
     pub async fn at(&self, revision: Revision) -> Result<Snapshot, Compacted> {
-        self.reached(revision).await;
+        self.wait_for(revision).await;
         let (latest, later) = {
             let state = self.0.state.read();
             (state.latest.clone(), state.events_after(revision)?.cloned().collect::<Vec<_>>())
@@ -113,13 +113,13 @@ impl View {
 
     /// Follows the writes under `prefix` that come after `revision`.
     pub fn watch(&self, prefix: impl Into<String>, revision: Revision) -> Watch {
-        Watch { view: self.clone(), prefix: prefix.into(), revision, published: self.0.published.subscribe() }
+        Watch { cache: self.clone(), prefix: prefix.into(), revision, published: self.0.published.subscribe() }
     }
 }
 
 /// A cursor in the history. It buffers nothing, so a slow reader costs no memory and delays no writer.
 pub struct Watch {
-    view: View,
+    cache: WatchCache,
     prefix: String,
     revision: Revision,
     published: watch::Receiver<Revision>,
@@ -136,7 +136,7 @@ impl Watch {
         loop {
             let seen = self.revision;
             let _ = self.published.wait_for(|published| *published > seen).await;
-            let state = self.view.0.state.read();
+            let state = self.cache.0.state.read();
             let mut events = Vec::new();
             for event in state.events_after(seen)?.take(WATCH_BATCH) {
                 self.revision = event.revision();

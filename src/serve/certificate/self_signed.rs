@@ -15,40 +15,40 @@ use outfitter_api::{GROUP, VERSION};
 use outfitter_apiserver::describe;
 use serde_json::json;
 
-use super::rotation::{Pair, Ring, Rules};
+use super::rotation::{CertKeyPair, CertificateSet, RotationPolicy};
 
 const SECRET: &str = "outfitter-tls";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-pub(super) struct Own {
+pub(super) struct SelfSigned {
     secrets: Api<Secret>,
     api_services: Api<APIService>,
-    rules: Rules,
+    policy: RotationPolicy,
 }
 
-fn ring_in(data: &BTreeMap<String, ByteString>) -> Option<Ring> {
+fn set_from_secret(data: &BTreeMap<String, ByteString>) -> Option<CertificateSet> {
     let pair = |name| {
-        Some(Pair {
+        Some(CertKeyPair {
             chain: data.get(&format!("{name}.crt"))?.0.clone(),
             key: data.get(&format!("{name}.key"))?.0.clone(),
         })
     };
-    Some(Ring { serving: pair("tls")?, next: pair("next"), bundle: data.get("ca.crt")?.0.clone() })
+    Some(CertificateSet { serving: pair("tls")?, next: pair("next"), bundle: data.get("ca.crt")?.0.clone() })
 }
 
-impl Own {
+impl SelfSigned {
     pub(super) fn new(hub: &Client, namespace: &str, lifetime: Duration) -> Self {
         let services = ["outfitter", "outfitter-hooks"].map(|service| format!("{service}.{namespace}.svc"));
         let names = services.into_iter().chain(["localhost".into(), "127.0.0.1".into()]).collect();
         Self {
             secrets: Api::namespaced(hub.clone(), namespace),
             api_services: Api::all(hub.clone()),
-            rules: Rules { names, lifetime: lifetime.as_secs() as i64 },
+            policy: RotationPolicy { names, lifetime: lifetime.as_secs() as i64 },
         }
     }
 
     /// The pair to serve now.
-    pub(super) async fn current(&self) -> Result<Pair> {
+    pub(super) async fn current(&self) -> Result<CertKeyPair> {
         loop {
             let secret =
                 self.secrets.get_opt(SECRET).await.with_context(|| format!("cannot read the Secret {SECRET}"))?;
@@ -58,16 +58,16 @@ impl Own {
                 secret.as_ref().is_none_or(is_ours),
                 "the Secret {SECRET} is someone else's; mount it and give --tls-cert-file, or delete it"
             );
-            let found = secret.as_ref().and_then(|secret| ring_in(secret.data.as_ref()?));
+            let found = secret.as_ref().and_then(|secret| set_from_secret(secret.data.as_ref()?));
             let is_published = match &found {
-                Some(ring) => self.publish(&ring.bundle).await,
+                Some(set) => self.publish(&set.bundle).await,
                 None => false,
             };
-            let ring = self.rules.turn(found.clone(), is_published, Timestamp::now().as_second())?;
-            if found.as_ref() == Some(&ring) {
-                return Ok(ring.serving);
+            let set = self.policy.rotate(found.clone(), is_published, Timestamp::now().as_second())?;
+            if found.as_ref() == Some(&set) {
+                return Ok(set.serving);
             }
-            match self.store(secret, &ring).await {
+            match self.store(secret, &set).await {
                 // Another replica got there first.
                 Err(kube::Error::Api(status)) if status.code == 409 => {}
                 outcome => drop(outcome.with_context(|| format!("cannot write the Secret {SECRET}"))?),
@@ -75,7 +75,11 @@ impl Own {
         }
     }
 
-    async fn store(&self, old: Option<Secret>, Ring { serving, next, bundle }: &Ring) -> kube::Result<Secret> {
+    async fn store(
+        &self,
+        old: Option<Secret>,
+        CertificateSet { serving, next, bundle }: &CertificateSet,
+    ) -> kube::Result<Secret> {
         let (encode, next) = (|bytes: &Vec<u8>| BASE64_STANDARD.encode(bytes), next.as_ref());
         let data = json!({
             "tls.crt": encode(&serving.chain), "tls.key": encode(&serving.key), "ca.crt": encode(bundle),

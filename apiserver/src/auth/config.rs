@@ -20,7 +20,7 @@ const UID_ATTRIBUTE: &[u64] = &[1, 3, 6, 1, 4, 1, 57683, 2];
 
 /// Any key may be absent: EKS, for one, has no client CA.
 #[derive(Default)]
-pub(super) struct Trust {
+pub(super) struct ClientAuthConfig {
     client_ca: Option<Arc<dyn ClientCertVerifier>>,
     proxy_ca: Option<Arc<dyn ClientCertVerifier>>,
     /// Empty admits every name of the proxy's CA.
@@ -33,12 +33,12 @@ pub(super) struct Trust {
 
 /// What a certificate chain proves. One CA may serve both purposes.
 #[derive(Clone, Default)]
-pub(super) struct Standing {
+pub(super) struct VerifiedPeer {
     pub(super) front_proxy: bool,
     pub(super) user: Option<Arc<User>>,
 }
 
-impl Trust {
+impl ClientAuthConfig {
     pub(super) fn new(data: &BTreeMap<String, String>) -> Self {
         let list = |key: &str| match data.get(key).filter(|json| !json.is_empty()) {
             Some(json) => serde_json::from_str::<Option<Vec<String>>>(json).map(Option::unwrap_or_default).ok(),
@@ -58,19 +58,19 @@ impl Trust {
         }
     }
 
-    pub(super) fn knows_front_proxy(&self) -> bool {
+    pub(super) fn has_front_proxy_ca(&self) -> bool {
         self.proxy_ca.is_some()
     }
 
-    pub(super) fn standing(&self, chain: &[CertificateDer<'_>]) -> Standing {
-        let Some((leaf, intermediates)) = chain.split_first() else { return Standing::default() };
+    pub(super) fn verify(&self, chain: &[CertificateDer<'_>]) -> VerifiedPeer {
+        let Some((leaf, intermediates)) = chain.split_first() else { return VerifiedPeer::default() };
         let signed_by = |ca: &Option<Arc<dyn ClientCertVerifier>>| {
             ca.as_ref().is_some_and(|ca| ca.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok())
         };
         let user = subject(leaf);
         let allowed =
             self.proxy_names.is_empty() || user.as_ref().is_some_and(|user| self.proxy_names.contains(&user.name));
-        Standing {
+        VerifiedPeer {
             front_proxy: allowed && signed_by(&self.proxy_ca),
             user: user.filter(|_| signed_by(&self.client_ca)).map(Arc::new),
         }
@@ -85,7 +85,7 @@ impl Trust {
             groups: values(&self.group_headers),
             extra: extra_attributes(headers, &self.extra_prefixes),
         };
-        Some(user.with_standing())
+        Some(user.with_authenticated_group())
     }
 }
 
@@ -108,5 +108,5 @@ fn subject(certificate: &CertificateDer<'_>) -> Option<User> {
         groups: subject.iter_organization().filter_map(text).collect(),
         extra: [("authentication.kubernetes.io/credential-id".into(), vec![credential])].into(),
     };
-    Some(user.with_standing())
+    Some(user.with_authenticated_group())
 }

@@ -8,7 +8,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 /// Keeps a copy of some of the hub's objects for the life of the process. Returns once the copy is complete.
-pub(crate) async fn mirror<K>(api: Api<K>, config: watcher::Config) -> reflector::Store<K>
+pub(crate) async fn start_reflector<K>(api: Api<K>, config: watcher::Config) -> reflector::Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
 {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Schema, Shape};
-use crate::{error::STRICT_FAULT_LIMIT, path::Path};
+use crate::{error::STRICT_ERROR_LIMIT, path::Path};
 
 impl Schema {
     /// Drops null fields and unknown fields, and adds the paths of the unknown ones to `unknown`.
@@ -12,7 +12,7 @@ impl Schema {
             (Shape::Struct { .. } | Shape::Map(_), Value::Object(entries)) => entries.retain(|name, entry| {
                 let path = Path::Field(&path, name);
                 let Some(schema) = self.field(name) else {
-                    if unknown.len() < STRICT_FAULT_LIMIT {
+                    if unknown.len() < STRICT_ERROR_LIMIT {
                         unknown.push(path.to_string());
                     }
                     return false;
@@ -54,8 +54,8 @@ impl Schema {
     }
 
     /// Puts a placeholder wherever a value is missing or could not be decoded, so that a kind's own validation can
-    /// still examine the rest, and one answer lists every fault.
-    pub(crate) fn repair(&self, value: &mut Value) {
+    /// still examine the rest, and one answer lists every error.
+    pub(crate) fn fill_placeholders(&self, value: &mut Value) {
         if !self.has_type_of(value) {
             *value = match self.shape {
                 Shape::List { .. } => Vec::<Value>::new().into(),
@@ -71,12 +71,16 @@ impl Schema {
                     required.iter().for_each(|name| _ = entries.entry(name).or_insert(Value::Null));
                 }
                 for (name, entry) in entries {
-                    self.field(name).inspect(|schema| schema.repair(entry));
+                    self.field(name).inspect(|schema| schema.fill_placeholders(entry));
                 }
             }
-            (Shape::List { items, .. }, Value::Array(list)) => list.iter_mut().for_each(|item| items.repair(item)),
-            (Shape::String { choices, .. }, Value::String(text)) if !choices.is_empty() && !choices.contains(text) => {
-                text.clone_from(&choices[0]);
+            (Shape::List { items, .. }, Value::Array(list)) => {
+                list.iter_mut().for_each(|item| items.fill_placeholders(item))
+            }
+            (Shape::String { enum_values, .. }, Value::String(text))
+                if !enum_values.is_empty() && !enum_values.contains(text) =>
+            {
+                text.clone_from(&enum_values[0]);
             }
             (Shape::Integer { minimum, maximum }, number) => {
                 *number = number.as_i64().unwrap_or(0).max(*minimum).min(*maximum).into();

@@ -1,4 +1,4 @@
-//! Keeps a view up with etcd.
+//! Keeps a watch cache up to date with etcd.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,33 +8,33 @@ use super::{
     keyspace::{Epoch, Keyspace},
     messages::{Compaction, Range, WatchCreate, WatchEvent, WatchRequest, WatchResponse},
 };
-use crate::{Event, OpenError, Unavailable, View};
+use crate::{Event, OpenError, Unavailable, WatchCache};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) struct Follower {
+pub(super) struct Reflector {
     pub(super) keyspace: Keyspace,
     pub(super) epoch: Epoch,
-    pub(super) view: View,
-    /// A reader has waited for the view in vain, so the watch is started again.
+    pub(super) cache: WatchCache,
+    /// A reader has waited for the cache in vain, so the watch is started again.
     pub(super) lagging: Notify,
 }
 
-impl Follower {
-    /// `seen` is the revision of etcd that the view shows.
-    pub(super) async fn follow(&self, mut seen: i64) {
-        let mut last_complaint = String::new();
+impl Reflector {
+    /// `seen` is the revision of etcd that the cache shows.
+    pub(super) async fn run(&self, mut seen: i64) {
+        let mut last_failure = String::new();
         loop {
             let outcome = tokio::select! {
                 outcome = self.watch(&mut seen) => outcome,
                 () = self.lagging.notified() => Ok(()),
             };
-            let complaint = outcome.err().map(|error| error.to_string()).unwrap_or_default();
-            if !complaint.is_empty() && complaint != last_complaint {
-                tracing::warn!(error = complaint, "cannot watch etcd; retrying");
+            let failure = outcome.err().map(|error| error.to_string()).unwrap_or_default();
+            if !failure.is_empty() && failure != last_failure {
+                tracing::warn!(error = failure, "cannot watch etcd; retrying");
             }
-            last_complaint = complaint;
-            sleep(RETRY_PAUSE).await;
+            last_failure = failure;
+            sleep(RETRY_INTERVAL).await;
         }
     }
 
@@ -42,46 +42,48 @@ impl Follower {
         let Range { key, end, .. } = Range::under(&self.keyspace.prefix);
         // The revision that was seen is asked for again: etcd can drop a deletion at the very revision that it compacts to.
         let request = WatchRequest { create: WatchCreate { key, end, start_revision: *seen } };
-        let (mut response, mut answers) =
+        let (mut response, mut responses) =
             self.keyspace.client.open::<WatchResponse>("Watch/Watch", &request, true).await?;
         while !response.canceled && response.compact_revision == 0 {
-            response.events.retain(|event| event.pair.mod_revision > *seen);
+            response.events.retain(|event| event.kv.mod_revision > *seen);
             self.publish(&response.events)?;
-            *seen = response.events.last().map_or(*seen, |event| event.pair.mod_revision);
-            response = answers.next().await?;
+            *seen = response.events.last().map_or(*seen, |event| event.kv.mod_revision);
+            response = responses.next().await?;
         }
         if response.compact_revision == 0 {
             return Err(Unavailable(format!("etcd ended the watch: {}", response.cancel_reason)).into());
         }
         let (snapshot, now) = self.keyspace.load(self.epoch).await?;
-        if snapshot.revision() > self.view.latest().revision() {
-            self.view.reset(snapshot);
+        if snapshot.revision() > self.cache.latest().revision() {
+            self.cache.reset(snapshot);
         }
         *seen = now;
         Ok(())
     }
 
     fn publish(&self, changes: &[WatchEvent]) -> Result<(), OpenError> {
-        let (mut next, mut events) = (self.view.latest(), Vec::new());
-        for WatchEvent { is_deletion, pair } in changes {
-            let Some(key) = self.keyspace.key_of(pair) else {
-                if *is_deletion && pair.key == self.keyspace.head_key() {
+        let (mut next, mut events) = (self.cache.latest(), Vec::new());
+        for WatchEvent { is_deletion, kv } in changes {
+            let Some(key) = self.keyspace.key_of(kv) else {
+                if *is_deletion && kv.key == self.keyspace.head_key() {
                     return Err(Unavailable("the store has been deleted from etcd".into()).into());
                 }
                 continue;
             };
-            let current = (!is_deletion).then(|| self.keyspace.record(self.epoch, pair)).transpose()?.map(Arc::new);
+            let current = (!is_deletion).then(|| self.keyspace.record(self.epoch, kv)).transpose()?.map(Arc::new);
             let event = match (next.get(key).cloned(), current) {
                 (None, Some(current)) => Event::Created(current),
                 (Some(previous), Some(current)) => Event::Updated { previous, current },
-                (Some(previous), None) => Event::Deleted { previous, revision: self.epoch.ours(pair.mod_revision) },
+                (Some(previous), None) => {
+                    Event::Deleted { previous, revision: self.epoch.store_revision(kv.mod_revision) }
+                }
                 (None, None) => continue,
             };
             next.apply(&event);
             events.push(event);
         }
         if !events.is_empty() {
-            self.view.publish(next, events);
+            self.cache.publish(next, events);
         }
         Ok(())
     }
