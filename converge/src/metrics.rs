@@ -67,7 +67,7 @@ struct Counts {
 
 impl Counts {
     fn add<S: Spec>(&mut self, handle: &Handle<Object<S>>) {
-        handle.survey(|Glance { status }| {
+        handle.for_each_cached(|Glance { status }| {
             for Component { phase } in status.components {
                 *self.components.entry(vec![("phase", format!("{phase:?}"))]).or_default() += 1;
             }

@@ -138,7 +138,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
     }
 
     /// Every object that this process knows of, as any type that reads a part of it. It asks no backend.
-    pub fn survey<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) {
+    pub fn for_each_cached<T: DeserializeOwned>(&self, mut visit: impl FnMut(T)) {
         let (snapshot, prefix) = (self.resource.api.store.cache().latest(), self.resource.prefix(None));
         snapshot
             .range(&prefix, None)

@@ -5,7 +5,7 @@ use super::{Eks, from_sdk, non_empty, to_sdk};
 use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SeenAccessEntry {
+pub struct ObservedAccessEntry {
     pub settings: AccessEntry,
     pub arn: String,
     pub tags: Tags,
@@ -21,7 +21,7 @@ pub enum AccessChange {
 }
 
 impl Eks<'_> {
-    pub async fn access_entries(self) -> Result<Vec<SeenAccessEntry>> {
+    pub async fn access_entries(self) -> Result<Vec<ObservedAccessEntry>> {
         let principals =
             self.client.list_access_entries().cluster_name(self.name).into_paginator().items().send().try_collect();
         let mut entries = Vec::new();
@@ -31,7 +31,7 @@ impl Eks<'_> {
         Ok(entries)
     }
 
-    async fn access_entry(self, principal_arn: String) -> Result<SeenAccessEntry> {
+    async fn access_entry(self, principal_arn: String) -> Result<ObservedAccessEntry> {
         let request = self.client.describe_access_entry().cluster_name(self.name).principal_arn(&principal_arn);
         let entry = request.send().await.map_err(Error::from_sdk("DescribeAccessEntry"))?.access_entry;
         let entry = entry.ok_or_else(|| Error::malformed("DescribeAccessEntry", "entry"))?;
@@ -44,7 +44,7 @@ impl Eks<'_> {
             .try_collect()
             .await
             .map_err(Error::from_sdk("ListAssociatedAccessPolicies"))?;
-        Ok(SeenAccessEntry {
+        Ok(ObservedAccessEntry {
             settings: AccessEntry {
                 principal_arn,
                 groups: entry.kubernetes_groups.unwrap_or_default(),

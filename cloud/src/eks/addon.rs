@@ -14,7 +14,7 @@ pub struct AddonSettings {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SeenAddon {
+pub struct ObservedAddon {
     pub settings: AddonSettings,
     pub state: AddonState,
     pub arn: String,
@@ -36,7 +36,7 @@ pub enum AddonState {
 }
 
 impl Eks<'_> {
-    pub async fn addon(self, name: &str) -> Result<Option<SeenAddon>> {
+    pub async fn addon(self, name: &str) -> Result<Option<ObservedAddon>> {
         let response = Box::pin(self.client.describe_addon().cluster_name(self.name).addon_name(name).send())
             .await
             .map_err(Error::from_sdk("DescribeAddon"));
@@ -44,7 +44,7 @@ impl Eks<'_> {
             response.and_then(|response| response.addon.ok_or_else(|| Error::malformed("DescribeAddon", "add-on")));
         let Some(addon) = ignore_not_found(addon)? else { return Ok(None) };
         let issues = addon.health().into_iter().flat_map(|health| health.issues());
-        Ok(Some(SeenAddon {
+        Ok(Some(ObservedAddon {
             state: match addon.status() {
                 Some(AddonStatus::Active) => AddonState::Active,
                 Some(AddonStatus::Degraded) => AddonState::Degraded,

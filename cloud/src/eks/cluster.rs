@@ -8,7 +8,7 @@ use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
 use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SeenCluster {
+pub struct ObservedCluster {
     /// A cluster that is being updated is Active.
     pub state: EksState,
     pub is_updating: bool,
@@ -70,7 +70,7 @@ fn encryption(key: &str) -> EncryptionConfig {
     EncryptionConfig::builder().provider(Provider::builder().key_arn(key).build()).build()
 }
 
-impl From<sdk::Cluster> for SeenCluster {
+impl From<sdk::Cluster> for ObservedCluster {
     fn from(cluster: sdk::Cluster) -> Self {
         let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
         let network = cluster.resources_vpc_config.clone().unwrap_or_else(|| sdk::VpcConfigResponse::builder().build());
@@ -116,7 +116,7 @@ impl From<sdk::Cluster> for SeenCluster {
 }
 
 impl Eks<'_> {
-    pub async fn cluster(self) -> Result<Option<SeenCluster>> {
+    pub async fn cluster(self) -> Result<Option<ObservedCluster>> {
         let response = Box::pin(self.client.describe_cluster().name(self.name).send())
             .await
             .map_err(Error::from_sdk("DescribeCluster"));

@@ -10,10 +10,10 @@ use std::collections::HashMap;
 use aws_sdk_eks::types::{Update, UpdateStatus};
 
 pub use self::{
-    access::{AccessChange, SeenAccessEntry},
-    addon::{AddonSettings, AddonState, SeenAddon},
-    cluster::{ClusterChange, SeenCluster},
-    node_group::{NodeGroupChange, NodeGroupState, SeenNodeGroup},
+    access::{AccessChange, ObservedAccessEntry},
+    addon::{AddonSettings, AddonState, ObservedAddon},
+    cluster::{ClusterChange, ObservedCluster},
+    node_group::{NodeGroupChange, NodeGroupState, ObservedNodeGroup},
 };
 use crate::{Account, Error, Result, Tags, error::ignore_not_found};
 
@@ -28,13 +28,12 @@ pub struct Eks<'a> {
 pub enum Progress {
     Running,
     /// It succeeded, or EKS no longer knows of it.
-    Over,
+    Done,
     Failed(String),
 }
 
-/// What an update is of.
 #[derive(Clone, Copy)]
-pub enum Updated<'a> {
+pub enum UpdateTarget<'a> {
     Cluster,
     NodeGroup(&'a str),
     Addon(&'a str),
@@ -58,21 +57,21 @@ impl Account {
 }
 
 impl Eks<'_> {
-    pub async fn progress(self, of: Updated<'_>, id: &str) -> Result<Progress> {
+    pub async fn progress(self, target: UpdateTarget<'_>, id: &str) -> Result<Progress> {
         let request = self.client.describe_update().name(self.name).update_id(id);
-        let request = match of {
-            Updated::Cluster => request,
-            Updated::NodeGroup(name) => request.nodegroup_name(name),
-            Updated::Addon(name) => request.addon_name(name),
+        let request = match target {
+            UpdateTarget::Cluster => request,
+            UpdateTarget::NodeGroup(name) => request.nodegroup_name(name),
+            UpdateTarget::Addon(name) => request.addon_name(name),
         };
         let response = ignore_not_found(Box::pin(request.send()).await.map_err(Error::from_sdk("DescribeUpdate")))?;
-        let Some(update) = response.and_then(|response| response.update) else { return Ok(Progress::Over) };
+        let Some(update) = response.and_then(|response| response.update) else { return Ok(Progress::Done) };
         let errors = update
             .errors()
             .iter()
             .map(|error| format_issue(error.error_code().map(|code| code.as_str()), error.error_message()));
         Ok(match update.status() {
-            Some(UpdateStatus::Successful) => Progress::Over,
+            Some(UpdateStatus::Successful) => Progress::Done,
             Some(UpdateStatus::Failed) => Progress::Failed(errors.collect::<Vec<_>>().join("; ")),
             Some(UpdateStatus::Cancelled) => Progress::Failed("it was cancelled".into()),
             _ => Progress::Running,

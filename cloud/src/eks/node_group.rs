@@ -7,7 +7,7 @@ use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
 use crate::{Error, Result, Tags, error::ignore_not_found};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SeenNodeGroup {
+pub struct ObservedNodeGroup {
     pub settings: NodeGroup,
     pub state: NodeGroupState,
     pub arn: String,
@@ -31,8 +31,8 @@ pub enum NodeGroupState {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NodeGroupChange {
-    Create { wanted: NodeGroup, version: String, subnet_ids: Vec<String>, tags: Tags },
-    Configure { wanted: NodeGroup, seen: Box<SeenNodeGroup> },
+    Create { desired: NodeGroup, version: String, subnet_ids: Vec<String>, tags: Tags },
+    Configure { desired: NodeGroup, observed: Box<ObservedNodeGroup> },
     Upgrade(Minor),
     Delete,
 }
@@ -51,15 +51,15 @@ fn taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -> Option<Vec<sdk::Ta
     non_empty(&taints.into_iter().map(convert).collect())
 }
 
-fn scaling(wanted: &NodeGroup, desired_size: Option<i32>) -> NodegroupScalingConfig {
+fn scaling(desired: &NodeGroup, desired_size: Option<i32>) -> NodegroupScalingConfig {
     NodegroupScalingConfig::builder()
-        .min_size(wanted.min_size)
-        .max_size(wanted.max_size)
+        .min_size(desired.min_size)
+        .max_size(desired.max_size)
         .set_desired_size(desired_size)
         .build()
 }
 
-impl From<sdk::Nodegroup> for SeenNodeGroup {
+impl From<sdk::Nodegroup> for ObservedNodeGroup {
     fn from(group: sdk::Nodegroup) -> Self {
         let scaling = group.scaling_config.clone().unwrap_or_else(|| NodegroupScalingConfig::builder().build());
         let taint = |taint: &sdk::Taint| {
@@ -97,7 +97,7 @@ impl From<sdk::Nodegroup> for SeenNodeGroup {
 }
 
 impl Eks<'_> {
-    pub async fn node_groups(self) -> Result<Vec<SeenNodeGroup>> {
+    pub async fn node_groups(self) -> Result<Vec<ObservedNodeGroup>> {
         let names = self.client.list_nodegroups().cluster_name(self.name).into_paginator().items().send().try_collect();
         let mut groups = Vec::new();
         for name in names.await.map_err(Error::from_sdk("ListNodegroups"))? {
@@ -112,23 +112,23 @@ impl Eks<'_> {
     /// Returns the id of the update, if it is one.
     pub async fn change_node_group(self, name: &str, change: &NodeGroupChange) -> Result<Option<String>> {
         match change {
-            NodeGroupChange::Create { wanted, version, subnet_ids, tags } => {
+            NodeGroupChange::Create { desired, version, subnet_ids, tags } => {
                 let request = self
                     .client
                     .create_nodegroup()
                     .cluster_name(self.name)
                     .nodegroup_name(name)
                     .version(version)
-                    .node_role(&wanted.role_arn)
+                    .node_role(&desired.role_arn)
                     .set_subnets(Some(subnet_ids.clone()))
-                    .set_instance_types(non_empty(&wanted.instance_types))
-                    .scaling_config(scaling(wanted, Some(wanted.min_size)))
-                    .set_labels(to_sdk(&wanted.labels))
-                    .set_taints(taints(&wanted.taints))
+                    .set_instance_types(non_empty(&desired.instance_types))
+                    .scaling_config(scaling(desired, Some(desired.min_size)))
+                    .set_labels(to_sdk(&desired.labels))
+                    .set_taints(taints(&desired.taints))
                     .set_tags(to_sdk(tags));
                 Box::pin(request.send()).await.map(|_| None).map_err(Error::from_sdk("CreateNodegroup"))
             }
-            NodeGroupChange::Configure { wanted, seen } => self.configure_node_group(wanted, seen).await,
+            NodeGroupChange::Configure { desired, observed } => self.configure_node_group(desired, observed).await,
             NodeGroupChange::Upgrade(version) => {
                 let request = self
                     .client
@@ -146,27 +146,28 @@ impl Eks<'_> {
         }
     }
 
-    async fn configure_node_group(self, wanted: &NodeGroup, seen: &SeenNodeGroup) -> Result<Option<String>> {
-        let had = &seen.settings;
-        let labels = UpdateLabelsPayload::builder().set_add_or_update_labels(to_sdk(&wanted.labels)).set_remove_labels(
-            non_empty(&had.labels.keys().filter(|key| !wanted.labels.contains_key(*key)).cloned().collect()),
-        );
+    async fn configure_node_group(self, desired: &NodeGroup, observed: &ObservedNodeGroup) -> Result<Option<String>> {
+        let current = &observed.settings;
+        let labels =
+            UpdateLabelsPayload::builder().set_add_or_update_labels(to_sdk(&desired.labels)).set_remove_labels(
+                non_empty(&current.labels.keys().filter(|key| !desired.labels.contains_key(*key)).cloned().collect()),
+            );
         let is_unwanted =
-            |old: &&Taint| wanted.taints.iter().all(|new| (&new.key, new.effect) != (&old.key, old.effect));
+            |old: &&Taint| desired.taints.iter().all(|new| (&new.key, new.effect) != (&old.key, old.effect));
         let changed_taints = UpdateTaintsPayload::builder()
-            .set_add_or_update_taints(taints(&wanted.taints))
-            .set_remove_taints(taints(had.taints.iter().filter(is_unwanted)));
+            .set_add_or_update_taints(taints(&desired.taints))
+            .set_remove_taints(taints(current.taints.iter().filter(is_unwanted)));
         // The size is an autoscaler's, and is sent only if it is out of bounds.
-        let size =
-            Some(seen.desired_size.max(wanted.min_size).min(wanted.max_size)).filter(|size| *size != seen.desired_size);
+        let size = Some(observed.desired_size.max(desired.min_size).min(desired.max_size))
+            .filter(|size| *size != observed.desired_size);
         let request = self
             .client
             .update_nodegroup_config()
             .cluster_name(self.name)
-            .nodegroup_name(&wanted.name)
-            .scaling_config(scaling(wanted, size))
-            .set_labels((wanted.labels != had.labels).then(|| labels.build()))
-            .set_taints((wanted.taints != had.taints).then(|| changed_taints.build()));
+            .nodegroup_name(&desired.name)
+            .scaling_config(scaling(desired, size))
+            .set_labels((desired.labels != current.labels).then(|| labels.build()))
+            .set_taints((desired.taints != current.taints).then(|| changed_taints.build()));
         Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateNodegroupConfig"))?.update))
     }
 }

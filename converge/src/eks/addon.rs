@@ -5,7 +5,7 @@ use std::sync::Arc;
 use outfitter_api::{AdoptPolicy, Cause, ConflictPolicy, DriftPolicy, Minor};
 use outfitter_cloud::{
     Account, ErrorKind, Tags,
-    eks::{AddonSettings, AddonState, Eks, Progress, SeenAddon, Updated},
+    eks::{AddonSettings, AddonState, Eks, ObservedAddon, Progress, UpdateTarget},
 };
 use outfitter_plan::yaml;
 use serde_json::{Value, json};
@@ -178,11 +178,11 @@ impl Driver<'_> {
         Ok(AddonSettings { version, configuration, role_arn: content.role_arn.clone() })
     }
 
-    fn is_ours(&self, live: &SeenAddon) -> bool {
+    fn is_ours(&self, live: &ObservedAddon) -> bool {
         live.tags.get(OWNER_MARK).is_some_and(|mark| self.attempt.goal.answers_for(mark))
     }
 
-    fn refusal(&self, live: &SeenAddon, differs: Option<&str>) -> Option<Cause> {
+    fn refusal(&self, live: &ObservedAddon, differs: Option<&str>) -> Option<Cause> {
         let advice = match self.attempt.goal.adopt {
             _ if self.is_ours(live) => return None,
             AdoptPolicy::Always => return None,
@@ -202,9 +202,9 @@ impl Driver<'_> {
         };
         while let Some(id) = &id {
             self.pause("EKS is updating it").await?;
-            match self.eks.progress(Updated::Addon(self.name), id).await? {
+            match self.eks.progress(UpdateTarget::Addon(self.name), id).await? {
                 Progress::Running => {}
-                Progress::Over => break,
+                Progress::Done => break,
                 Progress::Failed(why) => {
                     return Err(Cause::new(FAILED, format!("updating the EKS add-on {} failed: {why}", self.name)));
                 }

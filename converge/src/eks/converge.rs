@@ -6,7 +6,7 @@ use outfitter_api::{CLUSTER_REF_FIELD, Cause, EksAdoptPolicy, EksState, EksStatu
 use outfitter_apiserver::registry::Filter;
 use outfitter_cloud::{
     Account, ErrorKind, Identity,
-    eks::{ClusterChange, Eks, NodeGroupChange, Progress, SeenCluster, Updated},
+    eks::{ClusterChange, Eks, NodeGroupChange, ObservedCluster, Progress, UpdateTarget},
 };
 use outfitter_plan::cloud::eks_role_name;
 use tokio::time::Instant;
@@ -70,7 +70,7 @@ impl Pass<'_> {
         tagged.and(taken)
     }
 
-    fn note(&mut self, seen: &SeenCluster, identity: &Identity) {
+    fn note(&mut self, seen: &ObservedCluster, identity: &Identity) {
         let name = &self.cluster.metadata.name;
         let ownership = if seen.tags.contains_key(ADOPTED_TAG) { Ownership::Adopted } else { Ownership::Created };
         self.status = EksStatus {
@@ -93,12 +93,13 @@ impl Pass<'_> {
 
     async fn follow_update(&mut self, eks: Eks<'_>) -> Result<(), Halt> {
         let Some(update) = self.status.update.clone() else { return Ok(()) };
-        let progress =
-            eks.progress(update.node_group.as_deref().map_or(Updated::Cluster, Updated::NodeGroup), &update.id).await?;
+        let progress = eks
+            .progress(update.node_group.as_deref().map_or(UpdateTarget::Cluster, UpdateTarget::NodeGroup), &update.id)
+            .await?;
         self.status.update.take_if(|_| progress != Progress::Running);
         match progress {
             Progress::Running => Err(waiting("Updating", update.description)),
-            Progress::Over => Ok(()),
+            Progress::Done => Ok(()),
             Progress::Failed(why) => {
                 let cause = Cause::new("UpdateFailed", format!("{} failed: {why}", update.description));
                 self.pace.failed_update = Some((update.description, cause.clone()));
@@ -172,7 +173,7 @@ impl Pass<'_> {
         Ok(role.arn)
     }
 
-    async fn adopt(&mut self, eks: Eks<'_>, seen: &SeenCluster) -> Result<(), Halt> {
+    async fn adopt(&mut self, eks: Eks<'_>, seen: &ObservedCluster) -> Result<(), Halt> {
         // Two that adopt would otherwise take it from each other for ever.
         if self.status.ownership.is_some() && seen.tags.contains_key(OWNER_MARK) {
             return Err(failed("NotOwned", format!("another ManagedCluster has taken over {}", seen.arn)));
@@ -189,7 +190,7 @@ impl Pass<'_> {
         Err(waiting("Adopting", "taking over the cluster"))
     }
 
-    async fn retag(&mut self, eks: Eks<'_>, seen: &SeenCluster) -> Result<(), Halt> {
+    async fn retag(&mut self, eks: Eks<'_>, seen: &ObservedCluster) -> Result<(), Halt> {
         let wanted = &self.spec.settings.tags;
         let (set, remove) = tag_changes(wanted, &seen.tags, &self.status.tag_keys);
         if !set.is_empty() {

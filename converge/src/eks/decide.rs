@@ -5,7 +5,10 @@ use std::fmt;
 use outfitter_api::{AccessEntry, Cause, EksAdoptPolicy, EksSettings, Hook, Minor, NodeGroup, Upgrade};
 use outfitter_cloud::{
     Identity, Tags,
-    eks::{AccessChange, ClusterChange, NodeGroupChange, NodeGroupState, SeenAccessEntry, SeenCluster, SeenNodeGroup},
+    eks::{
+        AccessChange, ClusterChange, NodeGroupChange, NodeGroupState, ObservedAccessEntry, ObservedCluster,
+        ObservedNodeGroup,
+    },
 };
 
 use crate::{context::brief_list, objects::OWNER_MARK};
@@ -52,7 +55,7 @@ pub(super) fn tag_changes(wanted: &Tags, live: &Tags, ours: &[String]) -> (Tags,
     (set.collect(), ours.iter().filter(|key| live.contains_key(*key) && !wanted.contains_key(*key)).cloned().collect())
 }
 
-pub(super) fn unhealthy(SeenNodeGroup { settings, state, issues, .. }: &SeenNodeGroup) -> Cause {
+pub(super) fn unhealthy(ObservedNodeGroup { settings, state, issues, .. }: &ObservedNodeGroup) -> Cause {
     Cause::new("NodeGroupUnhealthy", format!("the node group {} is {state:?}: {}", settings.name, issues.join("; ")))
 }
 
@@ -65,10 +68,10 @@ pub(super) struct Sight<'a> {
     pub(super) mark: &'a str,
     pub(super) identity: &'a Identity,
     pub(super) upgrade: Option<&'a Upgrade>,
-    pub(super) cluster: &'a SeenCluster,
-    pub(super) node_groups: &'a [SeenNodeGroup],
+    pub(super) cluster: &'a ObservedCluster,
+    pub(super) node_groups: &'a [ObservedNodeGroup],
     /// `None` if the cluster takes none.
-    pub(super) entries: Option<&'a [SeenAccessEntry]>,
+    pub(super) entries: Option<&'a [ObservedAccessEntry]>,
 }
 
 impl Sight<'_> {
@@ -83,7 +86,7 @@ impl Sight<'_> {
         steps
     }
 
-    fn our_groups(&self) -> impl Iterator<Item = &SeenNodeGroup> {
+    fn our_groups(&self) -> impl Iterator<Item = &ObservedNodeGroup> {
         self.node_groups.iter().filter(|group| is_marked(&group.tags, self.mark))
     }
 
@@ -126,7 +129,7 @@ impl Sight<'_> {
         changes.into_iter().flatten().map(Step::Cluster).chain(encryption)
     }
 
-    fn access_steps(&self, live: &[SeenAccessEntry]) -> Vec<Step> {
+    fn access_steps(&self, live: &[ObservedAccessEntry]) -> Vec<Step> {
         let is_own = |entry: &AccessEntry| self.identity.is(&entry.principal_arn);
         // Ours is whatever it is, with what the spec adds, and always an administrator's.
         let existing = live.iter().map(|entry| &entry.settings).find(|entry| is_own(entry));
@@ -182,7 +185,7 @@ impl Sight<'_> {
         let steps: Vec<_> = wanted.iter().filter_map(|group| self.node_step(group)).collect();
         let unwanted = self.our_groups().filter(|group| wanted.iter().all(|other| other.name != group.settings.name));
         let removal =
-            |group: &SeenNodeGroup| match Step::NodeGroup(group.settings.name.clone(), NodeGroupChange::Delete) {
+            |group: &ObservedNodeGroup| match Step::NodeGroup(group.settings.name.clone(), NodeGroupChange::Delete) {
                 step if group.state == NodeGroupState::Deleting => Step::Wait(Cause::new("Updating", step)),
                 step => step,
             };
@@ -200,7 +203,7 @@ impl Sight<'_> {
         let Some(live) = self.node_groups.iter().find(|group| group.settings.name == *name) else {
             let subnet_ids = self.cluster.subnet_ids.clone();
             return Some(change(NodeGroupChange::Create {
-                wanted: wanted.clone(),
+                desired: wanted.clone(),
                 version: self.cluster.version.clone(),
                 subnet_ids,
                 tags: self.our_tags(),
@@ -216,7 +219,7 @@ impl Sight<'_> {
             (state @ (NodeGroupState::Creating | NodeGroupState::Updating | NodeGroupState::Deleting), _) => {
                 Step::Wait(Cause::new("Updating", format!("the node group {name} is {state:?}")))
             }
-            _ if !same => change(NodeGroupChange::Configure { wanted: wanted.clone(), seen: live.clone().into() }),
+            _ if !same => change(NodeGroupChange::Configure { desired: wanted.clone(), observed: live.clone().into() }),
             (_, Some(version)) => change(NodeGroupChange::Upgrade(version)),
             (NodeGroupState::Degraded, None) => Step::Fail(unhealthy(live)),
             (NodeGroupState::Active, None) => return None,
@@ -263,8 +266,8 @@ mod tests {
         let settings =
             EksSettings { version: wanted.into(), node_groups: vec![NodeGroup::default()], ..EksSettings::default() };
         let tags: Tags = [(OWNER_MARK.into(), "ours".into())].into();
-        let node_groups = [SeenNodeGroup { version: Minor::of(nodes), tags, ..SeenNodeGroup::default() }];
-        let cluster = SeenCluster { version: control_plane.into(), ..SeenCluster::default() };
+        let node_groups = [ObservedNodeGroup { version: Minor::of(nodes), tags, ..ObservedNodeGroup::default() }];
+        let cluster = ObservedCluster { version: control_plane.into(), ..ObservedCluster::default() };
         let upgrade = upgrade.map(|(to, step, held)| Upgrade {
             from: String::new(),
             to: to.into(),
