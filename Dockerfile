@@ -7,7 +7,7 @@ RUN platform=linux-$(dpkg --print-architecture) archive=helm-v$HELM_VERSION-linu
  && tar -xzf "$archive" --strip-components=1 "$platform/helm"
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --bin outfitter
+RUN cargo build --locked --release --package outfitter
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /helm/helm /source/target/release/outfitter /usr/local/bin/

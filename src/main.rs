@@ -83,7 +83,7 @@ fn run(command: Command) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Command::command(), "outfitter", &mut script);
             std::io::stdout().write_all(&script)?;
         }
-        Command::PostRender { instructions } => outfitter_converge::post_render(&instructions)?,
+        Command::PostRender { instructions } => outfitter_drivers::post_render(&instructions)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,11 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
-    CLUSTER_LABEL, Column, Component, Conditions, DeletionPolicy, FaultKind, Faults, InventoryEntry, LabelSelector,
-    NameRef, Object, Placement, ReleaseRef, Revision, Run, SERVICE_LABEL, SourceKind, Spec, Stages, Use, is_default,
-    names, schema::partial_components,
+    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, Hook, InventoryEntry, NameRef, NamespacedName,
+    Object, Phase, Placement, Readiness, Reason, ReleaseRef, Revision, Run, SERVICE_LABEL, Spec, Use, is_default,
+    names,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -26,51 +25,6 @@ pub struct ClusterAddonSpec {
     pub revision: Option<Revision>,
     #[serde(flatten)]
     pub bundle: Bundle,
-}
-
-// What a ManagedService hands to each of its ClusterAddons.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Bundle {
-    /// When two ClusterAddons want one release, the higher priority holds it. A tie leaves it with its holder.
-    #[serde(default = "default_priority")]
-    #[schemars(range(min = 0, max = 2147483646))]
-    pub priority: i32,
-    /// What becomes of a component that is no longer wanted: Delete uninstalls it, and Orphan leaves it in place.
-    #[serde(default)]
-    pub deletion_policy: DeletionPolicy,
-    /// The ServiceAccount of this namespace that components with `placement: Hub` act as. They need one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub hub_service_account_name: String,
-    /// What to install. A component that leaves this list is uninstalled.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub components: Vec<Component>,
-    /// Changes to the components for some clusters, made in order.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 100))]
-    pub overrides: Vec<Override>,
-    /// For each hook of the cluster's lifecycle, changes to make strictly in order, before all others.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stages: Stages,
-}
-
-fn default_priority() -> i32 {
-    100
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Override {
-    /// Only for clusters with these labels.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cluster_selector: Option<LabelSelector>,
-    /// Only for clusters whose Kubernetes version, less any suffix, is in this range, such as `>=1.34`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub kubernetes_version: Option<String>,
-    /// Parts of components, merged in by name: maps merge and lists replace. A new name adds a whole component.
-    #[schemars(schema_with = "partial_components")]
-    pub components: Vec<Value>,
 }
 
 /// What Outfitter has done and seen. Only Outfitter writes it.
@@ -112,7 +66,7 @@ pub struct ComponentStatus {
     pub digest: String,
     /// The cause of the phase, as one word.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub reason: String,
+    pub reason: Reason,
     /// The cause of the phase, as a sentence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
@@ -138,33 +92,29 @@ pub struct Contested {
     pub component: String,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Phase {
-    #[default]
-    Pending,
-    WaitingForPreCondition,
-    Applying,
-    WaitingForPostCondition,
-    Ready,
-    Failed,
-    Conflict,
-    Superseded,
-    Deleting,
-    Absent,
-}
-
-impl Phase {
-    /// Nothing more is to be done.
-    pub fn is_settled(self) -> bool {
-        matches!(self, Self::Ready | Self::Superseded | Self::Absent)
-    }
-
-    pub fn is_failing(self) -> bool {
-        matches!(self, Self::Failed | Self::Conflict)
-    }
-}
-
 impl ClusterAddon {
+    /// What its conditions say of the current spec, if they speak of it.
+    pub fn readiness(&self) -> Option<(Readiness, Cause)> {
+        self.status.conditions.readiness(self.metadata.generation)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.readiness(), Some((Readiness::Ready, _)))
+    }
+
+    pub fn cluster(&self) -> NamespacedName {
+        self.metadata.sibling(&self.spec.cluster_ref.name)
+    }
+
+    pub fn component_status(&self, component: &str) -> Option<&ComponentStatus> {
+        self.status.components.iter().find(|status| status.name == component)
+    }
+
+    /// Whether every stage of `hook` is done.
+    pub fn has_run(&self, hook: Hook) -> bool {
+        self.status.run.as_ref().is_some_and(|run| run.hook == hook && run.current().is_none())
+    }
+
     /// The ManagedService that made it, as its name says.
     pub fn service_name(&self) -> Option<&str> {
         self.metadata.name.split_once('.').map(|(service, _)| service)
@@ -180,6 +130,10 @@ impl Spec for ClusterAddonSpec {
     const DESCRIPTION: &str =
         "Components to keep installed on one cluster. A ManagedService makes one for each cluster that it selects.";
     const SELECTABLE_FIELDS: &[&str] = &[CLUSTER_REF_FIELD];
+
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
 
     fn columns() -> Vec<Column<Self>> {
         let progress = |addon: &ClusterAddon| {
@@ -225,71 +179,5 @@ impl Spec for ClusterAddonSpec {
 
     fn uses(&self) -> Vec<Use> {
         self.bundle.uses()
-    }
-}
-
-impl Bundle {
-    pub(crate) fn validate(&self, old: Option<&Self>, faults: &mut Faults) {
-        if !self.hub_service_account_name.is_empty() {
-            faults.check("spec.hubServiceAccountName", &self.hub_service_account_name, names::dns_subdomain);
-        }
-        for (index, component) in self.components.iter().enumerate() {
-            let path = format!("spec.components[{index}]");
-            component.validate(&path, faults);
-            let before =
-                old.and_then(|old| old.components.iter().find(|before| before.name == component.name)?.helm.as_ref());
-            if let Some(helm) = &component.helm {
-                let advice = "give the component another name, and keep its releaseName and namespace";
-                faults.immutable(
-                    &format!("{path}.helm.delivery"),
-                    &helm.delivery,
-                    before.map(|before| &before.delivery),
-                    advice,
-                );
-            }
-        }
-        for (index, change) in self.overrides.iter().enumerate() {
-            if let Some(selector) = &change.cluster_selector {
-                selector.validate(&format!("spec.overrides[{index}].clusterSelector"), faults);
-            }
-        }
-    }
-
-    pub(crate) fn uses(&self) -> Vec<Use> {
-        let source = |kind, name| if kind == SourceKind::ConfigMap { Use::ConfigMap(name) } else { Use::Secret(name) };
-        let mut uses = Vec::new();
-        for Component { helm, secret_copy, .. } in &self.components {
-            let login = helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.secret_ref.as_ref()?.name));
-            uses.extend(
-                login.into_iter().chain(secret_copy.as_ref().map(|copy| &copy.source)).cloned().map(Use::Secret),
-            );
-            uses.extend(
-                helm.iter().flat_map(|helm| &helm.values_from).map(|values| source(values.kind, values.name.clone())),
-            );
-        }
-        // An override is only part of a component, and so is JSON.
-        for fragment in self.overrides.iter().flat_map(|change| &change.components) {
-            let name = |value: &Value| value.as_str().map(str::to_owned);
-            let secrets = [&fragment["helm"]["chart"]["secretRef"]["name"], &fragment["secretCopy"]["source"]];
-            uses.extend(secrets.into_iter().filter_map(name).map(Use::Secret));
-            for values in fragment["helm"]["valuesFrom"].as_array().into_iter().flatten() {
-                let kind = if values["kind"] == "ConfigMap" { SourceKind::ConfigMap } else { SourceKind::Secret };
-                uses.extend(name(&values["name"]).map(|name| source(kind, name)));
-            }
-        }
-        uses.extend(
-            (!self.hub_service_account_name.is_empty())
-                .then(|| Use::ServiceAccount(self.hub_service_account_name.clone())),
-        );
-        uses.sort();
-        uses.dedup();
-        uses
-    }
-
-    /// The ServiceTemplates that it names, for any cluster.
-    pub fn service_templates(&self) -> impl Iterator<Item = &str> {
-        let own = self.components.iter().filter_map(|component| component.helm.as_ref()?.service_template.as_deref());
-        let overrides = self.overrides.iter().flat_map(|change| &change.components);
-        own.chain(overrides.filter_map(|fragment| fragment["helm"]["serviceTemplate"].as_str()))
     }
 }

@@ -170,6 +170,20 @@ impl ManagedCluster {
         self.metadata.is_deleting() && !lingers
     }
 
+    pub fn is_gone(&self) -> bool {
+        self.presence() == Some(Presence::Gone)
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.status.conditions.is_true(CONTROL_PLANE_READY)
+    }
+
+    /// Whether EKS has a control plane to connect to.
+    pub fn has_eks_control_plane(&self) -> bool {
+        let exists = |seen: &EksStatus| ![EksState::Creating, EksState::Gone].contains(&seen.state);
+        self.status.eks.as_ref().is_some_and(|seen| !seen.endpoint.is_empty() && exists(seen))
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend
             || self.status.discovery_suspended
@@ -205,6 +219,10 @@ impl Spec for ManagedClusterSpec {
     const PLURAL: &str = "managedclusters";
     const SHORT_NAMES: &[&str] = &["mcl"];
     const DESCRIPTION: &str = "A cluster that add-ons can be installed on. ManagedServices select it by its labels.";
+
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
 
     fn columns() -> Vec<Column<Self>> {
         let server = |cluster: &ManagedCluster| {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Delivery, Duration, EksAddon, FailurePolicy, FaultKind, Faults, Helm, WaitCondition, is_default, names,
-    parse_duration, yes,
+    AdoptPolicy, DeletionPolicy, Delivery, Drift, DriftPolicy, Duration, EksAddon, FailurePolicy, FaultKind, Faults,
+    Helm, Placement, WaitCondition, is_default, names, parse_duration, recipe::recipe, yes,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,59 +58,6 @@ pub struct Component {
     pub eks_addon: Option<EksAddon>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum Placement {
-    #[default]
-    Cluster,
-    Hub,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum AdoptPolicy {
-    #[default]
-    Never,
-    IfIdentical,
-    Always,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DeletionPolicy {
-    #[default]
-    Delete,
-    Orphan,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Drift {
-    /// Correct puts objects back, Report only says what differs, and Ignore does not look.
-    #[serde(default)]
-    pub policy: DriftPolicy,
-    /// Fields that are left to others, such as the replicas that an autoscaler sets. Upgrades keep them too.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 64))]
-    pub ignore: Vec<IgnoreRule>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DriftPolicy {
-    #[default]
-    Correct,
-    Report,
-    Ignore,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct IgnoreRule {
-    /// Only objects of this kind.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub kind: String,
-    /// Only objects of this name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub name: String,
-    /// JSON pointers, such as `/spec/replicas`.
-    pub paths: Vec<String>,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifests {
     /// YAML documents, taken literally. Give this or `template`.
@@ -132,12 +79,72 @@ pub struct SecretCopy {
     pub name: String,
 }
 
+recipe!(Component {
+    always { name: "name", install: "install", placement: "placement", adopt: "adopt", wait: "wait", timeout: "timeout" }
+    if_set {
+        depends_on: "dependsOn",
+        drift: "drift",
+        deletion_policy: "deletionPolicy",
+        wait_for_pre_condition: "waitForPreCondition",
+        wait_for_post_condition: "waitForPostCondition",
+        helm: "helm",
+        manifests: "manifests",
+        secret_copy: "secretCopy",
+        eks_addon: "eksAddon",
+    }
+});
+recipe!(Manifests { if_set { raw: "raw", template: "template" } });
+recipe!(SecretCopy { always { source: "source", namespace: "namespace" } if_set { name: "name" } });
+
 /// What a component installs.
 pub enum Payload<'a> {
     Helm(&'a Helm),
     Manifests(&'a Manifests),
     SecretCopy(&'a SecretCopy),
     EksAddon(&'a EksAddon),
+}
+
+/// A field that takes a Go template.
+pub struct TemplateField<'a> {
+    /// From the component on.
+    pub path: &'static str,
+    pub text: &'a str,
+    pub yields: Yield,
+}
+
+pub enum Yield {
+    /// An optional one may be left empty.
+    Name {
+        check: fn(&str) -> Result<(), &'static str>,
+        required: bool,
+    },
+    Values,
+    Objects,
+}
+
+impl<'a> Payload<'a> {
+    pub fn templates(&self) -> Vec<TemplateField<'a>> {
+        let field = |path, text: &'a str, yields| TemplateField { path, text, yields };
+        let optional = |check| Yield::Name { check, required: false };
+        match *self {
+            Self::Helm(helm) => vec![
+                field("helm.releaseName", &helm.release_name, optional(names::release_name)),
+                field("helm.namespace", &helm.namespace, optional(names::dns_label)),
+                field("helm.valuesTemplate", &helm.values_template, Yield::Values),
+            ],
+            Self::Manifests(manifests) => {
+                vec![field("manifests.template", manifests.template.as_deref().unwrap_or_default(), Yield::Objects)]
+            }
+            Self::SecretCopy(copy) => vec![
+                field("secretCopy.namespace", &copy.namespace, Yield::Name { check: names::dns_label, required: true }),
+                field("secretCopy.name", &copy.name, optional(names::dns_subdomain)),
+            ],
+            Self::EksAddon(addon) => vec![
+                field("eksAddon.serviceAccountRoleARN", &addon.service_account_role_arn, optional(names::arn)),
+                field("eksAddon.configurationTemplate", &addon.configuration_template, Yield::Values),
+            ],
+        }
+    }
 }
 
 /// An entry of `dependsOn`, as the service (if it is another) and the component.
@@ -152,6 +159,10 @@ impl Component {
         helm.or(self.manifests.as_ref().map(Payload::Manifests))
             .or(self.secret_copy.as_ref().map(Payload::SecretCopy))
             .or(self.eks_addon.as_ref().map(Payload::EksAddon))
+    }
+
+    pub fn service_template(&self) -> Option<&str> {
+        self.helm.as_ref()?.service_template.as_deref()
     }
 
     pub fn delivery(&self) -> Delivery {

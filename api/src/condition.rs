@@ -4,35 +4,35 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const MESSAGE_LIMIT: usize = 1024;
+use crate::{Reason, shorten};
 
-/// One line of at most `limit` bytes, without the control characters that could steer a terminal.
-pub fn shorten(text: &str, limit: usize) -> String {
-    let words = text.split(|next: char| next.is_whitespace() || next.is_control()).filter(|word| !word.is_empty());
-    let mut line = words.collect::<Vec<_>>().join(" ");
-    if line.len() > limit {
-        line.truncate(line.floor_char_boundary(limit - 3));
-        line.push_str("...");
-    }
-    line
-}
+const MESSAGE_LIMIT: usize = 1024;
 
 /// Why something is as it is: a word for programs, and a bounded sentence for people.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Cause {
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Cause {
-    pub fn new(reason: &str, message: impl std::fmt::Display) -> Self {
-        Self { reason: reason.into(), message: shorten(&message.to_string(), MESSAGE_LIMIT) }
+    pub fn new(reason: Reason, message: impl std::fmt::Display) -> Self {
+        Self { reason, message: shorten(&message.to_string(), MESSAGE_LIMIT) }
+    }
+
+    /// For a message that has yet to be redacted, since a cut could leave part of a secret unrecognised.
+    pub fn uncut(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    pub fn shortened(self) -> Self {
+        Self::new(self.reason, self.message)
     }
 }
 
 /// The states that the three conditions can show together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Readiness {
     Ready,
     Reconciling,
     /// Failing. Outfitter goes on retrying, but it may take a person to mend it.
@@ -41,13 +41,13 @@ pub enum Standing {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     Unknown,
 }
 
-impl From<bool> for Truth {
+impl From<bool> for ConditionStatus {
     fn from(holds: bool) -> Self {
         if holds { Self::True } else { Self::False }
     }
@@ -60,7 +60,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     /// Whether it holds.
-    pub status: Truth,
+    pub status: ConditionStatus,
     /// The generation of the object that it speaks of.
     #[serde(default)]
     pub observed_generation: i64,
@@ -68,9 +68,15 @@ pub struct Condition {
     #[schemars(extend("format" = "date-time"))]
     pub last_transition_time: String,
     /// The cause, as one word.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause, as a sentence.
     pub message: String,
+}
+
+impl Condition {
+    pub fn cause(&self) -> Cause {
+        Cause { reason: self.reason.clone(), message: self.message.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -82,42 +88,48 @@ impl Conditions {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
+    pub fn is_true(&self, kind: &str) -> bool {
+        self.get(kind).is_some_and(|condition| condition.status == ConditionStatus::True)
+    }
+
     /// `Ready`, if it speaks of `generation`.
     pub fn ready(&self, generation: i64) -> Option<&Condition> {
         self.get("Ready").filter(|ready| ready.observed_generation == generation)
     }
 
     /// What `report` last recorded, if that was for `generation`.
-    pub fn standing(&self, generation: i64) -> Option<(Standing, Cause)> {
+    pub fn readiness(&self, generation: i64) -> Option<(Readiness, Cause)> {
         self.ready(generation).and(self.latest())
     }
 
     /// What `report` last recorded, for any generation.
-    pub fn latest(&self) -> Option<(Standing, Cause)> {
+    pub fn latest(&self) -> Option<(Readiness, Cause)> {
         let ready = self.get("Ready")?;
-        let standing = match ready.status {
-            Truth::True => Standing::Ready,
-            Truth::Unknown => Standing::Suspended,
-            Truth::False if self.get("Stalled").is_some_and(|stalled| stalled.status == Truth::True) => {
-                Standing::Stalled
-            }
-            Truth::False => Standing::Reconciling,
+        let readiness = match ready.status {
+            ConditionStatus::True => Readiness::Ready,
+            ConditionStatus::Unknown => Readiness::Suspended,
+            ConditionStatus::False if self.is_true("Stalled") => Readiness::Stalled,
+            ConditionStatus::False => Readiness::Reconciling,
         };
-        Some((standing, Cause { reason: ready.reason.clone(), message: ready.message.clone() }))
+        Some((readiness, ready.cause()))
     }
 
-    pub fn report(&mut self, standing: Standing, cause: &Cause, generation: i64, now: Timestamp) {
-        let ready = if standing == Standing::Suspended { Truth::Unknown } else { (standing == Standing::Ready).into() };
+    pub fn report(&mut self, readiness: Readiness, cause: &Cause, generation: i64, now: Timestamp) {
+        let ready = if readiness == Readiness::Suspended {
+            ConditionStatus::Unknown
+        } else {
+            (readiness == Readiness::Ready).into()
+        };
         self.set("Ready", ready, cause, generation, now);
         for (kind, holds) in
-            [("Reconciling", standing == Standing::Reconciling), ("Stalled", standing == Standing::Stalled)]
+            [("Reconciling", readiness == Readiness::Reconciling), ("Stalled", readiness == Readiness::Stalled)]
         {
             let silent = Cause { reason: cause.reason.clone(), message: String::new() };
             self.set(kind, holds.into(), if holds { cause } else { &silent }, generation, now);
         }
     }
 
-    pub fn set(&mut self, kind: &str, status: Truth, cause: &Cause, generation: i64, now: Timestamp) {
+    pub fn set(&mut self, kind: &str, status: ConditionStatus, cause: &Cause, generation: i64, now: Timestamp) {
         let unchanged = self.get(kind).filter(|condition| condition.status == status);
         let condition = Condition {
             kind: kind.into(),
@@ -140,20 +152,14 @@ mod tests {
 
     #[test]
     fn a_report_reads_back_and_repeating_it_changes_nothing() {
-        for standing in [Standing::Ready, Standing::Reconciling, Standing::Stalled, Standing::Suspended] {
-            let (mut conditions, cause) = (Conditions::default(), Cause::new("Why", "because"));
-            conditions.report(standing, &cause, 2, Timestamp::UNIX_EPOCH);
+        for readiness in [Readiness::Ready, Readiness::Reconciling, Readiness::Stalled, Readiness::Suspended] {
+            let (mut conditions, cause) = (Conditions::default(), Cause::new(Reason::Converged, "because"));
+            conditions.report(readiness, &cause, 2, Timestamp::UNIX_EPOCH);
             let first = conditions.clone();
-            conditions.report(standing, &cause, 2, Timestamp::now());
+            conditions.report(readiness, &cause, 2, Timestamp::now());
             assert_eq!(conditions, first);
-            assert_eq!(conditions.standing(2), Some((standing, cause)));
-            assert_eq!(conditions.standing(3), None);
+            assert_eq!(conditions.readiness(2), Some((readiness, cause)));
+            assert_eq!(conditions.readiness(3), None);
         }
-    }
-
-    #[test]
-    fn messages_are_one_harmless_bounded_line() {
-        assert_eq!(shorten("a\r\n  b\u{1b}[31m", 20), "a b [31m");
-        assert_eq!(shorten("ééééé", 8), "éé...");
     }
 }

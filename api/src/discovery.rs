@@ -87,6 +87,10 @@ impl Spec for ClusterDiscoverySpec {
     const SHORT_NAMES: &[&str] = &["cdisc"];
     const DESCRIPTION: &str = "Keeps a ManagedCluster for each cluster that EKS, AKS or Cluster API lists.";
 
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+
     fn columns() -> Vec<Column<Self>> {
         let own = [Column::count("Clusters", "The ManagedClusters that it owns.", |discovery: &ClusterDiscovery| {
             discovery.status.clusters

@@ -3,9 +3,13 @@ use std::time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::recipe::verbatim;
+
 /// A span of time such as `90s` or `1h30m`, kept as it was written.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Duration(pub String);
+
+verbatim!(Duration);
 
 impl Duration {
     pub(crate) fn five_minutes() -> Self {

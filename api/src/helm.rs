@@ -4,7 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{FaultKind, Faults, NameRef, Use, Values, is_default, names, schema::free_form};
+use crate::{
+    FaultKind, Faults, NameRef, Use, Values, is_default, names,
+    recipe::{recipe, verbatim},
+    schema::free_form,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -73,7 +77,7 @@ pub struct Chart {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ValuesSource {
     /// The kind of the object.
-    pub kind: SourceKind,
+    pub kind: ConfigKind,
     /// The name of the object, in this object's namespace.
     pub name: String,
     /// The key that holds the values.
@@ -89,7 +93,7 @@ fn values_key() -> String {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum SourceKind {
+pub enum ConfigKind {
     Secret,
     ConfigMap,
 }
@@ -108,6 +112,26 @@ pub enum FailurePolicy {
     Retry,
     Rollback,
 }
+
+verbatim!(CrdPolicy, Delivery, FailurePolicy, ConfigKind);
+recipe!(Helm {
+    always { crds: "crds", on_failure: "onFailure", delivery: "delivery" }
+    if_set {
+        chart: "chart",
+        service_template: "serviceTemplate",
+        release_name: "releaseName",
+        namespace: "namespace",
+        storage_namespace: "storageNamespace",
+        values: "values",
+        values_template: "valuesTemplate",
+        values_from: "valuesFrom",
+    }
+});
+recipe!(Chart {
+    always { repository: "repository", name: "name", version: "version" }
+    if_set { secret_ref: "secretRef", plain_http: "plainHTTP" }
+});
+recipe!(ValuesSource { always { kind: "kind", name: "name", key: "key" } if_set { optional: "optional" } });
 
 impl Helm {
     pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {

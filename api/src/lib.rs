@@ -3,6 +3,7 @@
 //! A field's doc comment is its description in `kubectl explain`.
 
 mod addon;
+mod bundle;
 mod cluster;
 mod component;
 mod condition;
@@ -14,15 +15,24 @@ mod helm;
 mod inventory;
 pub mod names;
 mod object;
+mod phase;
+mod policy;
 mod preview;
+mod reason;
+mod recipe;
+mod reference;
+mod revision;
 mod rollout;
 mod schema;
 mod selector;
 mod service;
 mod stage;
 mod template;
+mod text;
+mod wait_condition;
 
 pub use addon::*;
+pub use bundle::*;
 pub use cluster::*;
 pub use component::*;
 pub use condition::*;
@@ -33,13 +43,21 @@ pub use fault::*;
 pub use helm::*;
 pub use inventory::*;
 pub use object::*;
+pub use phase::*;
+pub use policy::*;
 pub use preview::*;
+pub use reason::*;
+pub use recipe::Recipe;
+pub use reference::*;
+pub use revision::*;
 pub use rollout::*;
 pub use schema::schema;
 pub use selector::*;
 pub use service::*;
 pub use stage::*;
 pub use template::*;
+pub use text::*;
+pub use wait_condition::*;
 
 pub const GROUP: &str = "outfitter.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -52,6 +70,10 @@ pub const SERVICE_LABEL: &str = "outfitter.dev/service";
 pub const CLUSTER_LABEL: &str = "outfitter.dev/cluster";
 /// The label of a ManagedCluster that a ClusterDiscovery made.
 pub const DISCOVERY_LABEL: &str = "outfitter.dev/discovery";
+/// Whose a thing is: an annotation on objects, a label on Helm's records, and a tag in a cloud.
+pub const OWNER_MARK: &str = "outfitter.dev/owner";
+/// Beside the owner's mark: the inputs that the thing was made from.
+pub const DIGEST: &str = "outfitter.dev/digest";
 /// Changing this annotation clears backoff and acts now.
 pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
 
@@ -63,7 +85,7 @@ pub const APPROVE_REMOVAL: &str = "outfitter.dev/approve-removal";
 pub const APPROVE_WAVE: &str = "outfitter.dev/approve-wave";
 /// On a service's ClusterAddon: the inventory entries that the service has cleared for removal.
 pub const CLEARED_REMOVALS: &str = "outfitter.dev/cleared-removals";
-/// A condition of a ManagedService, and the reason of whatever waits for it.
+/// A condition of a ManagedService.
 pub const REMOVAL_HELD: &str = "RemovalHeld";
 
 /// Free-form content.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Conditions, Faults, RECONCILE_AT, is_default};
+use crate::{Conditions, Faults, NamespacedName, RECONCILE_AT, Reason, is_default};
 
 /// A kind, named by its spec.
 pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + PartialEq + Send + Sync + 'static {
@@ -20,6 +20,8 @@ pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + Part
     const SELECTABLE_FIELDS: &[&str] = &[];
 
     fn columns() -> Vec<Column<Self>>;
+
+    fn conditions(status: &mut Self::Status) -> &mut Conditions;
 
     /// The rules that the schema cannot express. `old` is `None` on creation.
     fn validate(object: &Object<Self>, old: Option<&Object<Self>>, faults: &mut Faults);
@@ -87,6 +89,15 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub fn namespaced_name(&self) -> NamespacedName {
+        self.sibling(&self.name)
+    }
+
+    /// The object called `name` in the same namespace.
+    pub fn sibling(&self, name: &str) -> NamespacedName {
+        NamespacedName::new(&self.namespace, name)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -115,13 +126,6 @@ impl Metadata {
     pub fn annotation(&self, key: &str) -> &str {
         self.annotations.get(key).map_or("", String::as_str)
     }
-}
-
-/// A reference within the namespace.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct NameRef {
-    /// The name of the object, in this object's namespace.
-    pub name: String,
 }
 
 /// A column of `kubectl get`.
@@ -165,7 +169,7 @@ impl<S: Spec> Column<S> {
         };
         let ready =
             column("Ready", "Whether the current spec is in effect.", "Unknown", |ready| format!("{:?}", ready.status));
-        let reason = column("Reason", "Why, in a word.", "Pending", |ready| ready.reason.clone());
+        let reason = column("Reason", "Why, in a word.", Reason::Pending.as_str(), |ready| ready.reason.to_string());
         let message =
             column("Message", "Why, in a sentence.", "", |ready| crate::shorten(&ready.message, MESSAGE_WIDTH));
         std::iter::once(ready).chain(own).chain([reason, message]).collect()

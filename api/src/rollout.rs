@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bundle, Duration, FaultKind, Faults, LabelSelector, SourceKind, is_default, names, parse_duration};
+use crate::{Duration, FaultKind, Faults, LabelSelector, Revision, RevisionContent, is_default, names, parse_duration};
 
 /// What the clusters that no wave selects are called.
 pub const LAST_WAVE: &str = "rest";
@@ -106,64 +106,6 @@ impl Rollout {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Revision {
-    /// A digest of the components and of all that is pinned here.
-    pub id: String,
-    /// What each version range means in this revision.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub versions: Vec<PinnedVersion>,
-    /// What each of `valuesFrom` holds in this revision.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values: Vec<PinnedValues>,
-    /// Set after a soak, to have health proved again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub soaked: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct PinnedVersion {
-    /// The chart's repository.
-    pub repository: String,
-    /// The chart's name.
-    pub name: String,
-    /// The range.
-    pub range: String,
-    /// The newest version in it when the revision was made.
-    pub version: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct PinnedValues {
-    /// The kind of the object.
-    pub kind: SourceKind,
-    /// The name of the object.
-    pub name: String,
-    /// The key.
-    pub key: String,
-    /// A digest of the content, or of its absence.
-    pub digest: String,
-    /// The content itself, if it is a ConfigMap's and at most 32 KiB.
-    #[serde(skip_serializing_if = "is_default")]
-    pub content: Option<String>,
-}
-
-impl Revision {
-    pub fn version_of(&self, chart: &crate::Chart) -> Option<&str> {
-        let fits = |pin: &&PinnedVersion| {
-            (&pin.repository, &pin.name, &pin.range) == (&chart.repository, &chart.name, &chart.version)
-        };
-        self.versions.iter().find(fits).map(|pin| pin.version.as_str())
-    }
-}
-
-/// All that a service hands to a ClusterAddon in one revision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Edition {
-    pub revision: Revision,
-    pub bundle: Bundle,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
@@ -174,7 +116,7 @@ pub struct RolloutStatus {
     /// The last revision whose rollout was completed, with its components.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "opaque")]
-    pub last_good: Option<Edition>,
+    pub last_good: Option<RevisionContent>,
 }
 
 fn opaque(_: &mut SchemaGenerator) -> Schema {

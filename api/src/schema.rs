@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 use serde_json::{Value, json};
 
-use crate::{Component, Spec};
+use crate::Spec;
 
 /// The schema of a kind's `spec` and `status`, as a CRD would have it.
 pub fn schema<S: Spec>() -> Value {
@@ -18,7 +18,7 @@ pub fn schema<S: Spec>() -> Value {
     })
 }
 
-fn structural<T: JsonSchema>() -> Value {
+pub(crate) fn structural<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     visit(&mut schema, &|node| {
@@ -40,7 +40,7 @@ fn structural<T: JsonSchema>() -> Value {
     schema
 }
 
-fn visit(schema: &mut Value, change: &dyn Fn(&mut crate::Values)) {
+pub(crate) fn visit(schema: &mut Value, change: &dyn Fn(&mut crate::Values)) {
     let Some(node) = schema.as_object_mut() else { return };
     change(node);
     for (keyword, inner) in node {
@@ -54,14 +54,6 @@ fn visit(schema: &mut Value, change: &dyn Fn(&mut crate::Values)) {
 
 pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// Components in which only the name is required. They have no defaults, which would overwrite what they change.
-pub(crate) fn partial_components(_: &mut SchemaGenerator) -> Schema {
-    let mut component = structural::<Component>();
-    visit(&mut component, &|node| node.retain(|keyword, _| !["default", "required"].contains(&keyword.as_str())));
-    component["required"] = json!(["name"]);
-    json_schema!({"type": "array", "items": component, "maxItems": 100, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
 }
 
 #[cfg(test)]

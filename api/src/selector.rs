@@ -3,7 +3,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FaultKind, Faults, is_default, names};
+use crate::{
+    FaultKind, Faults, is_default, names,
+    recipe::{recipe, verbatim},
+};
 
 /// Requirements on labels, all of which must hold.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +39,10 @@ pub enum Operator {
     Exists,
     DoesNotExist,
 }
+
+verbatim!(Operator);
+recipe!(LabelSelector { if_set { match_labels: "matchLabels", match_expressions: "matchExpressions" } });
+recipe!(LabelRequirement { always { key: "key", operator: "operator" } if_set { values: "values" } });
 
 impl LabelSelector {
     pub fn is_empty(&self) -> bool {

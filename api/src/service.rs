@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, RecentRemoval, Rollout,
-    RolloutStatus, Spec, Use, is_default, names,
+    Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, Reason, RecentRemoval,
+    Rollout, RolloutStatus, Spec, Use, is_default, names,
 };
 
 pub type ManagedService = Object<ManagedServiceSpec>;
@@ -81,13 +81,18 @@ pub struct Problem {
     /// The ManagedCluster.
     pub cluster: String,
     /// The cause, as one word.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause, as a sentence.
     pub message: String,
 }
 
 impl ManagedService {
-    pub fn last_good(&self) -> Option<&crate::Edition> {
+    /// The name of its ClusterAddon for a cluster.
+    pub fn child_name(&self, cluster: &str) -> String {
+        format!("{}.{cluster}", self.metadata.name)
+    }
+
+    pub fn last_good(&self) -> Option<&crate::RevisionContent> {
         self.status.rollout.as_ref()?.last_good.as_ref()
     }
 }
@@ -106,6 +111,10 @@ impl Spec for ManagedServiceSpec {
     const PLURAL: &str = "managedservices";
     const SHORT_NAMES: &[&str] = &["msvc"];
     const DESCRIPTION: &str = "Components to keep installed on every cluster that a selector matches.";
+
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
 
     fn columns() -> Vec<Column<Self>> {
         fn counts(service: &ManagedService) -> ClusterCounts {

@@ -1,11 +1,12 @@
-//! Changes that are tied to a cluster's lifecycle, and conditions to wait for.
+//! Changes that are tied to a cluster's lifecycle.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FaultKind, Faults, ObjectRef, Phase, is_default};
-
-pub const EXPRESSION_LIMIT: usize = 1024;
+use crate::{
+    Phase, WaitCondition, is_default,
+    recipe::{Recipe, recipe, verbatim},
+};
 
 /// In the order in which they come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -96,41 +97,24 @@ pub enum Action {
     Delete,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct WaitCondition {
-    /// The objects that the expression sees, read from where the component is placed.
-    #[schemars(length(max = 16))]
-    pub objects: Vec<WatchedObject>,
-    /// CEL that gives a boolean. A missing object or field means waiting.
-    #[schemars(length(max = EXPRESSION_LIMIT))]
-    pub expression: String,
-}
+verbatim!(Action);
+recipe!(Stages {
+    if_set {
+        after_control_plane_initialized: "AfterControlPlaneInitialized",
+        before_cluster_upgrade: "BeforeClusterUpgrade",
+        after_control_plane_upgrade: "AfterControlPlaneUpgrade",
+        after_cluster_upgrade: "AfterClusterUpgrade",
+        before_cluster_delete: "BeforeClusterDelete",
+    }
+});
+recipe!(Stage {
+    always { component: "component", action: "action" }
+    if_set { wait_for_pre_condition: "waitForPreCondition", wait_for_post_condition: "waitForPostCondition" }
+});
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct WatchedObject {
-    /// The variable that holds the object.
-    pub key: String,
-    #[serde(flatten)]
-    pub object: ObjectRef,
-}
-
-impl WaitCondition {
-    /// All but the expression.
-    pub fn validate(&self, path: &str, faults: &mut Faults) {
-        for (index, WatchedObject { key, object }) in self.objects.iter().enumerate() {
-            let path = format!("{path}.objects[{index}]");
-            let is_identifier = key.starts_with(|first: char| !first.is_ascii_digit())
-                && key.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
-            if !is_identifier || self.objects[..index].iter().any(|earlier| earlier.key == *key) {
-                faults.add(
-                    FaultKind::Invalid,
-                    format_args!("{path}.key"),
-                    "must be letters, digits or '_', and differ from the other keys",
-                );
-            }
-            object.check().unwrap_or_else(|why| faults.add(FaultKind::Invalid, &path, why));
-        }
+impl Recipe for StageList {
+    fn recipe(&self) -> serde_json::Value {
+        self.0.recipe()
     }
 }
 

@@ -43,6 +43,10 @@ impl Spec for ServiceTemplateSpec {
     const DESCRIPTION: &str =
         "A catalogue entry that components name in place of a chart. It stays for as long as one does.";
 
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+
     fn columns() -> Vec<Column<Self>> {
         let own = [
             Column::text("Chart", "The chart's name.", |template: &ServiceTemplate| template.spec.chart.name.clone()),

@@ -1,5 +1,5 @@
 use aws_sdk_eks::error::{ProvideErrorMetadata, SdkError};
-use outfitter_api::Cause;
+use outfitter_api::{Cause, Reason};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -70,11 +70,11 @@ impl Error {
 impl From<Error> for Cause {
     fn from(error: Error) -> Self {
         let reason = match error.kind {
-            ErrorKind::Busy => "CloudBusy",
-            ErrorKind::Throttled => "CloudThrottled",
-            ErrorKind::Denied => "CloudAccessDenied",
-            ErrorKind::NotFound | ErrorKind::Refused => "CloudRefused",
-            ErrorKind::Unavailable => "CloudUnavailable",
+            ErrorKind::Busy => Reason::CloudBusy,
+            ErrorKind::Throttled => Reason::CloudThrottled,
+            ErrorKind::Denied => Reason::CloudAccessDenied,
+            ErrorKind::NotFound | ErrorKind::Refused => Reason::CloudRefused,
+            ErrorKind::Unavailable => Reason::CloudUnavailable,
         };
         Self::new(reason, error.message)
     }

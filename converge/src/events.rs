@@ -12,9 +12,10 @@ use outfitter_api::{API_VERSION, Cause, Object, Spec};
 use tokio::sync::mpsc;
 
 const BACKLOG: usize = 4096;
-const SEND_PATIENCE: Duration = Duration::from_secs(10);
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 const REPORTER: &str = "outfitter";
 
+#[derive(Clone)]
 pub(crate) struct Events(mpsc::Sender<Box<Event>>);
 
 impl Events {
@@ -25,7 +26,7 @@ impl Events {
                 let events =
                     Api::<Event>::namespaced(hub.clone(), event.metadata.namespace.as_deref().unwrap_or_default());
                 if let Ok(Err(error)) =
-                    tokio::time::timeout(SEND_PATIENCE, events.create(&PostParams::default(), &event)).await
+                    tokio::time::timeout(SEND_TIMEOUT, events.create(&PostParams::default(), &event)).await
                 {
                     tracing::debug!(?error, "cannot record an Event");
                 }
@@ -36,7 +37,7 @@ impl Events {
 
     pub(crate) fn record<S: Spec>(&self, object: &Object<S>, warning: bool, Cause { reason, message }: &Cause) {
         let (metadata, now) = (&object.metadata, Time(Timestamp::now()));
-        let (kind, namespace, name) = (S::KIND, &metadata.namespace, &metadata.name);
+        let (kind, namespace, name, reason) = (S::KIND, &metadata.namespace, &metadata.name, reason.as_str());
         if warning {
             tracing::warn!(kind, namespace, name, reason, "{message}");
         } else {
@@ -57,7 +58,7 @@ impl Events {
                 ..ObjectReference::default()
             },
             type_: Some(if warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(reason.clone()),
+            reason: Some(reason.into()),
             message: Some(message.clone()),
             source: Some(EventSource { component: Some(REPORTER.into()), host: None }),
             reporting_component: Some(REPORTER.into()),

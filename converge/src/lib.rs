@@ -1,41 +1,52 @@
-//! The loop that makes clusters match their add-ons.
+//! The loop that makes clusters match their add-ons: a queue, and one controller for each kind.
 //!
-//! A reconciler observes, decides in a pure function, and acts. Whatever talks to a workload cluster or runs helm is a
-//! task of its own (`addons::tasks`), so no reconciler waits for either.
+//! A controller observes, decides in a pure function, and acts. Whatever talks to a workload cluster or runs helm is a
+//! task of its own, so no controller waits for either.
 
+// What controllers are handed.
+mod channels;
+mod credentials;
+mod events;
+mod kubeconfig_secret;
+mod metrics;
+mod queue;
+mod store;
+
+// The controllers.
 mod addons;
-mod address;
-mod backoff;
-mod charts;
-mod clouds;
 mod cluster;
-mod connection;
-mod context;
 mod discovery;
 mod eks;
-mod events;
-mod helm;
-mod hooks;
-mod hub;
-mod metrics;
-mod news;
-mod objects;
-mod preview;
-mod queue;
+mod eks_token;
 mod service;
-mod sveltos;
 mod template;
+
+// What runs them, and what every replica answers.
+mod hooks;
+mod leader;
+mod preview;
 mod triggers;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{FutureExt, future::OptionFuture};
 use outfitter_api::{ManagedServiceSpec, Spec};
 use outfitter_apiserver::registry::Registry;
+use outfitter_drivers::{AwsAccounts, Clients, Drivers, HelmCli};
+use outfitter_plan::Installation;
+use outfitter_remote::{Hub, Watches, cluster_api};
+use outfitter_sources::Charts;
 use tokio::sync::watch;
 
-pub use crate::{clouds::CloudSettings, helm::post_render, hooks::HookServer};
-use crate::{context::Context, queue::Key};
+use crate::{
+    addons::Resolver, channels::UpgradeHints, credentials::Credentials, events::Events, hooks::Hooks, leader::Leader,
+    preview::Previewer, store::Stores,
+};
+pub use crate::{credentials::CloudSettings, hooks::HookServer};
 
 pub struct Settings {
     /// Holds the chart cache and helm's scratch files.
@@ -44,7 +55,7 @@ pub struct Settings {
     pub resync_interval: Duration,
     /// `None` takes the UID of the hub's `kube-system`.
     pub installation_id: Option<String>,
-    /// The command that runs [`post_render`], given one more argument.
+    /// The command that runs [`outfitter_drivers::post_render`], given one more argument.
     pub post_render_command: Vec<String>,
     pub clouds: CloudSettings,
 }
@@ -61,75 +72,73 @@ pub enum StartError {
     UnknownKind(&'static str),
 }
 
+fn prepare<T>(path: PathBuf, open: impl FnOnce(&Path) -> std::io::Result<T>) -> Result<T, StartError> {
+    open(&path).map_err(|cause| StartError::Directory { path, cause })
+}
+
 pub struct Loop {
-    context: Arc<Context>,
-    inbox: queue::Inbox,
+    leader: Leader,
+    helm: Arc<HelmCli>,
 }
 
 impl Loop {
     pub async fn new(registry: &Registry, hub: kube::Config, settings: Settings) -> Result<Self, StartError> {
-        let (queue, inbox) = queue::channel();
-        let context = Arc::new(Context::new(registry, hub, queue, settings).await?);
-        registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(preview::Previewer(context.clone())));
-        Ok(Self { context, inbox })
+        let Settings { data_dir, resync_interval, installation_id, post_render_command, clouds } = settings;
+        let hub = Arc::new(Hub::new(hub).map_err(StartError::Hub)?);
+        let installation = Installation(match installation_id {
+            Some(id) => id,
+            None => hub.uid().await.map_err(StartError::Hub)?,
+        });
+        let program = HelmCli::find().ok_or(StartError::NoHelm)?;
+        let helm = Arc::new(prepare(data_dir.join("helm"), |path| HelmCli::new(program, path, &post_render_command))?);
+        let charts = Arc::new(prepare(data_dir.join("charts"), |path| Charts::new(path, resync_interval))?);
+        let aws_accounts = AwsAccounts::default();
+        let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
+        let drivers =
+            Drivers::new(&Clients { hub: hub.clone(), charts: charts.clone(), helm: helm.clone(), aws_accounts });
+        let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;
+        let resolver = Resolver { templates: stores.templates.clone(), drivers: drivers.into(), installation };
+
+        let (addons, clusters) = (stores.addons.clone(), stores.clusters.clone());
+        let previewer = Previewer { addons, clusters, hub: hub.clone(), resolver: resolver.clone() };
+        registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(previewer));
+        let (capi_watches, upgrade_hints) = (Watches::new(&hub, cluster_api::WATCHED).into(), UpgradeHints::default());
+        let leader =
+            Leader { stores, hub, charts, credentials, resolver, capi_watches, upgrade_hints, resync_interval };
+        Ok(Self { leader, helm })
     }
 
     pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
-        metrics::register(registry, self.context.clone());
+        metrics::register(registry, self.leader.stores.clone(), &self.helm);
     }
 
     /// Converges whenever `leading` is true. After `shutdown` it lets every helm process finish or fail cleanly.
     /// Plans and hooks are served either way.
     pub async fn run(
         self,
-        hooks: Option<HookServer>,
+        server: Option<HookServer>,
         mut leading: watch::Receiver<bool>,
         shutdown: impl Future<Output = ()>,
     ) {
-        let Self { context, mut inbox } = self;
+        let Self { leader, helm } = self;
+        let Stores { addons, clusters, .. } = leader.stores.clone();
+        let hooks = Hooks { addons, clusters, upgrade_hints: leader.upgrade_hints.clone() };
         let terms = async {
-            while inbox.discard_until(leading.wait_for(|leads| *leads).map(|seen| seen.is_ok())).await {
-                lead(&context, &mut inbox, leading.wait_for(|leads| !leads).map(drop)).await;
+            while leading.wait_for(|leads| *leads).await.is_ok() {
+                helm.resume();
+                leader.lead(leading.wait_for(|leads| !leads).map(drop)).await;
+                helm.interrupt().await;
             }
         };
         tokio::select! {
             () = shutdown => {}
             () = terms => {}
-            Some(()) = OptionFuture::from(hooks.map(|hooks| hooks.serve(&context))) => {}
-            () = context.hub.follow(context.resync_interval) => {}
+            Some(()) = OptionFuture::from(server.map(|server| server.serve(hooks.into()))) => {}
+            () = leader.hub.follow(leader.resync_interval) => {}
         }
-        context.forget();
         tokio::select! {
-            () = context.drivers.helm.stop() => {}
-            () = leading.wait_for(|leads| !leads).map(drop) => context.drivers.helm.interrupt().await,
+            () = helm.stop() => {}
+            () = leading.wait_for(|leads| !leads).map(drop) => helm.interrupt().await,
         }
     }
-}
-
-/// One term as the leader. It starts from the store alone, as after a restart, and leaves nothing running.
-async fn lead(context: &Arc<Context>, inbox: &mut queue::Inbox, end: impl Future<Output = ()>) {
-    let reconcile = |key: Key| {
-        let context = context.clone();
-        async move {
-            match &key {
-                Key::Cluster(name) => cluster::reconcile(&context, name).await,
-                Key::Discovery(name) => discovery::reconcile(&context, name).await,
-                Key::Eks(name) => eks::reconcile(&context, name).await,
-                Key::EksToken(name) => eks::kubeconfigs::reconcile(&context, name).await,
-                Key::Nobody => Ok(None),
-                Key::Service(name) => service::reconcile(&context, name).await,
-                Key::Template(name) => template::reconcile(&context, name).await,
-            }
-        }
-    };
-    context.forget();
-    context.drivers.helm.resume();
-    metrics::LEADER.set(1);
-    tokio::select! {
-        () = inbox.serve(reconcile, end) => {}
-        () = triggers::follow(context) => {}
-    }
-    metrics::LEADER.set(0);
-    context.forget();
-    context.drivers.helm.interrupt().await;
 }

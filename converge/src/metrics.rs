@@ -1,27 +1,23 @@
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use outfitter_api::{Conditions, Object, Phase, Spec, Standing};
+use outfitter_api::{Conditions, Object, Phase, Readiness, Spec};
 use outfitter_apiserver::registry::Handle;
+use outfitter_drivers::HelmCli;
 use prometheus_client::{
     collector::Collector,
     encoding::DescriptorEncoder,
-    metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge},
+    metrics::{MetricType, counter::Counter, gauge::Gauge},
     registry::Registry,
 };
 use serde::Deserialize;
 
-use crate::context::Context;
+use crate::store::Stores;
 
 pub(crate) static LEADER: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub(crate) static QUEUE_DEPTH: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub(crate) static CHECKS: LazyLock<Counter> = LazyLock::new(Counter::default);
-pub(crate) static HELM_RUNS: LazyLock<Family<[(&str, &str); 2], Counter>> = LazyLock::new(Family::default);
 
-pub(crate) fn register(registry: &mut Registry, context: Arc<Context>) {
+pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli) {
     registry.register("leader", "1 while this replica runs the loop", LEADER.clone());
     registry.register("queue_depth", "Reconciliations that are due and have not finished", QUEUE_DEPTH.clone());
     registry.register(
@@ -29,21 +25,21 @@ pub(crate) fn register(registry: &mut Registry, context: Arc<Context>) {
         "Times that a component was found or made to be as it should be",
         CHECKS.clone(),
     );
-    registry.register("helm_runs", "Runs of helm that were to change a cluster", HELM_RUNS.clone());
-    registry.register_collector(Box::new(Census(context)));
+    registry.register("helm_runs", "Runs of helm that were to change a cluster", helm.runs.clone());
+    registry.register_collector(Box::new(StatusCollector(stores)));
 }
 
 /// Counts the stored statuses at each scrape.
-struct Census(Arc<Context>);
+struct StatusCollector(Stores);
 
-impl fmt::Debug for Census {
+impl fmt::Debug for StatusCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Census")
+        f.write_str("StatusCollector")
     }
 }
 
 #[derive(Deserialize)]
-struct Glance {
+struct StatusOnly {
     status: Status,
 }
 
@@ -67,27 +63,27 @@ struct Counts {
 
 impl Counts {
     fn add<S: Spec>(&mut self, handle: &Handle<Object<S>>) {
-        handle.for_each_cached(|Glance { status }| {
+        handle.for_each_cached(|StatusOnly { status }| {
             for Component { phase } in status.components {
                 *self.components.entry(vec![("phase", format!("{phase:?}"))]).or_default() += 1;
             }
-            if let Some((Standing::Stalled, mut cause)) = status.conditions.latest() {
+            if let Some((Readiness::Stalled, cause)) = status.conditions.latest() {
                 // The encoder escapes nothing.
-                cause.reason.retain(|next| next.is_ascii_alphanumeric());
-                *self.stalled.entry(vec![("kind", S::KIND.into()), ("reason", cause.reason)]).or_default() += 1;
+                let reason = cause.reason.as_str().chars().filter(char::is_ascii_alphanumeric).collect();
+                *self.stalled.entry(vec![("kind", S::KIND.into()), ("reason", reason)]).or_default() += 1;
             }
         });
     }
 }
 
-impl Collector for Census {
+impl Collector for StatusCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (context, mut counts) = (&self.0, Counts::default());
-        counts.add(&context.addons);
-        counts.add(&context.clusters);
-        counts.add(&context.discoveries);
-        counts.add(&context.services);
-        counts.add(&context.templates);
+        let (stores, mut counts) = (&self.0, Counts::default());
+        counts.add(&stores.addons);
+        counts.add(&stores.clusters);
+        counts.add(&stores.discoveries);
+        counts.add(&stores.services);
+        counts.add(&stores.templates);
         for (name, help, counts) in [
             ("components", "Components by phase.", counts.components),
             ("stalled_objects", "Objects that are Stalled.", counts.stalled),

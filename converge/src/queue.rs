@@ -3,59 +3,44 @@
 use std::{collections::HashMap, fmt, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt};
-use outfitter_api::Metadata;
+use outfitter_api::NamespacedName;
 use outfitter_apiserver::registry::ApiError;
+use outfitter_remote::{Backoff, Waker};
+use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
 
-use crate::{backoff::Backoff, metrics::QUEUE_DEPTH};
+use crate::metrics::QUEUE_DEPTH;
 
 const RETRY_CAP: Duration = Duration::from_secs(60);
 /// After losing a race with another write.
 const STALE_PAUSE: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Name {
-    pub(crate) namespace: String,
-    pub(crate) name: String,
-}
-
-impl Name {
-    /// The object called `name` in the namespace of `neighbour`.
-    pub(crate) fn beside(neighbour: &Metadata, name: &str) -> Self {
-        Self { namespace: neighbour.namespace.clone(), name: name.into() }
-    }
-
-    pub(crate) fn of(object: &Metadata) -> Self {
-        Self::beside(object, &object.name)
-    }
-}
+/// What a controller keeps between passes. None of it is needed after a restart: the loop's state is in `status`.
+pub(crate) type PerObject<T> = Mutex<HashMap<NamespacedName, T>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     /// A ManagedCluster and all of its ClusterAddons.
-    Cluster(Name),
-    Discovery(Name),
+    Cluster(NamespacedName),
+    Discovery(NamespacedName),
     /// What a ManagedCluster has in EKS.
-    Eks(Name),
+    Eks(NamespacedName),
     /// Its token and kubeconfig Secrets.
-    EksToken(Name),
-    Service(Name),
-    Template(Name),
-    /// For a reader that is not to be called back.
-    Nobody,
+    EksToken(NamespacedName),
+    Service(NamespacedName),
+    Template(NamespacedName),
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, Name { namespace, name }) = match self {
+        let (kind, NamespacedName { namespace, name }) = match self {
             Self::Cluster(name) => ("cluster", name),
             Self::Discovery(name) => ("discovery", name),
             Self::Eks(name) => ("eks", name),
             Self::EksToken(name) => ("eks-token", name),
             Self::Service(name) => ("service", name),
             Self::Template(name) => ("template", name),
-            Self::Nobody => return write!(f, "nobody"),
         };
         write!(f, "{kind}/{namespace}/{name}")
     }
@@ -81,10 +66,13 @@ impl Queue {
 
     /// Of several requests for one key, the earliest counts.
     pub(crate) fn add_after(&self, key: Key, delay: Duration) {
-        // The inbox is gone only during shutdown.
-        if key != Key::Nobody {
-            let _ = self.0.send((key, delay));
-        }
+        // The inbox goes with its term, and the next term starts from the store.
+        let _ = self.0.send((key, delay));
+    }
+
+    pub(crate) fn waker(&self, key: Key) -> Waker {
+        let queue = self.clone();
+        Waker::new(&key.to_string(), move |delay| queue.add_after(key.clone(), delay))
     }
 }
 
@@ -129,11 +117,11 @@ impl Schedule {
                 slot.backoff = Backoff::default();
                 delay
             }
-            Some(Err(error)) if error.is_stale() => Some(STALE_PAUSE.max(slot.backoff.next(RETRY_CAP) / 10)),
+            Some(Err(error)) if error.is_stale() => Some(STALE_PAUSE.max(slot.backoff.pause(RETRY_CAP) / 10)),
             failure => {
                 let error = failure.and_then(Result::err).map_or("a panic".into(), |error| error.to_string());
                 tracing::warn!(%key, ?error, "reconciling failed; retrying");
-                Some(slot.backoff.next(RETRY_CAP))
+                Some(slot.backoff.pause(RETRY_CAP))
             }
         };
         match std::mem::take(&mut slot.requested_again).then_some(Duration::ZERO).or(delay) {
@@ -146,20 +134,9 @@ impl Schedule {
 }
 
 impl Inbox {
-    /// While another replica leads, the requests are its business.
-    pub(crate) async fn discard_until<T>(&mut self, end: impl Future<Output = T>) -> T {
-        let mut end = std::pin::pin!(end);
-        loop {
-            tokio::select! {
-                outcome = &mut end => return outcome,
-                Some(_) = self.0.recv() => {}
-            }
-        }
-    }
-
     /// Runs `reconcile` for each requested key, each in a task of its own. None runs once it has returned, at `end`.
     pub(crate) async fn serve<F: Future<Output = Reconciled> + Send + 'static>(
-        &mut self,
+        mut self,
         reconcile: impl Fn(Key) -> F,
         end: impl Future<Output = ()>,
     ) {
@@ -190,18 +167,17 @@ impl Inbox {
 mod tests {
     use std::sync::Arc;
 
-    use parking_lot::Mutex;
     use tokio::time::sleep;
 
     use super::*;
 
     fn key(name: &str) -> Key {
-        Key::Cluster(Name { namespace: "ns".into(), name: name.into() })
+        Key::Cluster(NamespacedName::new("ns", name))
     }
 
     /// Each run takes ten seconds. Returns when each one started, in seconds.
     async fn starts(requests: &[(&str, u64)], outcome: fn(usize) -> Option<Duration>) -> Vec<(Key, u64)> {
-        let ((queue, mut inbox), begun, log) = (channel(), Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let ((queue, inbox), begun, log) = (channel(), Instant::now(), Arc::new(Mutex::new(Vec::new())));
         requests.iter().for_each(|(name, delay)| queue.add_after(key(name), Duration::from_secs(*delay)));
         let reconcile = |key| {
             let log = log.clone();

@@ -1,47 +1,84 @@
-//! The ServiceTemplate reconciler: it checks that the chart resolves, and keeps a template for as long as it is used.
+//! The ServiceTemplate controller: it checks that the chart resolves, and keeps a template for as long as it is used.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use outfitter_api::{Bundle, Cause, ServiceTemplate, ServiceTemplateStatus, Standing};
+use outfitter_api::{
+    Bundle, Cause, ClusterAddonSpec, ManagedServiceSpec, NamespacedName, Readiness, Reason, ServiceTemplate,
+    ServiceTemplateSpec, ServiceTemplateStatus, brief_list,
+};
 use outfitter_apiserver::registry::{ApiError, Filter};
+use outfitter_remote::Hub;
+use outfitter_sources::{ChartSource, Charts};
 
 use crate::{
-    charts::ChartSource,
-    context::{Context, add_finalizer, brief_list, remove_finalizer},
-    queue::{Key, Name, Reconciled},
+    queue::{Key, Queue, Reconciled},
+    store::Store,
 };
 
 const RETRY_CAP: Duration = Duration::from_secs(300);
 
-pub(crate) async fn reconcile(context: &Context, name: &Name) -> Reconciled {
-    let Some(mut template) = context.templates.get(&name.namespace, &name.name).await? else { return Ok(None) };
-    add_finalizer(&context.templates, &mut template).await?;
-    let generation = template.metadata.generation;
-    let mut status = ServiceTemplateStatus { observed_generation: generation, ..template.status.clone() };
-    let verdict = if template.metadata.is_deleting() {
-        let users = users(context, name).await?;
-        if users.is_empty() {
-            return remove_finalizer(&context.templates, template).await.map(|()| None);
-        }
-        (Standing::Reconciling, Cause::new("InUse", format!("its deletion waits for {}", brief_list(users))))
-    } else {
-        // The chart cannot change, so one success is enough, and a later outage of the repository does not matter.
-        let digest = if status.digest.is_empty() {
-            Box::pin(digest(context, &template)).await
-        } else {
-            Ok(status.digest.clone())
-        };
-        match digest {
-            Ok(digest) => {
-                status.digest = digest;
-                (Standing::Ready, Cause::new("ChartResolved", "the chart was downloaded and checked"))
+pub(crate) struct TemplateController {
+    pub(crate) templates: Store<ServiceTemplateSpec>,
+    pub(crate) services: Store<ManagedServiceSpec>,
+    pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) charts: Arc<Charts>,
+    pub(crate) queue: Queue,
+}
+
+impl TemplateController {
+    pub(crate) async fn reconcile(&self, name: &NamespacedName) -> Reconciled {
+        let Some(mut template) = self.templates.get(&name.namespace, &name.name).await? else { return Ok(None) };
+        self.templates.add_finalizer(&mut template).await?;
+        let mut status =
+            ServiceTemplateStatus { observed_generation: template.metadata.generation, ..template.status.clone() };
+        let readiness = if template.metadata.is_deleting() {
+            let users = self.users(name).await?;
+            if users.is_empty() {
+                return self.templates.remove_finalizer(template).await.map(|()| None);
             }
-            Err(cause) => (Standing::Stalled, cause),
+            (Readiness::Reconciling, Cause::new(Reason::InUse, format!("its deletion waits for {}", brief_list(users))))
+        } else {
+            match Box::pin(self.digest(&template)).await {
+                Ok(digest) => {
+                    status.digest = digest;
+                    (Readiness::Ready, Cause::new(Reason::ChartResolved, "the chart was downloaded and checked"))
+                }
+                Err(cause) => (Readiness::Stalled, cause),
+            }
+        };
+        let has_failed = readiness.0 == Readiness::Stalled;
+        self.templates.write_status(&mut template, status, readiness).await?;
+        Ok(has_failed.then(|| time_failing(&template).clamp(Duration::from_secs(1), RETRY_CAP)))
+    }
+
+    async fn digest(&self, ServiceTemplate { metadata, spec, status }: &ServiceTemplate) -> Result<String, Cause> {
+        // The chart cannot change, so one success is enough, and a later outage of the repository does not matter.
+        if !status.digest.is_empty() {
+            return Ok(status.digest.clone());
         }
-    };
-    let failed = verdict.0 == Standing::Stalled;
-    context.write_status(&context.templates, &mut template, status, |status| &mut status.conditions, verdict).await?;
-    Ok(failed.then(|| time_failing(&template).clamp(Duration::from_secs(1), RETRY_CAP)))
+        let waker = self.queue.waker(Key::Template(metadata.namespaced_name()));
+        let source = ChartSource::new(&spec.chart, &metadata.namespace, &self.hub, &waker).await?;
+        let version = spec
+            .chart
+            .version
+            .trim()
+            .trim_start_matches('=')
+            .parse()
+            .map_err(|why| Cause::new(Reason::InvalidVersion, why))?;
+        Ok(format!("sha256:{}", self.charts.fetch(&source, &version).await?.digest()))
+    }
+
+    async fn users(&self, NamespacedName { namespace, name }: &NamespacedName) -> Result<Vec<String>, ApiError> {
+        let uses = |bundle: &Bundle| bundle.service_templates().any(|used| used == name);
+        let services = self.services.list(namespace, Filter::All).await?.into_iter();
+        let services = services
+            .filter(|service| uses(&service.spec.bundle) || service.last_good().is_some_and(|good| uses(&good.bundle)))
+            .map(|service| format!("ManagedService {}", service.metadata.name));
+        let addons =
+            self.addons.list(namespace, Filter::All).await?.into_iter().filter(|addon| uses(&addon.spec.bundle));
+        Ok(services.chain(addons.map(|addon| format!("ClusterAddon {}", addon.metadata.name))).collect())
+    }
 }
 
 /// Waiting this long again doubles the pause each time, and needs no counter.
@@ -50,27 +87,4 @@ fn time_failing(template: &ServiceTemplate) -> Duration {
     since
         .and_then(|since| k8s_openapi::jiff::Timestamp::now().duration_since(since).try_into().ok())
         .unwrap_or_default()
-}
-
-async fn digest(context: &Context, template: &ServiceTemplate) -> Result<String, Cause> {
-    let (chart, reader) = (&template.spec.chart, Key::Template(Name::of(&template.metadata)));
-    let source = ChartSource::new(chart, &template.metadata, &context.hub, &reader).await?;
-    let version =
-        chart.version.trim().trim_start_matches('=').parse().map_err(|why| Cause::new("InvalidVersion", why))?;
-    let archive = context.drivers.charts.fetch(&source, &version).await?;
-    Ok(format!("sha256:{}", archive.digest()))
-}
-
-async fn users(context: &Context, Name { namespace, name }: &Name) -> Result<Vec<String>, ApiError> {
-    let uses = |bundle: &Bundle| bundle.service_templates().any(|used| used == name);
-    let services = context
-        .services
-        .list(namespace, Filter::All)
-        .await?
-        .into_iter()
-        .filter(|service| uses(&service.spec.bundle) || service.last_good().is_some_and(|good| uses(&good.bundle)));
-    let addons =
-        context.addons.list(namespace, Filter::All).await?.into_iter().filter(|addon| uses(&addon.spec.bundle));
-    let services = services.map(|service| format!("ManagedService {}", service.metadata.name));
-    Ok(services.chain(addons.map(|addon| format!("ClusterAddon {}", addon.metadata.name))).collect())
 }

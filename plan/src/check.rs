@@ -2,12 +2,9 @@
 
 use std::borrow::Cow;
 
-use outfitter_api::{
-    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, ServiceTemplateSpec, WaitCondition,
-    names,
-};
+use outfitter_api::{Bundle, FaultKind, Faults, ServiceTemplateSpec};
 
-use crate::{Range, condition, graph, identity, overrides::merge_in, stages, template};
+use crate::{Range, overrides::merge_in, stages, validate::check_components};
 
 pub fn check_service_template(spec: &ServiceTemplateSpec, faults: &mut Faults) {
     let is_exact = |text: &str| text.parse::<Range>().is_ok_and(|range| range.exact().is_some());
@@ -61,78 +58,6 @@ pub fn check_bundle(bundle: &Bundle, faults: &mut Faults) {
     // Without the components that overrides add, stages would seem to name some that do not exist.
     if mergeable || bundle.overrides.is_empty() {
         stages::check(bundle, &known, faults);
-    }
-}
-
-/// Checks the pre-condition and the post-condition of what is at `path`.
-pub(crate) fn check_conditions(path: &str, conditions: [&Option<WaitCondition>; 2], faults: &mut Faults) {
-    for (field, condition) in ["waitForPreCondition", "waitForPostCondition"].into_iter().zip(conditions) {
-        let (Some(condition), path) = (condition, format!("{path}.{field}")) else { continue };
-        condition.validate(&path, faults);
-        if condition.expression.chars().count() <= EXPRESSION_LIMIT {
-            condition::check(condition)
-                .unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.expression"), why));
-        }
-    }
-}
-
-/// Checks those of `components` for which `path_of` gives a path.
-pub(crate) fn check_components(
-    bundle: &Bundle,
-    components: &[Component],
-    path_of: impl Fn(usize) -> Option<String>,
-    faults: &mut Faults,
-) {
-    for (index, why) in graph::faults(components) {
-        path_of(index).inspect(|path| faults.add(FaultKind::Invalid, format_args!("{path}.dependsOn"), why));
-    }
-    for (index, component) in components.iter().enumerate() {
-        let Some(path) = path_of(index) else { continue };
-        if component.placement == Placement::Hub && bundle.hub_service_account_name.is_empty() {
-            faults.add(FaultKind::Required, "spec.hubServiceAccountName", format_args!("{path} has placement Hub"));
-        }
-        check_payload(component, &path, faults);
-        check_conditions(&path, [&component.wait_for_pre_condition, &component.wait_for_post_condition], faults);
-    }
-}
-
-fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
-    let mut check = |field: &str, text: &str, literal: &dyn Fn(&str) -> Result<(), String>| {
-        let outcome = if template::is_literal(text) { literal(text) } else { template::check(text) };
-        outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.{field}"), why));
-    };
-    let name = |check: fn(&str) -> Result<(), &'static str>, required: bool| {
-        move |text: &str| {
-            if text.is_empty() && !required { Ok(()) } else { check(text).map_err(|why| format!("{text:?}: {why}")) }
-        }
-    };
-    let values =
-        |text: &str| if text.is_empty() { Ok(()) } else { crate::values::parse(text.as_bytes(), false).map(drop) };
-    let objects = |text: &str| identity::parse_manifests(text).map(drop);
-    match component.payload() {
-        Some(Payload::Helm(helm)) => {
-            check("helm.releaseName", &helm.release_name, &name(names::release_name, false));
-            check("helm.namespace", &helm.namespace, &name(names::dns_label, false));
-            check("helm.valuesTemplate", &helm.values_template, &values);
-            if let Some(chart) = &helm.chart {
-                faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
-            }
-        }
-        Some(Payload::Manifests(manifests)) => {
-            check("manifests.template", manifests.template.as_deref().unwrap_or_default(), &objects);
-            if let Err(why) = objects(manifests.raw.as_deref().unwrap_or_default()) {
-                faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why);
-            }
-        }
-        Some(Payload::SecretCopy(copy)) => {
-            check("secretCopy.namespace", &copy.namespace, &name(names::dns_label, true));
-            check("secretCopy.name", &copy.name, &name(names::dns_subdomain, false));
-        }
-        Some(Payload::EksAddon(addon)) => {
-            check("eksAddon.serviceAccountRoleARN", &addon.service_account_role_arn, &name(names::arn, false));
-            check("eksAddon.configurationTemplate", &addon.configuration_template, &values);
-        }
-        None => {}
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use outfitter_api::{Cause, EksAddon, Hook, ManagedCluster, Minor, Stages, names};
+use outfitter_api::{Cause, EksAddon, Hook, ManagedCluster, Minor, Reason, Stages, names};
 use serde_json::Value;
 
 use crate::{Scope, merge, short_hash, values};
@@ -44,8 +44,8 @@ pub fn discovered_names(wanted: &str, identity: &str) -> [String; 2] {
 pub fn labels_from_tags(tags: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let word = |text: &str| sanitized(text, |next| next.is_ascii_alphanumeric() || "-_.".contains(next));
     let (valid, invalid): (Vec<_>, Vec<_>) = tags.iter().partition(|(key, _)| names::label_key(key).is_ok());
-    let mended = invalid.into_iter().map(|(key, value)| (word(key), value));
-    mended
+    let sanitised = invalid.into_iter().map(|(key, value)| (word(key), value));
+    sanitised
         .chain(valid.into_iter().map(|(key, value)| (key.clone(), value)))
         .filter(|(key, _)| !key.is_empty() && !key.starts_with("outfitter.dev/"))
         .map(|(key, value)| (key, word(value)))
@@ -56,13 +56,13 @@ pub fn labels_from_tags(tags: &BTreeMap<String, String>) -> BTreeMap<String, Str
 pub fn eks_addon_settings(addon: &EksAddon, scope: &Scope) -> Result<(Value, String), Cause> {
     let rendered = scope.render("configurationTemplate", &addon.configuration_template)?;
     let layer = values::parse(rendered.as_bytes(), false)
-        .map_err(|why| Cause::new("InvalidValues", format!("the result of configurationTemplate: {why}")))?;
+        .map_err(|why| Cause::new(Reason::InvalidValues, format!("the result of configurationTemplate: {why}")))?;
     let mut configuration = addon.configuration.clone().into();
     merge(&mut configuration, layer);
     let role = scope.render("serviceAccountRoleARN", &addon.service_account_role_arn)?.trim().to_owned();
     match names::arn(&role) {
         Err(why) if !role.is_empty() => {
-            Err(Cause::new("TemplateFailed", format!("serviceAccountRoleARN gives {role:?}: {why}")))
+            Err(Cause::new(Reason::TemplateFailed, format!("serviceAccountRoleARN gives {role:?}: {why}")))
         }
         _ => Ok((configuration, role)),
     }
@@ -88,6 +88,19 @@ mod tests {
         assert!(name(48).ends_with("aaaaaaaaaa") && name(48).len() == 99);
         assert!(!name(49).ends_with("aaaaaaaaaa") && name(49).len() == 100);
         assert_ne!(name(49), name(50));
+    }
+
+    #[test]
+    fn derived_names_are_as_released() {
+        let long = eks_cluster_name(&"n".repeat(50), &"a".repeat(49));
+        assert_eq!(long, format!("{}_{}-0b7cce6d", "n".repeat(50), "a".repeat(40)));
+        assert_eq!(eks_role_name("eu-west-1", "fleet_prod-1"), "outfitter-fleet_prod-1-657a0f83");
+        assert_eq!(
+            discovered_names("prod-eu-west-1", "eu-west-1/1/prod"),
+            ["prod-eu-west-1", "prod-eu-west-1-8e5a8cc4"]
+        );
+        assert_eq!(discovered_names("Prod_1", "id"), ["prod-1-a5614527"; 2]);
+        assert_eq!(discovered_names("é", "id"), ["cluster-a5614527"; 2]);
     }
 
     #[test]

@@ -1,150 +1,282 @@
-//! What a component's things are called on one cluster.
+//! What a component holds. The inventory, the claims and the guard all go by this, and each variant has one driver.
 
-use std::collections::HashSet;
+use std::fmt;
 
 use outfitter_api::{
-    Cause, Component, Helm, Manifests, ObjectRef, Placement, ReleaseRef, SecretCopy,
-    names::{self, RELEASE_NAME_LIMIT},
+    Cause, Component, Contested, Delivery, EksAddon, Helm, InventoryEntry, ObjectRef, Payload, Placement, Reason,
+    ReleaseRef, SecretCopy, brief_list,
 };
-use serde_json::{Value, json};
 
-use crate::{Scope, digest::hash, yaml};
+use crate::{Manifest, Scope, manifest::render_manifests, names};
 
-/// Each one is listed in the status.
-const OBJECT_LIMIT: usize = 500;
-
-/// An object to apply.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Manifest {
-    pub id: ObjectRef,
-    pub body: Value,
+/// A component on one cluster, with the names of all that it installs.
+pub enum Rendered<'a> {
+    Release(ReleaseSpec<'a>),
+    Profile(ProfileSpec<'a>),
+    Objects(ObjectsSpec<'a>),
+    EksAddon(&'a EksAddon),
 }
 
-impl Manifest {
-    pub fn new(body: Value) -> Result<Self, String> {
-        let text = |pointer: &str| body.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-        let id = ObjectRef {
-            api_version: text("/apiVersion"),
-            kind: text("/kind"),
-            namespace: text("/metadata/namespace"),
-            name: text("/metadata/name"),
-        };
-        id.check().map(|()| Self { id, body })
-    }
+pub struct ReleaseSpec<'a> {
+    pub helm: &'a Helm,
+    pub release: ReleaseRef,
+}
 
-    /// Every object of a YAML stream, with lists unpacked.
-    pub fn all_in(documents: Vec<Value>) -> Result<Vec<Self>, String> {
-        let unpack = |mut document: Value| {
-            let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-            match document.get_mut("items").filter(|_| is_list) {
-                Some(items) => items.as_array_mut().map(std::mem::take).unwrap_or_default(),
-                None => vec![document],
+pub struct ProfileSpec<'a> {
+    pub name: String,
+    pub release: ReleaseSpec<'a>,
+}
+
+pub enum ObjectsSpec<'a> {
+    Manifests(Vec<Manifest>),
+    SecretCopy(&'a SecretCopy, ObjectRef),
+}
+
+impl<'a> Rendered<'a> {
+    pub fn new(component: &'a Component, scope: &Scope) -> Result<Self, Cause> {
+        let payload =
+            component.payload().ok_or_else(|| Cause::new(Reason::InvalidSpec, "it has nothing to install"))?;
+        Ok(match payload {
+            Payload::Helm(helm) => {
+                let spec = ReleaseSpec { helm, release: names::release_name(component, helm, scope)? };
+                match helm.delivery {
+                    Delivery::Direct => Self::Release(spec),
+                    Delivery::Sveltos => {
+                        let name = names::profile_name(scope.cluster_name(), &spec.release);
+                        Self::Profile(ProfileSpec { name, release: spec })
+                    }
+                }
             }
-        };
-        let objects = documents.into_iter().flat_map(unpack).enumerate();
-        objects.map(|(index, body)| Self::new(body).map_err(|why| format!("object {}: {why}", index + 1))).collect()
+            Payload::Manifests(source) => Self::Objects(ObjectsSpec::Manifests(render_manifests(source, scope)?)),
+            Payload::SecretCopy(copy) => Self::Objects(ObjectsSpec::SecretCopy(copy, names::copy_name(copy, scope)?)),
+            Payload::EksAddon(addon) => Self::EksAddon(addon),
+        })
+    }
+
+    pub fn identity(&self) -> Identity {
+        match self {
+            Self::Release(spec) => Identity::Release(spec.release.clone()),
+            Self::Profile(spec) => {
+                Identity::Profile(ProfileRef { name: spec.name.clone(), release: spec.release.release.clone() })
+            }
+            Self::Objects(ObjectsSpec::Manifests(all)) => {
+                Identity::Objects(all.iter().map(|manifest| manifest.id.clone()).collect())
+            }
+            Self::Objects(ObjectsSpec::SecretCopy(_, id)) => Identity::Objects(vec![id.clone()]),
+            Self::EksAddon(addon) => Identity::EksAddon(addon.name.clone()),
+        }
     }
 }
 
-/// Namespaces and CRDs come first, because other objects need them.
-pub(crate) fn parse_manifests(text: &str) -> Result<Vec<Manifest>, String> {
-    let mut objects = Manifest::all_in(yaml::documents(text.as_bytes()).map_err(|error| error.to_string())?)?;
-    let mut seen = HashSet::new();
-    if objects.len() > OBJECT_LIMIT {
-        return Err(format!("there are {} objects, and a component may have {OBJECT_LIMIT}", objects.len()));
-    } else if let Some(repeated) = objects.iter().find(|object| !seen.insert(object.id.identity())) {
-        return Err(format!("{} is there twice", repeated.id));
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Identity {
+    Release(ReleaseRef),
+    /// A release that Sveltos delivers.
+    Profile(ProfileRef),
+    Objects(Vec<ObjectRef>),
+    EksAddon(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ProfileRef {
+    pub name: String,
+    pub release: ReleaseRef,
+}
+
+impl Identity {
+    pub fn recorded(entry: &InventoryEntry) -> Self {
+        match (entry.release.clone(), entry.profile.clone(), entry.eks_addon.clone()) {
+            (Some(release), Some(name), _) => Self::Profile(ProfileRef { name, release }),
+            (Some(release), None, _) => Self::Release(release),
+            (None, _, Some(name)) => Self::EksAddon(name),
+            (None, _, None) => Self::Objects(entry.objects.clone()),
+        }
     }
-    objects.sort_by_key(|object| (!object.id.is_namespace(), !object.id.is_crd()));
-    Ok(objects)
+
+    /// Writes this into `entry`, with what is still there of `earlier`: objects that are yet to be pruned, and the place
+    /// of Helm's records until they have moved.
+    pub fn record(&self, entry: &mut InventoryEntry, earlier: Option<&InventoryEntry>) {
+        let stale = earlier.iter().flat_map(|earlier| &earlier.objects).filter(|object| !self.contains(object));
+        let stored_elsewhere =
+            earlier.and_then(|earlier| earlier.release.as_ref().filter(|old| old.storage_namespace.is_some()));
+        entry.objects = self.objects().iter().chain(stale).cloned().collect();
+        entry.release = stored_elsewhere.or(self.release()).cloned();
+        entry.profile = if let Self::Profile(profile) = self { Some(profile.name.clone()) } else { None };
+        entry.eks_addon = if let Self::EksAddon(name) = self { Some(name.clone()) } else { None };
+    }
+
+    /// Writes this into `entry` once it is installed. Objects that were not `pruned` stay on record.
+    pub fn confirm(&self, entry: &mut InventoryEntry, pruned: bool) {
+        entry.release = self.release().cloned();
+        if pruned {
+            entry.objects = self.objects().into();
+        }
+    }
+
+    /// The same, but of plain objects only `objects`.
+    pub fn narrowed_to(self, objects: Vec<ObjectRef>) -> Self {
+        if matches!(self, Self::Objects(_)) { Self::Objects(objects) } else { self }
+    }
+
+    pub fn claim(&self, placement: Placement) -> Option<Claim> {
+        match self {
+            Self::Release(release) | Self::Profile(ProfileRef { release, .. }) => {
+                Some(Claim::on_release(placement, release))
+            }
+            Self::EksAddon(name) => Some(Claim::EksAddon(name.clone())),
+            Self::Objects(_) => None,
+        }
+    }
+
+    /// Whether `entry` is of the same release or add-on, whoever delivers it. Any two sets of objects in one place are.
+    pub fn is_same_thing(&self, placement: Placement, entry: &InventoryEntry) -> bool {
+        placement == entry.placement && self.claim(placement) == Claim::of_entry(entry)
+    }
+
+    /// Whether it is delivered as `entry` was.
+    pub fn has_same_driver(&self, entry: &InventoryEntry) -> bool {
+        matches!(self, Self::Profile(_)) == entry.profile.is_some()
+    }
+
+    /// The status of a component that wants this while `component` of `addon` holds it.
+    pub fn contested(&self, placement: Placement, addon: &str, component: &str) -> Contested {
+        let eks_addon = if let Self::EksAddon(name) = self { Some(name.clone()) } else { None };
+        Contested {
+            placement,
+            release: self.release().cloned(),
+            eks_addon,
+            addon: addon.into(),
+            component: component.into(),
+        }
+    }
+
+    pub fn objects(&self) -> &[ObjectRef] {
+        if let Self::Objects(objects) = self { objects } else { &[] }
+    }
+
+    pub fn contains(&self, wanted: &ObjectRef) -> bool {
+        self.objects().iter().any(|object| object.name == wanted.name && object.identity() == wanted.identity())
+    }
+
+    fn release(&self) -> Option<&ReleaseRef> {
+        if let Self::Release(release) | Self::Profile(ProfileRef { release, .. }) = self { Some(release) } else { None }
+    }
 }
 
-pub fn manifests(source: &Manifests, scope: &Scope) -> Result<Vec<Manifest>, Cause> {
-    let text = match &source.template {
-        Some(template) => scope.render("manifests.template", template)?,
-        None => source.raw.clone().unwrap_or_default(),
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Release(release) | Self::Profile(ProfileRef { release, .. }) => release.fmt(f),
+            Self::EksAddon(name) => write!(f, "EKS add-on {name}"),
+            Self::Objects(objects) if objects.is_empty() => f.write_str("no objects"),
+            Self::Objects(objects) => f.write_str(&brief_list(objects)),
+        }
+    }
+}
+
+/// What only one component of a cluster can hold, and can hand over to another.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Claim {
+    Release { placement: Placement, namespace: String, name: String },
+    EksAddon(String),
+}
+
+impl Claim {
+    pub fn of_entry(entry: &InventoryEntry) -> Option<Self> {
+        Self::stored(entry.placement, entry.release.as_ref(), entry.eks_addon.as_ref())
+    }
+
+    pub fn of_contested(contested: &Contested) -> Option<Self> {
+        Self::stored(contested.placement, contested.release.as_ref(), contested.eks_addon.as_ref())
+    }
+
+    fn stored(placement: Placement, release: Option<&ReleaseRef>, eks_addon: Option<&String>) -> Option<Self> {
+        release.map(|release| Self::on_release(placement, release)).or(eks_addon.cloned().map(Self::EksAddon))
+    }
+
+    fn on_release(placement: Placement, release: &ReleaseRef) -> Self {
+        Self::Release { placement, namespace: release.namespace.clone(), name: release.name.clone() }
+    }
+}
+
+/// Whether a component's identity is a set of objects, which can be told without rendering it.
+pub fn has_plain_objects(component: &Component) -> bool {
+    !matches!(component.payload(), Some(Payload::Helm(_) | Payload::EksAddon(_)))
+}
+
+/// Whether a component that cannot be rendered is of the kind, and in the place, of `entry`.
+pub(crate) fn could_be(component: &Component, entry: &InventoryEntry) -> bool {
+    let is_of_its_kind = match Claim::of_entry(entry) {
+        Some(Claim::Release { .. }) => component.helm.is_some(),
+        Some(Claim::EksAddon(_)) => component.eks_addon.is_some(),
+        None => has_plain_objects(component),
     };
-    parse_manifests(&text).map_err(|why| Cause::new("InvalidManifests", why))
+    is_of_its_kind && component.placement == entry.placement
 }
 
-fn render_name(
-    scope: &Scope,
-    field: &str,
-    template: &str,
-    default: &str,
-    check: fn(&str) -> Result<(), &'static str>,
-) -> Result<String, Cause> {
-    let name = if template.is_empty() { default.into() } else { scope.render(field, template)?.trim().to_owned() };
-    check(&name).map_err(|why| Cause::new("TemplateFailed", format!("{field} gives {name:?}: {why}")))?;
-    Ok(name)
-}
-
-pub fn release_identity(component: &Component, helm: &Helm, scope: &Scope) -> Result<ReleaseRef, Cause> {
-    let parts = match component.placement {
-        Placement::Cluster => vec![component.name.as_str()],
-        Placement::Hub => vec![component.name.as_str(), scope.cluster_name()],
-    };
-    let name = render_name(
-        scope,
-        "releaseName",
-        &helm.release_name,
-        &derived_name(&parts, RELEASE_NAME_LIMIT),
-        names::release_name,
-    )?;
-    let namespace = render_name(scope, "namespace", &helm.namespace, &component.name, names::dns_label)?;
-    let storage_namespace =
-        Some(helm.storage_namespace.clone()).filter(|storage| !storage.is_empty() && *storage != namespace);
-    Ok(ReleaseRef { name, namespace, storage_namespace })
-}
-
-pub fn copy_identity(copy: &SecretCopy, scope: &Scope) -> Result<ObjectRef, Cause> {
-    Ok(ObjectRef {
-        api_version: "v1".into(),
-        kind: "Secret".into(),
-        namespace: render_name(scope, "secretCopy.namespace", &copy.namespace, "", names::dns_label)?,
-        name: render_name(scope, "secretCopy.name", &copy.name, &copy.source, names::dns_subdomain)?,
-    })
-}
-
-/// Joins DNS labels. A name that has to be cut gets a hash, so that it stays distinct.
-fn derived_name(parts: &[&str], limit: usize) -> String {
-    Some(parts.join("-")).filter(|whole| whole.len() <= limit).unwrap_or_else(|| hashed_name(parts, limit))
-}
-
-fn hashed_name(parts: &[&str], limit: usize) -> String {
-    const HASH_DIGITS: usize = 8;
-    let whole = parts.join("-").replace('.', "-");
-    let kept = whole[..whole.floor_char_boundary(limit - HASH_DIGITS - 1)].trim_end_matches('-');
-    format!("{kept}-{}", hash(&json!(parts), HASH_DIGITS))
-}
-
-/// It is named after the release and not its holder, so that it can be handed over. Sveltos puts it in a label.
-pub fn profile_name(cluster: &str, release: &ReleaseRef) -> String {
-    hashed_name(&[cluster, &release.namespace, &release.name], 63)
+/// The templates that give a component's claim its name.
+pub(crate) fn claim_templates(component: &Component) -> Vec<&str> {
+    component.helm.iter().flat_map(|helm| [helm.release_name.as_str(), &helm.namespace]).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, from_value, json};
+
     use super::*;
 
-    #[test]
-    fn a_long_derived_name_is_cut_and_stays_distinct() {
-        let long = "c".repeat(50);
-        assert_eq!(derived_name(&[&long, "ab"], 53), format!("{long}-ab"));
-        assert_eq!(derived_name(&[&long, "prod-1"], 53), format!("{}-05550b9d", "c".repeat(44)));
-        assert_ne!(derived_name(&[&long, "prod-1"], 53), derived_name(&[&long, "prod-2"], 53));
+    fn identity(mut component: Value) -> Identity {
+        component["name"] = "app".into();
+        let cluster = from_value(json!({"metadata": {"name": "prod-1"}, "spec": {}})).unwrap();
+        Rendered::new(&from_value(component).unwrap(), &Scope::new(&cluster, None)).unwrap().identity()
+    }
+
+    fn entry(identity: &Identity, earlier: Option<&InventoryEntry>) -> InventoryEntry {
+        let mut entry = from_value(json!({"component": "app", "placement": "Cluster", "timeout": "1m"})).unwrap();
+        identity.record(&mut entry, earlier);
+        entry
+    }
+
+    fn copy(name: &str) -> Identity {
+        identity(json!({"secretCopy": {"source": name, "namespace": "apps"}}))
     }
 
     #[test]
-    fn manifests_are_unpacked_ordered_and_checked() {
-        let object = |kind: &str, name: &str| format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: '{name}'}}}}");
-        let text = format!("{}\n---\n---\nkind: List\nitems: [{}]", object("ConfigMap", "a"), object("Namespace", "b"));
-        let names: Vec<_> = parse_manifests(&text).unwrap().iter().map(|object| object.id.to_string()).collect();
-        assert_eq!(names, ["Namespace b", "ConfigMap a"]);
-        assert_eq!(
-            parse_manifests(&format!("{0}\n---\n{0}", object("Secret", "a"))).unwrap_err(),
-            "Secret a is there twice"
+    fn each_identity_reads_back_from_its_entry_and_matches_no_other() {
+        let all = [
+            identity(json!({"helm": {}})),
+            identity(json!({"helm": {"delivery": "Sveltos"}})),
+            identity(json!({"helm": {"releaseName": "other"}})),
+            identity(json!({"eksAddon": {"name": "app"}})),
+            copy("a"),
+        ];
+        for (first, second) in all.iter().flat_map(|first| all.iter().map(move |second| (first, second))) {
+            let entry = entry(second, None);
+            assert_eq!(Identity::recorded(&entry), *second);
+            assert_eq!(
+                first.is_same_thing(Placement::Cluster, &entry) && first.has_same_driver(&entry),
+                first == second
+            );
+            assert!(!first.is_same_thing(Placement::Hub, &entry));
+        }
+        assert!(
+            all[0].is_same_thing(Placement::Cluster, &entry(&all[1], None)),
+            "a release is one, whoever delivers it"
         );
-        assert!(parse_manifests(&object("Secret", "../x")).unwrap_err().contains("metadata.name"));
+    }
+
+    #[test]
+    fn what_an_earlier_entry_leads_to_stays_on_record_until_it_is_confirmed_gone() {
+        let (new, mut both) = (copy("b"), entry(&copy("b"), Some(&entry(&copy("a"), None))));
+        new.confirm(&mut both, false);
+        assert_eq!(Identity::recorded(&both).to_string(), "Secret apps/b, Secret apps/a");
+        new.confirm(&mut both, true);
+        assert_eq!(Identity::recorded(&both), new);
+
+        let (old, new) = (identity(json!({"helm": {"storageNamespace": "flux"}})), identity(json!({"helm": {}})));
+        let mut moving = entry(&new, Some(&entry(&old, None)));
+        assert_eq!(Identity::recorded(&moving), old);
+        new.confirm(&mut moving, false);
+        assert_eq!(Identity::recorded(&moving), new);
     }
 }

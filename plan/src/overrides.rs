@@ -1,8 +1,8 @@
-use outfitter_api::{Bundle, Cause, Component, Faults, ManagedCluster, Override, Presence};
+use outfitter_api::{Bundle, Cause, Component, Faults, ManagedCluster, Override, Presence, Reason};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Range, Version, check, stages, values::merge};
+use crate::{Range, Version, stages, validate::check_components, values::merge};
 
 /// Pairs of which a component has one. An override that gives one drops the other.
 const ALTERNATIVES: [(&str, [&str; 2]); 2] =
@@ -29,7 +29,7 @@ pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<C
 }
 
 /// Each component as it is with no override, with each override alone, and with all overrides up to each.
-pub fn possible_components(bundle: &Bundle) -> Vec<Component> {
+pub(crate) fn possible_components(bundle: &Bundle) -> Vec<Component> {
     let (mut all, mut cumulative) = (bundle.components.clone(), bundle.components.clone());
     for fragment in bundle.overrides.iter().flat_map(|change| &change.components) {
         for components in [&mut bundle.components.clone(), &mut cumulative] {
@@ -44,7 +44,7 @@ fn at_version(bundle: &Bundle, cluster: &ManagedCluster, version: &str) -> Resul
     let mut overridden = false;
     for (index, change) in bundle.overrides.iter().enumerate() {
         if applies(change, cluster, version)? {
-            let invalid = |why| Cause::new("InvalidOverride", format!("spec.overrides[{index}]: {why}"));
+            let invalid = |why| Cause::new(Reason::InvalidOverride, format!("spec.overrides[{index}]: {why}"));
             change
                 .components
                 .iter()
@@ -57,11 +57,11 @@ fn at_version(bundle: &Bundle, cluster: &ManagedCluster, version: &str) -> Resul
     let mut faults = Faults::default();
     if overridden {
         components.iter().for_each(|component| component.validate(&component.name, &mut faults));
-        check::check_components(bundle, &components, |index| Some(components[index].name.clone()), &mut faults);
+        check_components(bundle, &components, |index| Some(components[index].name.clone()), &mut faults);
     }
     match faults.0.first() {
         Some(fault) => Err(Cause::new(
-            "InvalidOverride",
+            Reason::InvalidOverride,
             format!("with the overrides for this cluster, {}: {}", fault.path, fault.detail),
         )),
         None => Ok(components),
@@ -73,11 +73,12 @@ fn applies(change: &Override, cluster: &ManagedCluster, version: &str) -> Result
         return Ok(false);
     }
     let Some(range) = &change.kubernetes_version else { return Ok(true) };
-    let range: Range =
-        range.parse().map_err(|why| Cause::new("InvalidOverride", format!("kubernetesVersion {range:?} {why}")))?;
+    let range: Range = range
+        .parse()
+        .map_err(|why| Cause::new(Reason::InvalidOverride, format!("kubernetesVersion {range:?} {why}")))?;
     let unknown = |_| {
         Cause::new(
-            "KubernetesVersionUnknown",
+            Reason::KubernetesVersionUnknown,
             "an override depends on the cluster's Kubernetes version, which is not known",
         )
     };
@@ -134,7 +135,10 @@ mod tests {
             let components = merged(overrides.clone(), json!({"tier": tier}), kubernetes).unwrap();
             assert_eq!(components[0].helm.as_ref().unwrap().chart.as_ref().unwrap().version, expected);
         }
-        assert_eq!(merged(overrides, json!({"tier": "legacy"}), "").unwrap_err().reason, "KubernetesVersionUnknown");
+        assert_eq!(
+            merged(overrides, json!({"tier": "legacy"}), "").unwrap_err().reason,
+            Reason::KubernetesVersionUnknown
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use outfitter_api::{Action, Bundle, Component, FaultKind, Faults, Hook, Stages};
 
-use crate::{check::check_conditions, graph};
+use crate::{graph, validate::check_conditions};
 
 /// The components that stay as they are in `old` while an upgrade to `new` is at `step`.
 pub(crate) fn held_back(stages: &Stages, old: &[Component], new: &[Component], step: Hook) -> HashSet<String> {

@@ -1,6 +1,6 @@
 //! A release's values, from their layers.
 
-use outfitter_api::{Cause, Helm, SourceKind, Values, ValuesSource};
+use outfitter_api::{Cause, ConfigKind, Helm, Reason, Values, ValuesSource};
 use serde_json::Value;
 
 use crate::{Redactor, Scope, yaml};
@@ -26,7 +26,7 @@ pub fn layer_values(
     sources: &[(&ValuesSource, &[u8])],
     scope: &Scope,
 ) -> Result<LayeredValues, Cause> {
-    let invalid = |what: &str, why| Cause::new("InvalidValues", format!("{what}: {why}"));
+    let invalid = |what: &str, why| Cause::new(Reason::InvalidValues, format!("{what}: {why}"));
     let mut merged = Value::from(base.cloned().unwrap_or_default());
     merge(&mut merged, helm.values.clone().into());
     let rendered = scope.render("valuesTemplate", &helm.values_template)?;
@@ -34,7 +34,7 @@ pub fn layer_values(
 
     let (mut public, mut redactor) = (merged.clone(), Redactor::default());
     for (source, content) in sources {
-        let secret = source.kind == SourceKind::Secret;
+        let secret = source.kind == ConfigKind::Secret;
         let layer = parse(content, secret)
             .map_err(|why| invalid(&format!("key {:?} of {:?} {:?}", source.key, source.kind, source.name), why))?;
         if secret {
@@ -53,7 +53,7 @@ pub fn layer_values(
 pub(crate) fn parse(text: &[u8], secret: bool) -> Result<Value, String> {
     let mut values = Value::from(Values::new());
     for document in
-        yaml::documents(text).map_err(|error| if secret { error.discreetly() } else { error.to_string() })?
+        yaml::documents(text).map_err(|error| if secret { error.without_content() } else { error.to_string() })?
     {
         if !document.is_object() {
             return Err("values must be a YAML map, such as `replicas: 2`".into());

@@ -16,7 +16,7 @@ pub struct YamlError {
 
 impl YamlError {
     /// Says where the fault is, and repeats nothing of the text, which may be secret.
-    pub fn discreetly(&self) -> String {
+    pub fn without_content(&self) -> String {
         self.line.map_or("it is not valid YAML".into(), |line| format!("it is not valid YAML at line {line}"))
     }
 }
@@ -78,6 +78,6 @@ mod tests {
 
     #[test]
     fn a_discreet_error_gives_the_line_alone() {
-        assert_eq!(documents(b"a: 1\nb: *hunter2\n").unwrap_err().discreetly(), "it is not valid YAML at line 2");
+        assert_eq!(documents(b"a: 1\nb: *hunter2\n").unwrap_err().without_content(), "it is not valid YAML at line 2");
     }
 }

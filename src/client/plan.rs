@@ -8,8 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::Method;
-use outfitter_api::{API_VERSION, ClusterPlan, ManagedServiceSpec, Plan, PlannedChange, Spec, names, plan_summary};
-use outfitter_plan::{Manifest, brief_list, yaml};
+use outfitter_api::{
+    API_VERSION, ClusterPlan, ManagedServiceSpec, Plan, PlannedChange, Spec, brief_list, names, plan_summary,
+};
+use outfitter_plan::{Manifest, yaml};
 use serde_json::{Value, json};
 
 use super::{
@@ -35,7 +37,8 @@ pub(crate) struct Flags {
 fn read(file: &Path) -> Result<Vec<Manifest>> {
     let text = super::read_input(file)?;
     // Other documents may be Secrets.
-    Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.discreetly()))?).map_err(|why| anyhow!(why))
+    Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.without_content()))?)
+        .map_err(|why| anyhow!(why))
 }
 
 #[tokio::main(flavor = "current_thread")]

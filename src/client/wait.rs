@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Result, bail};
 use outfitter_api::{
-    APPROVE_REMOVAL, APPROVE_WAVE, ClusterCounts, ManagedService, RolloutPhase, Standing, parse_duration,
+    APPROVE_REMOVAL, APPROVE_WAVE, ClusterCounts, ManagedService, Readiness, Reason, RolloutPhase, parse_duration,
 };
 use tokio::time::{Instant, sleep};
 
@@ -29,7 +29,7 @@ pub(crate) struct Flags {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+enum State {
     Done,
     Going,
     /// It will take a person.
@@ -48,28 +48,28 @@ fn is_released(ManagedService { metadata, status, .. }: &ManagedService) -> bool
 }
 
 /// Clusters that are deferred do not count against a service that has reached all others.
-fn assess(service: &ManagedService) -> (Verdict, String) {
+fn assess(service: &ManagedService) -> (State, String) {
     let (status, rollout) = (&service.status, service.status.rollout.as_ref().map(|rollout| rollout.progress.phase));
-    let Some((standing, cause)) = status.conditions.standing(service.metadata.generation) else {
-        return (Verdict::Going, "starting".into());
+    let Some((readiness, cause)) = status.conditions.readiness(service.metadata.generation) else {
+        return (State::Going, "starting".into());
     };
     let ClusterCounts { matched, ready, failed, deferred, removing, .. } = status.clusters.unwrap_or_default();
     let is_rolling = rollout.is_some_and(|phase| phase != RolloutPhase::Complete) && matched > 0;
     let has_reached_all =
         ready + deferred == matched && (ready > 0 || matched == 0) && !is_rolling && !service.metadata.is_deleting();
-    let verdict = match (standing, cause.reason.as_str()) {
-        (Standing::Suspended, _) => Verdict::Stuck,
-        _ if is_released(service) => Verdict::Going,
-        (_, "WaitingForApproval") => Verdict::Stuck,
-        (Standing::Stalled, reason) if reason != "ClusterUnreachable" => Verdict::Stuck,
-        _ if has_reached_all => Verdict::Done,
-        _ => Verdict::Going,
+    let state = match (readiness, &cause.reason) {
+        (Readiness::Suspended, _) => State::Stuck,
+        _ if is_released(service) => State::Going,
+        (_, Reason::WaitingForApproval) => State::Stuck,
+        (Readiness::Stalled, reason) if *reason != Reason::ClusterUnreachable => State::Stuck,
+        _ if has_reached_all => State::Done,
+        _ => State::Going,
     };
     let others = [(failed, "failed"), (deferred, "deferred"), (removing, "removing")]
         .into_iter()
         .filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, state)| format!(", {count} {state}")).collect();
-    (verdict, format!("{ready} of {matched} ready{others}; {}: {}", cause.reason, cause.message))
+    (state, format!("{ready} of {matched} ready{others}; {}: {}", cause.reason, cause.message))
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -89,21 +89,20 @@ async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
         bail!("there is no ManagedService to wait for");
     }
     loop {
-        let (mut page, mut verdicts) = (Page::new(), Vec::new());
+        let (mut page, mut states) = (Page::new(), Vec::new());
         for service in &services {
-            let (verdict, line) = assess(service);
+            let (state, line) = assess(service);
             if printed.insert(title(service), line.clone()).as_ref() != Some(&line) {
-                let style = [Style::Good, Style::Plain, Style::Bad][verdict as usize];
+                let style = [Style::Good, Style::Plain, Style::Bad][state as usize];
                 page.add(Style::Faint, format!("{:>4}s ", started.elapsed().as_secs()))
                     .line(style, format!("{}: {line}", title(service)));
             }
-            verdicts.push((verdict, service));
+            states.push((state, service));
         }
         page.print()?;
-        if let Some((_, stuck)) = verdicts.iter().find(|(verdict, _)| *verdict == Verdict::Stuck && !flags.keep_waiting)
-        {
+        if let Some((_, stuck)) = states.iter().find(|(state, _)| *state == State::Stuck && !flags.keep_waiting) {
             bail!("{} cannot go on by itself; `outfitter status` says what to do", title(stuck));
-        } else if verdicts.iter().all(|(verdict, _)| *verdict == Verdict::Done) {
+        } else if states.iter().all(|(state, _)| *state == State::Done) {
             return Ok(());
         }
         sleep(POLL_INTERVAL).await;

@@ -2,7 +2,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::check_name;
-use crate::{Faults, Values, is_default, schema::free_form};
+use crate::{
+    Faults, Values, is_default,
+    recipe::{recipe, verbatim},
+    schema::free_form,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +42,16 @@ pub enum ConflictPolicy {
     Preserve,
     Fail,
 }
+
+verbatim!(ConflictPolicy);
+recipe!(EksAddon {
+    always { name: "name", version: "version", on_conflict: "onConflict" }
+    if_set {
+        configuration: "configuration",
+        configuration_template: "configurationTemplate",
+        service_account_role_arn: "serviceAccountRoleARN",
+    }
+});
 
 impl EksAddon {
     /// Whether EKS chooses the version, by the cluster's.

@@ -1,162 +1,184 @@
 //! What a bundle would change on one cluster. It writes nothing.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
-    AdoptPolicy, Bundle, ClusterAddon, ClusterAddonSpec, InventoryEntry, ManagedCluster, NameRef, Placement,
-    PlannedAction, ReleaseRef,
+    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, InventoryEntry, ManagedCluster, Metadata, NameRef,
+    Placement, PlannedAction, Reason, Spec,
 };
-use outfitter_plan::{Scope, components_for};
+use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
+use outfitter_plan::{Identity, Scope, components_for};
+use outfitter_remote::Waker;
 use serde_json::Value;
 
 use super::{
-    claims::exclusive_of,
-    desire::{Desired, Resolution, Resolved, Resolver, Want},
-    job::Content,
-    resolving,
+    addon::{Addon, Content, Desired, DesiredState, Guard, Intent, Lifecycle},
+    claims::{Claims, Rival},
+    resolve::{Destination, Resolver},
 };
-use crate::{context::Context, queue::Key};
 
 const LOOKUP_PAUSE: Duration = Duration::from_millis(20);
 
-pub(crate) struct Foreseen {
+/// A service's spec, as it concerns one cluster.
+pub(crate) struct Proposal<'a> {
+    pub(crate) cluster: &'a ManagedCluster,
+    pub(crate) info: &'a ClusterInfo,
+    pub(crate) capi: Option<&'a Value>,
+    pub(crate) child_name: String,
+    pub(crate) bundle: &'a Bundle,
+    pub(crate) is_selected: bool,
+    pub(crate) removed: &'a [&'a InventoryEntry],
+    /// All that the cluster has now, the service's child included.
+    pub(crate) addons: Vec<ClusterAddon>,
+}
+
+pub(crate) struct Change {
     pub(crate) component: String,
     pub(crate) action: PlannedAction,
     pub(crate) from: String,
     pub(crate) to: String,
+    pub(crate) identity: Identity,
     pub(crate) placement: Placement,
     pub(crate) service_account: String,
-    /// Whether a release that is there already must carry our mark.
-    pub(crate) must_be_ours: bool,
-    pub(crate) release: Option<ReleaseRef>,
+    /// The mark that it must carry if it is there already.
+    pub(crate) required_mark: Option<String>,
     /// What the child's own spec gives, as far as that can still be known.
-    pub(crate) old: Option<Content>,
-    pub(crate) new: Option<Content>,
+    pub(crate) old: Option<Arc<Resolved<AnyContent>>>,
+    pub(crate) new: Option<Arc<Resolved<AnyContent>>>,
 }
 
-/// Waits for repositories, so the caller must bound it.
-async fn desires(
-    context: &Context,
-    addon: &ClusterAddon,
-    cluster: &ManagedCluster,
-    scope: &Scope,
-) -> Result<Vec<Desired>, String> {
-    let resolver = Resolver { context, addon, cluster, scope, reader: &Key::Nobody, reconcile_at: "" };
+impl Proposal<'_> {
+    /// The changes, and the errors. It waits for repositories, so the caller must bound it.
+    pub(crate) async fn changes(mut self, resolver: &Resolver) -> (Vec<Change>, Vec<String>) {
+        let (cluster, scope, waker) = (self.cluster, Scope::new(self.cluster, self.capi), Waker::noop());
+        let at = Destination { cluster, info: self.info, scope: &scope, reconcile_at: "", waker: &waker };
+        let child = self.addons.extract_if(.., |addon| addon.metadata.name == self.child_name).next();
+        // What cannot be resolved any more only leaves the old side of a diff empty.
+        let old = match &child {
+            Some(child) => resolve(resolver, child, &at).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let proposed = self.child(child);
+        let new = if self.is_selected { resolve(resolver, &proposed, &at).await } else { Ok(Vec::new()) };
+        let (new, failure) = match new {
+            Ok(new) => (new, None),
+            Err(cause) => (Vec::new(), Some(cause.message)),
+        };
+        let observed = |object: ClusterAddon, intent| Addon {
+            mark: resolver.installation.mark(ClusterAddonSpec::KIND, &object.metadata.namespace, &object.metadata.name),
+            object,
+            reconcile_at: String::new(),
+            intent,
+            guard: Guard::Off,
+            lifecycle: Lifecycle::default(),
+        };
+        let others = self.addons.into_iter().map(|addon| observed(addon, Intent::Wait));
+        let addons: Vec<_> = [observed(proposed, Intent::Converge(new))].into_iter().chain(others).collect();
+        let (changes, errors) = compare(&addons[0], &Claims::new(&addons), &old, self.removed);
+        (changes, failure.into_iter().chain(errors).collect())
+    }
+
+    /// The child as the service would write it.
+    fn child(&self, existing: Option<ClusterAddon>) -> ClusterAddon {
+        let Metadata { namespace, name, .. } = &self.cluster.metadata;
+        let created = existing.as_ref().and_then(|child| child.metadata.creation_timestamp.clone());
+        let metadata = Metadata {
+            name: self.child_name.clone(),
+            namespace: namespace.clone(),
+            creation_timestamp: created.or_else(|| Some(Time(Timestamp::now()))),
+            ..Metadata::default()
+        };
+        let (cluster_ref, bundle) = (NameRef { name: name.clone() }, self.bundle.clone());
+        let spec = ClusterAddonSpec { cluster_ref, suspend: false, revision: None, bundle };
+        ClusterAddon { metadata, spec, status: existing.map(|child| child.status).unwrap_or_default() }
+    }
+}
+
+async fn resolve(resolver: &Resolver, addon: &ClusterAddon, at: &Destination<'_>) -> Result<Vec<Desired>, Cause> {
     loop {
-        let desired =
-            resolver.resolve_all(components_for(&addon.spec.bundle, cluster).map_err(|cause| cause.message)?).await;
-        if !desired.iter().any(
-            |desired| matches!(&desired.want, Want::Present(_, Resolution::Waiting(cause)) if *cause == resolving()),
-        ) {
+        let desired = resolver.resolve(addon, components_for(&addon.spec.bundle, at.cluster)?, at).await;
+        if !desired.iter().filter_map(Desired::waits_for).any(|cause| cause.reason == Reason::ResolvingVersion) {
             return Ok(desired);
         }
         tokio::time::sleep(LOOKUP_PAUSE).await;
     }
 }
 
-fn resolved<'a>(all: &'a [Desired], component: &str) -> Option<&'a Resolved> {
-    match &all.iter().find(|desired| desired.component.name == component)?.want {
-        Want::Present(_, Resolution::Done(resolved)) => Some(resolved),
-        _ => None,
-    }
-}
-
-/// The changes, and the errors. `bundle` is `None` for a cluster that no longer matches. `others` are the cluster's other
-/// ClusterAddons.
-pub(crate) async fn foresee(
-    context: &Context,
-    (cluster, capi): (&ManagedCluster, Option<&Value>),
-    child: Option<&ClusterAddon>,
-    bundle: Option<&Bundle>,
+/// `old` is what the addon's stored spec resolves to.
+pub(super) fn compare<'a>(
+    addon: &'a Addon,
+    claims: &Claims<'a>,
+    old: &[Desired],
     removed: &[&InventoryEntry],
-    others: &[&ClusterAddon],
-) -> (Vec<Foreseen>, Vec<String>) {
-    let (scope, status) = (Scope::new(cluster, capi), child.map(|child| child.status.clone()).unwrap_or_default());
-    let old = match child {
-        Some(child) => desires(context, child, cluster, &scope).await.unwrap_or_default(),
-        None => Vec::new(),
+) -> (Vec<Change>, Vec<String>) {
+    let old_content = |entry: &InventoryEntry| {
+        old.iter().find(|desired| desired.component.name == entry.component).and_then(Desired::content)
     };
-    let stored = |component: &str| status.components.iter().find(|stored| stored.name == component);
-    let removal = |entry: &InventoryEntry| Foreseen {
-        component: entry.component.clone(),
-        action: PlannedAction::Remove,
-        from: stored(&entry.component).map(|stored| stored.version.clone()).unwrap_or_default(),
-        to: String::new(),
-        placement: entry.placement,
-        service_account: entry.service_account.clone(),
-        must_be_ours: false,
-        release: entry.release.clone(),
-        old: resolved(&old, &entry.component).map(|old| old.content.clone()),
-        new: None,
-    };
+    let old_version = |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| stored.version.clone());
     let (mut changes, mut errors) = (Vec::new(), Vec::new());
-    let mut new = Vec::new();
-    if let Some(bundle) = bundle {
-        let spec = ClusterAddonSpec {
-            cluster_ref: NameRef::default(),
-            suspend: false,
-            revision: None,
-            bundle: bundle.clone(),
-        };
-        let addon = ClusterAddon { metadata: cluster.metadata.clone(), spec, status: status.clone() };
-        new = desires(context, &addon, cluster, &scope).await.map_err(|error| errors.push(error)).unwrap_or_default();
-    }
-    for Desired { component, want } in &new {
-        let (things, wanted) = match want {
-            Want::Present(things, Resolution::Done(wanted)) => (things, wanted),
-            Want::Absent => continue,
-            Want::Unidentified(cause) | Want::Present(_, Resolution::Failed(cause) | Resolution::Waiting(cause)) => {
-                errors.push(format!("{}: {}", component.name, cause.message));
+    for Desired { component, state } in addon.desired() {
+        let mut fail = |why: &str| errors.push(format!("{}: {why}", component.name));
+        let (identity, new) = match state {
+            DesiredState::Present(identity, Ok(new)) => (identity, new),
+            DesiredState::Absent => continue,
+            DesiredState::Unrendered(cause)
+            | DesiredState::Present(_, Err(Unresolved::Failed(cause) | Unresolved::Waiting(cause))) => {
+                fail(&cause.message);
                 continue;
             }
         };
-        let target = things.exclusive(component.placement);
-        let is_it = |entry: &&InventoryEntry| {
-            exclusive_of(entry) == target
-                && (target.is_some()
-                    || (entry.placement == component.placement
-                        && !removed.contains(entry)
-                        && (entry.component == component.name || entry.objects == things.objects)))
-        };
-        let entry = status.inventory.iter().find(is_it);
-        let holder = others
-            .iter()
-            .find(|other| target.is_some() && other.status.inventory.iter().any(|entry| exclusive_of(entry) == target));
-        let priority = bundle.map_or(0, |bundle| bundle.priority);
-        let (had, before) =
-            entry.map_or((None, None), |entry| (stored(&entry.component), resolved(&old, &entry.component)));
-        let action = match (entry, holder) {
-            (None, None) if *things == Default::default() => continue,
-            (None, None) => PlannedAction::Install,
-            (None, Some(holder)) if holder.spec.bundle.priority >= priority => {
-                let is_a_tie = holder.spec.bundle.priority == priority;
-                errors
-                    .extend(is_a_tie.then(|| {
-                        format!("{}: {} holds it at the same priority", component.name, holder.metadata.name)
-                    }));
-                continue;
+        if let Some(rival) = claims.rival(addon, component, identity) {
+            match rival {
+                Rival::HigherPriority(_) => {}
+                Rival::SamePriority(holder) => fail(&format!("{} holds it at the same priority", holder.addon.name())),
+                Rival::Sibling { component, object } => fail(&format!("the component {component} has {object} too")),
             }
-            _ if had
-                .zip(before)
-                .is_some_and(|(had, before)| had.digest == before.placed_digest && before.digest == wanted.digest) =>
-            {
-                continue;
-            }
-            _ => PlannedAction::Upgrade,
+            continue;
+        }
+        let claim = identity.claim(component.placement);
+        let entry = addon.inventory().iter().find(|entry| {
+            let has_its_objects = || {
+                !removed.contains(entry) && (entry.component == component.name || entry.objects == identity.objects())
+            };
+            identity.is_same_thing(component.placement, entry) && (claim.is_some() || has_its_objects())
+        });
+        let before = entry.and_then(old_content);
+        let is_installed = |before: &Content| {
+            let stored = entry.and_then(|entry| addon.stored(&entry.component));
+            stored.is_some_and(|stored| stored.digest == before.digest) && before.resolved.digest == new.resolved.digest
         };
-        changes.push(Foreseen {
+        let action = match entry {
+            None if *identity == Identity::Objects(Vec::new()) => continue,
+            None if claims.predecessors(claim).is_empty() => PlannedAction::Install,
+            Some(_) if before.is_some_and(is_installed) => continue,
+            None | Some(_) => PlannedAction::Upgrade,
+        };
+        let must_be_ours = action == PlannedAction::Install && component.adopt == AdoptPolicy::Never;
+        changes.push(Change {
             component: component.name.clone(),
             action,
-            from: had.map(|had| had.version.clone()).unwrap_or_default(),
-            to: wanted.version.clone(),
+            from: entry.and_then(old_version).unwrap_or_default(),
+            to: new.resolved.version.clone(),
+            identity: identity.clone(),
             placement: component.placement,
-            service_account: bundle.map(|bundle| bundle.hub_service_account_name.clone()).unwrap_or_default(),
-            must_be_ours: action == PlannedAction::Install && component.adopt == AdoptPolicy::Never,
-            release: things.release.clone(),
-            old: before.map(|before| before.content.clone()),
-            new: Some(wanted.content.clone()),
+            service_account: addon.bundle().hub_service_account_name.clone(),
+            required_mark: must_be_ours.then(|| addon.mark.clone()),
+            old: before.map(|before| before.resolved.clone()),
+            new: Some(new.resolved.clone()),
         });
     }
-    changes.extend(removed.iter().map(|entry| removal(entry)));
+    changes.extend(removed.iter().map(|entry| Change {
+        component: entry.component.clone(),
+        action: PlannedAction::Remove,
+        from: old_version(entry).unwrap_or_default(),
+        to: String::new(),
+        identity: Identity::recorded(entry),
+        placement: entry.placement,
+        service_account: entry.service_account.clone(),
+        required_mark: None,
+        old: old_content(entry).map(|old| old.resolved.clone()),
+        new: None,
+    }));
     (changes, errors)
 }

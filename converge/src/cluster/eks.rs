@@ -1,9 +1,11 @@
 //! What `status.eks` means for the rest of a ManagedCluster's status.
 
-use outfitter_api::{Cause, ClusterAddon, EKS_READY, EksState, Hook, ManagedCluster, Minor, Standing, Truth};
+use outfitter_api::{
+    Cause, ClusterAddon, ConditionStatus, EKS_READY, EksState, Hook, ManagedCluster, Minor, Readiness, Reason,
+};
 
-/// How EKS stands with this generation, unless it has converged or the cluster is not one of EKS.
-pub(super) fn shortfall(cluster: &ManagedCluster) -> Option<(Standing, Cause)> {
+/// What EKS says of this generation, unless it has converged or the cluster is not one of EKS.
+pub(super) fn not_ready(cluster: &ManagedCluster) -> Option<(Readiness, Cause)> {
     cluster.spec.eks.as_ref()?;
     let current = cluster
         .status
@@ -11,23 +13,14 @@ pub(super) fn shortfall(cluster: &ManagedCluster) -> Option<(Standing, Cause)> {
         .get(EKS_READY)
         .filter(|condition| condition.observed_generation == cluster.metadata.generation);
     let Some(condition) = current else {
-        return Some((Standing::Reconciling, Cause::new("Progressing", "asking EKS")));
+        return Some((Readiness::Reconciling, Cause::new(Reason::Progressing, "asking EKS")));
     };
-    let cause = Cause::new(&condition.reason, &condition.message);
+    let cause = condition.cause();
     match condition.status {
-        Truth::True => None,
-        Truth::Unknown => Some((Standing::Reconciling, cause)),
-        Truth::False => Some((Standing::Stalled, cause)),
+        ConditionStatus::True => None,
+        ConditionStatus::Unknown => Some((Readiness::Reconciling, cause)),
+        ConditionStatus::False => Some((Readiness::Stalled, cause)),
     }
-}
-
-/// Whether there is a control plane to connect to.
-pub(crate) fn has_control_plane(cluster: &ManagedCluster) -> bool {
-    cluster
-        .status
-        .eks
-        .as_ref()
-        .is_some_and(|seen| !seen.endpoint.is_empty() && ![EksState::Creating, EksState::Gone].contains(&seen.state))
 }
 
 /// The minor version is EKS's, because the API server's rises before an upgrade has ended. The rest is the API server's.
@@ -40,25 +33,33 @@ pub(super) fn version(cluster: &ManagedCluster, probed: &str) -> Option<String> 
 
 /// The next minor version, if the spec asks for more than the cluster has.
 pub(super) fn announced(cluster: &ManagedCluster) -> Option<String> {
-    let seen = cluster.status.eks.as_ref().filter(|seen| seen.state == EksState::Active && seen.ownership.is_some())?;
-    let (live, wanted) = (Minor::of(&seen.version)?, Minor::of(&cluster.spec.eks.as_ref()?.settings.version)?);
+    let observed = cluster
+        .status
+        .eks
+        .as_ref()
+        .filter(|observed| observed.state == EksState::Active && observed.ownership.is_some())?;
+    let (live, wanted) = (Minor::of(&observed.version)?, Minor::of(&cluster.spec.eks.as_ref()?.settings.version)?);
     (live < wanted).then(|| format!("{}.0", live.next()))
 }
 
 pub(super) fn are_nodes_upgraded(cluster: &ManagedCluster) -> bool {
-    let is_current = |seen: &outfitter_api::EksStatus| {
-        Minor::of(&seen.node_version).is_none_or(|nodes| Some(nodes) >= Minor::of(&seen.version))
+    let is_current = |observed: &outfitter_api::EksStatus| {
+        Minor::of(&observed.node_version).is_none_or(|nodes| Some(nodes) >= Minor::of(&observed.version))
     };
     cluster.spec.eks.as_ref().is_none_or(|eks| eks.settings.version.is_empty())
         || cluster.status.eks.as_ref().is_none_or(is_current)
 }
 
+/// The cluster is deleted, and its add-ons' stages of BeforeClusterDelete come before anything is torn down.
+pub(super) fn awaits_deletion_stages(cluster: &ManagedCluster) -> bool {
+    cluster.status.eks.is_some() && cluster.metadata.is_deleting() && !cluster.is_being_torn_down()
+}
+
 /// Whether an addon has nothing more to do before its cluster is deleted.
-pub(super) fn has_taken_leave(addon: &ClusterAddon) -> bool {
+pub(super) fn is_ready_for_deletion(addon: &ClusterAddon) -> bool {
     let hook = Hook::BeforeClusterDelete;
-    let standing = addon.status.conditions.standing(addon.metadata.generation).map(|(standing, _)| standing);
     addon.spec.bundle.stages.of(hook).is_empty()
         || addon.metadata.is_deleting()
-        || standing == Some(Standing::Suspended)
-        || addon.status.run.as_ref().is_some_and(|run| run.hook == hook && run.current().is_none())
+        || matches!(addon.readiness(), Some((Readiness::Suspended, _)))
+        || addon.has_run(hook)
 }

@@ -1,116 +1,212 @@
-//! The reconciler of a ManagedCluster and of all the ClusterAddons that name it.
+//! The controller of a ManagedCluster. It has the ClusterAddons that name it reconciled in the same pass.
 
 mod capi;
+mod connector;
 mod eks;
-mod labels;
-mod link;
-mod secret;
 mod status;
-mod upgrade;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use outfitter_api::{CLUSTER_REF_FIELD, Cause, ManagedCluster, ManagedClusterStatus};
-use outfitter_apiserver::registry::Filter;
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, DISCOVERY_LABEL, Hook, ManagedCluster,
+    ManagedClusterSpec, ManagedClusterStatus, NamespacedName, Readiness, Reason,
+};
+use outfitter_apiserver::registry::ApiError;
+use outfitter_drivers::{ClusterInfo, Drivers, Removal};
+use outfitter_plan::{Installation, carry_labels};
+use outfitter_remote::{Access, Connection, Hub, Waker, Watches};
+use parking_lot::Mutex;
+use tokio::sync::broadcast::error::RecvError;
 
-use self::{capi::Follower, link::Link};
-pub(crate) use self::{
-    capi::{CLUSTER as CAPI_CLUSTER, WATCHED as CAPI_KINDS, list as list_capi_clusters, read as read_capi},
-    eks::has_control_plane,
-    labels::carry_labels,
-    link::connect_once,
-    secret::keep_kubeconfig,
-    status::Capi,
-    upgrade::has_reached,
+use self::{
+    capi::{Capi, CapiCache},
+    connector::Connector,
+    status::Observed,
 };
 use crate::{
-    addons::{self, Reach, Site, Subject, Tasks},
-    connection::{Connection, Session},
-    context::{Context, remove_finalizer},
-    queue::{Name, Reconciled},
-    sveltos::Registrant,
+    addons::{AddonController, Connectivity, ObservedCluster, Site, Tasks, cluster_not_found},
+    channels::{EksKubeconfigs, UpgradeHints},
+    queue::{Key, PerObject, Queue, Reconciled},
+    store::Store,
 };
 
 const DEREGISTRATION_PAUSE: Duration = Duration::from_secs(2);
+/// Lists the labels that are copies of a Cluster's.
+const CARRIED_LABELS: &str = "outfitter.dev/carried-labels";
 
-/// What is kept in memory between passes. Dropping it ends the cluster's tasks.
+pub(crate) struct ClusterController {
+    pub(crate) clusters: Store<ManagedClusterSpec>,
+    pub(crate) discoveries: Store<ClusterDiscoverySpec>,
+    pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) addon_controller: AddonController,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) drivers: Arc<Drivers>,
+    pub(crate) capi_watches: Arc<Watches>,
+    pub(crate) eks_kubeconfigs: EksKubeconfigs,
+    pub(crate) installation: Installation,
+    pub(crate) queue: Queue,
+    pub(crate) resync_interval: Duration,
+    pub(crate) state: State,
+}
+
 #[derive(Default)]
-pub(crate) struct ClusterState {
-    link: Link,
-    capi: Follower,
+pub(crate) struct State {
+    clusters: PerObject<ClusterState>,
+    /// The clusters for which AfterClusterUpgrade has been called.
+    hinted: Mutex<HashSet<NamespacedName>>,
+}
+
+/// Dropping it ends the cluster's tasks.
+#[derive(Default)]
+struct ClusterState {
+    connector: Connector,
+    capi: CapiCache,
     /// Connections to the hub, by the ServiceAccount that they act as.
     hub_connections: HashMap<String, Arc<Connection>>,
     tasks: Tasks,
 }
 
-pub(crate) async fn reconcile(context: &Context, name: &Name) -> Reconciled {
-    let mut state = context.cluster_states.lock().remove(name).unwrap_or_default();
-    let outcome = Box::pin(pass(context, name, &mut state)).await;
-    if !matches!(outcome, Ok(None)) {
-        context.cluster_states.lock().insert(name.clone(), state);
+impl ClusterController {
+    pub(crate) async fn follow_hints(&self, hints: &UpgradeHints) {
+        let mut hints = hints.subscribe();
+        loop {
+            match hints.recv().await {
+                Ok(cluster) => {
+                    self.state.hinted.lock().insert(cluster.clone());
+                    self.queue.add(Key::Cluster(cluster));
+                }
+                Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => return,
+            }
+        }
     }
-    outcome
-}
 
-async fn pass(context: &Context, name: &Name, state: &mut ClusterState) -> Reconciled {
-    let mut cluster = context.clusters.get(&name.namespace, &name.name).await?;
-    let addons =
-        context.addons.list(&name.namespace, Filter::Field { path: CLUSTER_REF_FIELD, value: &name.name }).await?;
-    let mut capi = Ok(None);
-    let reach = match &mut cluster {
-        // Its finalizer may have been stripped while Sveltos still knew of it.
-        None if addons.is_empty() => {
-            let registrant = Registrant::new(&context.installation, name, None);
-            return Ok(context.drivers.sveltos.deregister(&registrant).await.err().map(|_| DEREGISTRATION_PAUSE));
+    pub(crate) async fn reconcile(&self, name: &NamespacedName) -> Reconciled {
+        let mut state = self.state.clusters.lock().remove(name).unwrap_or_default();
+        let outcome = Box::pin(self.pass(name, &mut state)).await;
+        if !matches!(outcome, Ok(None)) {
+            self.state.clusters.lock().insert(name.clone(), state);
         }
-        None => {
-            state.link = Link::default();
-            Reach::Down(Cause::new("ClusterNotFound", format!("there is no ManagedCluster {:?}", name.name)))
-        }
-        Some(cluster) if cluster.metadata.is_deleting() && addons.is_empty() => {
+        outcome
+    }
+
+    async fn pass(&self, name: &NamespacedName, state: &mut ClusterState) -> Reconciled {
+        let mut cluster = self.clusters.get(&name.namespace, &name.name).await?;
+        let addons = self.addons.of_cluster(name).await?;
+        let info = ClusterInfo::new(&self.installation, name, cluster.as_ref());
+        if addons.is_empty() && cluster.as_ref().is_none_or(|cluster| cluster.metadata.is_deleting()) {
             *state = ClusterState::default();
-            return release(context, name, cluster).await;
+            return self.finalize(cluster, &info).await;
         }
-        Some(cluster) => {
-            let mut said = None;
-            if let Some(reference) = cluster.spec.cluster_api.clone() {
-                let reading = state.capi.view(context, cluster, &reference.name).await;
-                (capi, said) = status::follow_capi(context, cluster, &reference.name, reading).await?;
+        let waker = self.queue.waker(Key::Cluster(name.clone()));
+        let (connectivity, capi) = match &mut cluster {
+            Some(cluster) => self.update_status(cluster, &addons, state, &waker).await?,
+            None => {
+                state.connector = Connector::default();
+                (Connectivity::Down(cluster_not_found(&name.name)), Ok(None))
             }
-            status::tend(context, cluster, &addons, &mut state.link, &capi, said).await?
+        };
+        let mut refusal = None;
+        if cluster.as_ref().is_some_and(ManagedCluster::is_being_torn_down) {
+            for addon in addons.iter().filter(|addon| !addon.metadata.is_deleting()) {
+                refusal = self.addons.delete(addon).await.err().or(refusal);
+            }
         }
-    };
-    let mut refusal = None;
-    if cluster.as_ref().is_some_and(ManagedCluster::is_being_torn_down) {
-        for addon in addons.iter().filter(|addon| !addon.metadata.is_deleting()) {
-            refusal = context.addons.delete(addon).await.err().or(refusal);
-        }
+
+        let ClusterState { connector, hub_connections, tasks, .. } = state;
+        let connect = |site: &Site| match site {
+            Site::Cluster { server } => connector
+                .connection()
+                .cloned()
+                .ok_or_else(|| Cause::new(Reason::Connecting, format!("there is no connection to {server}"))),
+            Site::HubAsOutfitter => Ok(self.hub.connection().clone()),
+            Site::Hub { service_account } => match hub_connections.get(service_account) {
+                Some(connection) => Ok(connection.clone()),
+                None => {
+                    let session = Access::ServiceAccount(NamespacedName::new(&name.namespace, service_account))
+                        .session(&self.hub)?;
+                    Ok(hub_connections.entry(service_account.clone()).or_insert(Connection::new(session)).clone())
+                }
+            },
+        };
+        let observed = ObservedCluster { name, object: cluster.as_ref(), info: &info, capi: &capi, waker: &waker };
+        self.addon_controller.reconcile(observed, &connectivity, addons, tasks, connect).await?;
+        refusal.map_or(Ok(Some(self.resync_interval)), Err)
     }
 
-    let ClusterState { link, hub_connections, tasks, .. } = state;
-    let connect = |site: &Site| match site {
-        Site::Cluster => link.connection().cloned(),
-        Site::Sveltos => Some(context.hub.connection().clone()),
-        Site::Hub { service_account } => {
-            if !hub_connections.contains_key(service_account) {
-                let session = Session::new(context.hub.config_as(&name.namespace, service_account)).ok()?;
-                hub_connections.insert(service_account.clone(), Connection::new(session));
-            }
-            hub_connections.get(service_account).cloned()
+    async fn update_status(
+        &self,
+        cluster: &mut ManagedCluster,
+        addons: &[ClusterAddon],
+        state: &mut ClusterState,
+        waker: &Waker,
+    ) -> Result<(Connectivity, Capi), ApiError> {
+        let name = cluster.metadata.namespaced_name();
+        let (capi, capi_status) = state.capi.observe(cluster, self.hub.connection(), &self.capi_watches, waker).await;
+        if let (Ok(Some(_)), Some(theirs)) = (&capi, &capi_status)
+            && carry_labels(&mut cluster.metadata, CARRIED_LABELS, &theirs.labels)
+        {
+            *cluster = self.clusters.update(cluster).await?;
         }
-    };
-    addons::converge(context, Subject { name, cluster: cluster.as_ref(), capi: &capi }, reach, addons, tasks, connect)
-        .await?;
-    refusal.map_or(Ok(Some(context.resync_interval)), Err)
-}
+        self.clusters.add_finalizer(cluster).await?;
 
-/// The last step of a deletion: the registration with Sveltos goes, and then our finalizer.
-async fn release(context: &Context, name: &Name, cluster: &mut ManagedCluster) -> Reconciled {
-    let registrant = Registrant::new(&context.installation, name, Some(cluster));
-    let Err(verdict) = context.drivers.sveltos.deregister(&registrant).await else {
-        return remove_finalizer(&context.clusters, cluster.clone()).await.map(|()| None);
-    };
-    let status = ManagedClusterStatus { observed_generation: cluster.metadata.generation, ..cluster.status.clone() };
-    context.write_status(&context.clusters, cluster, status, |status| &mut status.conditions, verdict).await?;
-    Ok(Some(DEREGISTRATION_PAUSE))
+        let eks_kubeconfig = self.eks_kubeconfigs.latest(&name);
+        let probe = if status::has_control_plane(cluster, &capi) {
+            Some(state.connector.probe(cluster, &eks_kubeconfig, &self.hub, self.resync_interval, waker).await)
+        } else {
+            state.connector = Connector::default();
+            None
+        };
+        let is_upgrade_hinted = self.state.hinted.lock().contains(&name);
+        let observed = Observed {
+            cluster,
+            addons,
+            capi: &capi,
+            capi_status,
+            probe,
+            eks_kubeconfig_failure: eks_kubeconfig.failure,
+            is_discovery_suspended: self.is_discovery_suspended(cluster).await?,
+            is_upgrade_hinted,
+            is_namespace_terminating: eks::awaits_deletion_stages(cluster)
+                && self.hub.is_namespace_terminating(&name.namespace).await == Ok(true),
+        };
+        let (status, readiness, connectivity) = observed.status(Timestamp::now());
+        if status.upgrade.as_ref().is_none_or(|upgrade| upgrade.step != Hook::AfterControlPlaneUpgrade) {
+            self.state.hinted.lock().remove(&name);
+        }
+        self.clusters.write_status(cluster, status, readiness).await?;
+        Ok((connectivity, capi))
+    }
+
+    async fn is_discovery_suspended(&self, ManagedCluster { metadata, .. }: &ManagedCluster) -> Result<bool, ApiError> {
+        let Some(name) = metadata.labels.get(DISCOVERY_LABEL) else { return Ok(false) };
+        let discovery = self.discoveries.get(&metadata.namespace, name).await?;
+        Ok(discovery.is_some_and(|discovery| discovery.spec.suspend && metadata.is_owned_by(&discovery.metadata)))
+    }
+
+    /// The last step of a deletion: what drivers keep for the cluster goes, and then our finalizer. With no `cluster`,
+    /// someone may have stripped that too early.
+    async fn finalize(&self, cluster: Option<ManagedCluster>, info: &ClusterInfo) -> Reconciled {
+        let pending = match self.drivers.deregister(info).await {
+            Ok(Removal::Done) => None,
+            Ok(Removal::Pending(cause)) => Some((Readiness::Reconciling, cause)),
+            Err(cause) => Some((Readiness::Stalled, cause.shortened())),
+        };
+        let pause = pending.is_some().then_some(DEREGISTRATION_PAUSE);
+        match (cluster, pending) {
+            (None, _) => {}
+            (Some(cluster), None) => self.clusters.remove_finalizer(cluster).await?,
+            (Some(mut cluster), Some(readiness)) => {
+                let status =
+                    ManagedClusterStatus { observed_generation: cluster.metadata.generation, ..cluster.status.clone() };
+                self.clusters.write_status(&mut cluster, status, readiness).await?;
+            }
+        }
+        Ok(pause)
+    }
 }

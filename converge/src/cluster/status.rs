@@ -1,206 +1,228 @@
-//! A ManagedCluster's own status.
+//! A ManagedCluster's own status, from what was observed. It is pure.
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    CONTROL_PLANE_READY, Cause, ClusterAddon, ClusterApiStatus, DISCOVERY_LABEL, Hook, ManagedCluster,
-    ManagedClusterStatus, Presence, Standing, Truth, UPGRADE_TO,
+    CONTROL_PLANE_READY, Cause, ClusterAddon, ClusterApiStatus, ConditionStatus, Endpoint, ManagedCluster,
+    ManagedClusterStatus, Readiness, Reason, UPGRADE_TO, brief_list, shorten,
 };
-use outfitter_apiserver::registry::ApiError;
+use outfitter_plan::upgrade;
+use outfitter_remote::{Health, cluster_api::View};
 
-use super::{
-    capi::View,
-    carry_labels, eks,
-    link::Link,
-    upgrade::{self, Sight},
-};
-use crate::{
-    addons::Reach,
-    connection::Health,
-    context::{Context, add_finalizer, brief_list},
-    queue::Name,
-};
+use super::{capi::Capi, connector::Probe, eks};
+use crate::addons::Connectivity;
 
-/// Lists the labels that are copies of a Cluster's.
-const CARRIED_LABELS: &str = "outfitter.dev/carried-labels";
+pub(super) struct Observed<'a> {
+    pub(super) cluster: &'a ManagedCluster,
+    pub(super) addons: &'a [ClusterAddon],
+    pub(super) capi: &'a Capi,
+    pub(super) capi_status: Option<ClusterApiStatus>,
+    /// `None` unless it [`has_control_plane`].
+    pub(super) probe: Option<Probe>,
+    pub(super) eks_kubeconfig_failure: Option<Cause>,
+    pub(super) is_discovery_suspended: bool,
+    pub(super) is_upgrade_hinted: bool,
+    pub(super) is_namespace_terminating: bool,
+}
 
-/// What Cluster API says: `Ok(None)` for a cluster that is not one of its own.
-pub(crate) type Capi = Result<Option<View>, Cause>;
+/// Whether there is anything to connect to, as far as Cluster API and EKS say.
+pub(super) fn has_control_plane(cluster: &ManagedCluster, capi: &Capi) -> bool {
+    capi.is_ok() && (cluster.spec.eks.is_none() || cluster.has_eks_control_plane())
+}
 
-/// Copies a Cluster's labels, and says what else it means for the status. `reading` is `Ok(None)` if there is no Cluster.
-pub(super) async fn follow_capi(
-    context: &Context,
-    cluster: &mut ManagedCluster,
-    name: &str,
-    reading: Capi,
-) -> Result<(Capi, Option<ClusterApiStatus>), ApiError> {
-    let last = cluster.status.cluster_api.clone();
-    Ok(match (reading, last) {
-        (Ok(Some(view)), _) => {
-            let status = view.status();
-            if carry_labels(&mut cluster.metadata, CARRIED_LABELS, &status.labels) {
-                *cluster = context.clusters.update(cluster).await?;
+impl Observed<'_> {
+    pub(super) fn status(&self, now: Timestamp) -> (ManagedClusterStatus, (Readiness, Cause), Connectivity) {
+        let generation = self.cluster.metadata.generation;
+        let mut status = ManagedClusterStatus {
+            observed_generation: generation,
+            cluster_api: self.capi_status.clone(),
+            discovery_suspended: self.is_discovery_suspended,
+            ..self.cluster.status.clone()
+        };
+        let (connectivity, is_up, cause) = self.control_plane(&mut status);
+        status.conditions.set(CONTROL_PLANE_READY, is_up, &cause, generation, now);
+        if let Ok(view) = self.capi {
+            self.follow_version(&mut status, view.as_ref());
+        }
+        if let Some(eks) = status.eks.as_mut().filter(|_| eks::awaits_deletion_stages(self.cluster)) {
+            eks.cleared_for_deletion =
+                self.is_namespace_terminating || self.addons.iter().all(eks::is_ready_for_deletion);
+        }
+        let readiness = self.readiness(&status, is_up, cause);
+        (status, readiness, connectivity)
+    }
+
+    /// Puts the server and its version in the status, and says what ControlPlaneReady is.
+    fn control_plane(&self, status: &mut ManagedClusterStatus) -> (Connectivity, ConditionStatus, Cause) {
+        let down = |cause: Cause| (Connectivity::Down(cause.clone()), ConditionStatus::False, cause);
+        let connecting = (
+            Connectivity::Probing,
+            ConditionStatus::Unknown,
+            Cause::new(Reason::Connecting, "the API server has not answered yet"),
+        );
+        let Some(Probe { server, health }) = &self.probe else {
+            return match (self.capi, &eks::not_ready(self.cluster)) {
+                (Err(cause), _) | (_, Some((Readiness::Stalled, cause))) => down(cause.clone()),
+                _ => connecting,
+            };
+        };
+        let endpoint = server.as_deref().and_then(endpoint);
+        let is_same_server =
+            endpoint.is_none_or(|endpoint| status.api_server.replace(endpoint.clone()) == Some(endpoint));
+        let last = status.conditions.get(CONTROL_PLANE_READY).filter(|_| is_same_server);
+        match (health, last.map(|last| (last.status, last.cause()))) {
+            (Health::Up { version }, _) => {
+                status.kubernetes_version.clone_from(version);
+                let cause = Cause::new(Reason::Connected, "the API server answers");
+                (Connectivity::Up { server: server.clone().unwrap_or_default() }, ConditionStatus::True, cause)
             }
-            (Ok(Some(view)), Some(status))
+            (Health::Down(cause), _) => down(cause.clone()),
+            // Until the first probe after a restart has ended, the last one's result stands, so that a restart writes
+            // nothing. Any other failure was the kubeconfig's, and is over if there is a connection to probe.
+            (Health::Unknown, Some((ConditionStatus::False, cause)))
+                if [Reason::Unauthorized, Reason::Unreachable].contains(&cause.reason) =>
+            {
+                down(cause)
+            }
+            (Health::Unknown, Some((ConditionStatus::True, cause))) => {
+                (Connectivity::Probing, ConditionStatus::True, cause)
+            }
+            (Health::Unknown, _) => connecting,
         }
-        (Ok(None), None) => {
-            (Err(Cause::new("ClusterNotFound", format!("there is no Cluster {name:?} of Cluster API"))), None)
-        }
-        (Ok(None), Some(last)) => (
-            Err(Cause::new("ClusterGone", format!("the Cluster {name:?} of Cluster API is gone"))),
-            Some(ClusterApiStatus { presence: Presence::Gone, ..last }),
-        ),
-        (Err(cause), last) => (Err(cause), last),
-    })
-}
-
-fn follow_upgrade(
-    context: &Context,
-    cluster: &ManagedCluster,
-    status: &mut ManagedClusterStatus,
-    view: Option<&View>,
-    addons: &[ClusterAddon],
-) {
-    let (name, mut hints) = (Name::of(&cluster.metadata), context.upgrade_hints.lock());
-    let by_eks = eks::announced(cluster);
-    let sight = Sight {
-        version: &status.kubernetes_version,
-        announced: view.and_then(View::wanted_version).or(by_eks.as_deref()).or(cluster
-            .metadata
-            .annotations
-            .get(UPGRADE_TO)
-            .map(String::as_str)),
-        workers_upgraded: eks::are_nodes_upgraded(cluster)
-            && view.is_none_or(|view| view.are_workers_upgraded(hints.contains(&name))),
-        addons,
-    };
-    status.upgrade = upgrade::advance(status.upgrade.as_ref(), &sight);
-    if status.upgrade.as_ref().is_none_or(|upgrade| upgrade.step != Hook::AfterControlPlaneUpgrade) {
-        hints.remove(&name);
     }
-}
 
-/// Connects to the cluster and writes its status.
-pub(super) async fn tend(
-    context: &Context,
-    cluster: &mut ManagedCluster,
-    addons: &[ClusterAddon],
-    link: &mut Link,
-    capi: &Capi,
-    cluster_api: Option<ClusterApiStatus>,
-) -> Result<Reach, ApiError> {
-    add_finalizer(&context.clusters, cluster).await?;
-    let generation = cluster.metadata.generation;
-    let mut status = ManagedClusterStatus { observed_generation: generation, cluster_api, ..cluster.status.clone() };
-    status.discovery_suspended = is_discovery_suspended(context, cluster).await?;
-    let shortfall = eks::shortfall(cluster);
-    let health = match (capi, &shortfall) {
-        (Ok(_), _) if cluster.spec.eks.is_none() || eks::has_control_plane(cluster) => {
-            link.refresh(context, cluster).await
-        }
-        (Err(cause), _) | (_, Some((Standing::Stalled, cause))) => {
-            *link = Link::default();
-            Health::Down(cause.clone())
-        }
-        _ => {
-            *link = Link::default();
-            status
-                .conditions
-                .0
-                .retain(|condition| condition.kind != CONTROL_PLANE_READY || condition.status == Truth::Unknown);
-            Health::Unknown
-        }
-    };
-    let (reach, truth, cause) = note_health(&mut status, link, health);
-    status.conditions.set(CONTROL_PLANE_READY, truth, &cause, generation, Timestamp::now());
-    if let Ok(view) = capi {
-        let theirs =
-            view.as_ref().and_then(View::control_plane_version).map(|version| outfitter_api::shorten(version, 64));
-        if let Some(version) = theirs.or_else(|| eks::version(cluster, &status.kubernetes_version)) {
+    fn follow_version(&self, status: &mut ManagedClusterStatus, view: Option<&View>) {
+        let by_capi = view.and_then(View::control_plane_version).map(|version| shorten(version, 64));
+        if let Some(version) = by_capi.or_else(|| eks::version(self.cluster, &status.kubernetes_version)) {
             status.kubernetes_version = version;
         }
-        follow_upgrade(context, cluster, &mut status, view.as_ref(), addons);
+        let (by_eks, by_annotation) = (eks::announced(self.cluster), self.cluster.metadata.annotations.get(UPGRADE_TO));
+        let observed = upgrade::Observed {
+            version: &status.kubernetes_version,
+            announced: view.and_then(View::wanted_version).or(by_eks.as_ref().or(by_annotation).map(String::as_str)),
+            workers_upgraded: eks::are_nodes_upgraded(self.cluster)
+                && view.is_none_or(|view| view.are_workers_upgraded(self.is_upgrade_hinted)),
+            addons: self.addons,
+        };
+        status.upgrade = upgrade::advance(status.upgrade.as_ref(), &observed);
     }
-    if let Some(seen) = status.eks.as_mut().filter(|_| cluster.metadata.is_deleting() && !cluster.is_being_torn_down())
-    {
-        seen.cleared_for_deletion = addons.iter().all(eks::has_taken_leave)
-            || context.hub.is_going(&cluster.metadata.namespace).await == Ok(true);
+
+    fn readiness(&self, status: &ManagedClusterStatus, is_up: ConditionStatus, cause: Cause) -> (Readiness, Cause) {
+        let cluster = self.cluster;
+        let suspended = |why| (Readiness::Suspended, Cause::new(Reason::Suspended, why));
+        let is_paused = self.capi.is_ok() && status.cluster_api.as_ref().is_some_and(|theirs| theirs.paused);
+        let eks_upgrade = status.upgrade.as_ref().filter(|_| cluster.spec.eks.is_some());
+        match is_up {
+            _ if cluster.metadata.is_deleting() => {
+                self.deletion(Some(cause).filter(|_| is_up == ConditionStatus::False))
+            }
+            _ if cluster.spec.suspend => suspended("spec.suspend is set"),
+            _ if is_paused => suspended("its Cluster is paused"),
+            _ if status.discovery_suspended => suspended("its ClusterDiscovery is suspended"),
+            _ if let Some(readiness) = eks::not_ready(cluster) => readiness,
+            _ if let Some(failure) = &self.eks_kubeconfig_failure => (Readiness::Stalled, failure.clone()),
+            ConditionStatus::True if let Some(upgrade) = eks_upgrade => {
+                let message = format!("the upgrade to {} is at {:?}", upgrade.to, upgrade.step);
+                (Readiness::Reconciling, Cause::new(Reason::Upgrading, message))
+            }
+            ConditionStatus::True => (Readiness::Ready, cause),
+            ConditionStatus::Unknown => (Readiness::Reconciling, cause),
+            ConditionStatus::False => (Readiness::Stalled, cause),
+        }
     }
-    let paused = status.cluster_api.as_ref().is_some_and(|theirs| theirs.paused && capi.is_ok());
-    let secrets_failure =
-        context.minted.lock().get(&Name::of(&cluster.metadata)).and_then(|minted| minted.failure.clone());
-    let verdict = match truth {
-        _ if cluster.metadata.is_deleting() => deletion(addons, Some(cause).filter(|_| truth == Truth::False)),
-        _ if cluster.spec.suspend => (Standing::Suspended, Cause::new("Suspended", "spec.suspend is set")),
-        _ if paused => (Standing::Suspended, Cause::new("Suspended", "its Cluster is paused")),
-        _ if status.discovery_suspended => {
-            (Standing::Suspended, Cause::new("Suspended", "its ClusterDiscovery is suspended"))
-        }
-        _ if let Some(shortfall) = shortfall => shortfall,
-        _ if let Some(cause) = secrets_failure => (Standing::Stalled, cause),
-        Truth::True
-            if cluster.spec.eks.is_some()
-                && let Some(upgrade) = &status.upgrade =>
-        {
-            (
-                Standing::Reconciling,
-                Cause::new("Upgrading", format!("the upgrade to {} is at {:?}", upgrade.to, upgrade.step)),
-            )
-        }
-        Truth::True => (Standing::Ready, cause),
-        Truth::Unknown => (Standing::Reconciling, cause),
-        Truth::False => (Standing::Stalled, cause),
-    };
-    context.write_status(&context.clusters, cluster, status, |status| &mut status.conditions, verdict).await?;
-    Ok(reach)
-}
 
-async fn is_discovery_suspended(
-    context: &Context,
-    ManagedCluster { metadata, .. }: &ManagedCluster,
-) -> Result<bool, ApiError> {
-    let Some(name) = metadata.labels.get(DISCOVERY_LABEL) else { return Ok(false) };
-    let discovery = context.discoveries.get(&metadata.namespace, name).await?;
-    Ok(discovery.is_some_and(|discovery| discovery.spec.suspend && metadata.is_owned_by(&discovery.metadata)))
-}
-
-fn deletion(addons: &[ClusterAddon], unreachable: Option<Cause>) -> (Standing, Cause) {
-    let waiting = format!("its deletion waits for {}", brief_list(addons.iter().map(|addon| &addon.metadata.name)));
-    match unreachable {
-        Some(Cause { reason, message }) => (
-            Standing::Stalled,
-            Cause::new(&reason, format!("{waiting}, and {message}; set spec.deletionPolicy to Orphan to let go")),
-        ),
-        None => (Standing::Reconciling, Cause::new("Deleting", waiting)),
+    fn deletion(&self, unreachable: Option<Cause>) -> (Readiness, Cause) {
+        let waiting =
+            format!("its deletion waits for {}", brief_list(self.addons.iter().map(|addon| &addon.metadata.name)));
+        match unreachable {
+            Some(Cause { reason, message }) => {
+                let message = format!("{waiting}, and {message}; set spec.deletionPolicy to Orphan to let go");
+                (Readiness::Stalled, Cause::new(reason, message))
+            }
+            None => (Readiness::Reconciling, Cause::new(Reason::Deleting, waiting)),
+        }
     }
 }
 
-/// Puts the server and its version in the status, and says what ControlPlaneReady is.
-fn note_health(status: &mut ManagedClusterStatus, link: &Link, health: Health) -> (Reach, Truth, Cause) {
-    let same_server =
-        link.endpoint().is_none_or(|endpoint| status.api_server.replace(endpoint.clone()) == Some(endpoint));
-    let last = status.conditions.get(CONTROL_PLANE_READY).filter(|_| same_server);
-    let last = last.map(|last| (last.status, Cause { reason: last.reason.clone(), message: last.message.clone() }));
-
-    let (reach, (truth, cause)) = match (health, last) {
-        (Health::Up { version }, _) => {
-            status.kubernetes_version = version;
-            let server = link.connection().map(|connection| connection.server.clone()).unwrap_or_default();
-            (Reach::Up { server }, (Truth::True, Cause::new("Connected", "the API server answers")))
-        }
-        // Until the first probe after a restart has ended, the last verdict stands, so that a restart writes nothing.
-        (Health::Unknown, Some((Truth::False, cause))) if is_of_the_probe(&cause) => {
-            (Reach::Down(cause.clone()), (Truth::False, cause))
-        }
-        (Health::Unknown, Some(last @ (Truth::True, _))) => (Reach::Probing, last),
-        (Health::Unknown, _) => {
-            (Reach::Probing, (Truth::Unknown, Cause::new("Connecting", "the API server has not answered yet")))
-        }
-        (Health::Down(cause), _) => (Reach::Down(cause.clone()), (Truth::False, cause)),
-    };
-    (reach, truth, cause)
+fn endpoint(server: &str) -> Option<Endpoint> {
+    let url = url::Url::parse(server).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']).into();
+    Some(Endpoint { url: server.into(), host, port: url.port_or_known_default()?.into() })
 }
 
-/// As opposed to a fault in the kubeconfig, which is mended if there is a connection to probe.
-fn is_of_the_probe(cause: &Cause) -> bool {
-    [crate::connection::UNAUTHORIZED, crate::connection::UNREACHABLE].contains(&cause.reason.as_str())
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    const SERVER: &str = "https://a:6443";
+
+    /// Ready and its reason, and what addons are told. `last` is the stored reason of ControlPlaneReady.
+    fn outcome(changes: &Value, last: Option<Reason>, capi: Capi, health: Health) -> String {
+        let mut cluster = json!({"metadata": {}, "spec": {}, "status": {"apiServer": endpoint(SERVER)}});
+        outfitter_plan::merge(&mut cluster, changes.clone());
+        let mut cluster: ManagedCluster = from_value(cluster).unwrap();
+        if let Some(reason) = last {
+            let is_up = (reason == Reason::Connected).into();
+            cluster.status.conditions.set(
+                CONTROL_PLANE_READY,
+                is_up,
+                &Cause::new(reason, ""),
+                0,
+                Timestamp::UNIX_EPOCH,
+            );
+        }
+        let observed = Observed {
+            cluster: &cluster,
+            addons: &[],
+            capi: &capi,
+            capi_status: None,
+            probe: has_control_plane(&cluster, &capi).then(|| Probe { server: Some(SERVER.into()), health }),
+            eks_kubeconfig_failure: None,
+            is_discovery_suspended: false,
+            is_upgrade_hinted: false,
+            is_namespace_terminating: false,
+        };
+        let (_, (readiness, cause), connectivity) = observed.status(Timestamp::UNIX_EPOCH);
+        let connectivity = match connectivity {
+            Connectivity::Up { .. } => "up",
+            Connectivity::Probing => "probing",
+            Connectivity::Down(_) => "down",
+        };
+        format!("{readiness:?} {} {connectivity}", cause.reason)
+    }
+
+    #[test]
+    fn the_last_probe_of_the_same_server_stands_until_the_next_has_ended() {
+        let moved = json!({"status": {"apiServer": endpoint("https://b:6443")}});
+        for (changes, last, expected) in [
+            (json!({}), None, "Reconciling Connecting probing"),
+            (json!({}), Some(Reason::Connected), "Ready Connected probing"),
+            (json!({}), Some(Reason::Unreachable), "Stalled Unreachable down"),
+            (json!({}), Some(Reason::InvalidKubeconfig), "Reconciling Connecting probing"),
+            (moved.clone(), Some(Reason::Connected), "Reconciling Connecting probing"),
+            (moved, Some(Reason::Unreachable), "Reconciling Connecting probing"),
+        ] {
+            assert_eq!(outcome(&changes, last.clone(), Ok(None), Health::Unknown), expected, "{changes} {last:?}");
+        }
+    }
+
+    #[test]
+    fn deletion_suspension_and_the_clusters_provider_outrank_the_probe() {
+        let (up, down) =
+            (|| Health::Up { version: "1.34.0".into() }, || Health::Down(Cause::new(Reason::Unreachable, "")));
+        let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "spec": {"suspend": true}});
+        let eks = json!({"spec": {"eks": {"name": "c", "region": "r", "management": "Observe"}}});
+        for (changes, capi, health, expected) in [
+            (json!({}), Ok(None), up(), "Ready Connected up"),
+            (json!({}), Ok(None), down(), "Stalled Unreachable down"),
+            (json!({}), Err(Cause::new(Reason::ClusterGone, "")), up(), "Stalled ClusterGone down"),
+            (eks, Ok(None), up(), "Reconciling Progressing probing"),
+            (json!({"spec": {"suspend": true}}), Ok(None), down(), "Suspended Suspended down"),
+            (deleted.clone(), Ok(None), up(), "Reconciling Deleting up"),
+            (deleted, Ok(None), down(), "Stalled Unreachable down"),
+        ] {
+            assert_eq!(outcome(&changes, Some(Reason::Connected), capi, health), expected, "{changes}");
+        }
+    }
 }

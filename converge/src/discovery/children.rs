@@ -4,13 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use outfitter_api::{
     Cause, ClusterDiscovery, DISCOVERY_LABEL, DeletionPolicy, Eks, KubeconfigAccess, ManagedCluster,
-    ManagedClusterSpec, Management, Metadata, NameRef, SecretKeyRef,
+    ManagedClusterSpec, Management, Metadata, NameRef, Reason, SecretKeyRef,
 };
 use outfitter_cloud::Tags;
-use outfitter_plan::cloud::discovered_names;
+use outfitter_plan::{carry_labels, cloud::discovered_names};
 
 use super::listing::{Found, Listings, Origin};
-use crate::cluster::carry_labels;
 
 /// Holds the id under which a cluster was found.
 const DISCOVERED_AS: &str = "outfitter.dev/discovered-as";
@@ -52,7 +51,8 @@ pub(super) fn plan<'a>(
         ours.into_iter().map(|cluster| (id_of(cluster).unwrap_or_default(), cluster)).collect();
     let mut names: HashSet<_> = clusters.iter().map(|cluster| cluster.metadata.name.clone()).collect();
     let mut plan = Plan::default();
-    let about = |subject: &str, cause: &Cause| Cause::new(&cause.reason, format!("{subject}: {}", cause.message));
+    let about =
+        |subject: &str, cause: &Cause| Cause::new(cause.reason.clone(), format!("{subject}: {}", cause.message));
     for (scope, listing) in listings.iter().filter_map(|(scope, listing)| Some((scope, listing.as_ref()?))) {
         plan.problems.extend(listing.failure.as_ref().map(|failure| about(scope, failure)));
         for found in &listing.found {
@@ -91,7 +91,7 @@ pub(super) fn plan<'a>(
                 }),
                 None => plan
                     .problems
-                    .push(Cause::new("NameTaken", format!("{}: other ManagedClusters have its names", found.id))),
+                    .push(Cause::new(Reason::NameTaken, format!("{}: other ManagedClusters have its names", found.id))),
             }
         }
     }

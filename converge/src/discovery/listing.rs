@@ -1,20 +1,16 @@
-//! Listings, each in a task of its own, so that a slow region delays no other and no reconciler.
+//! Listings, each in a task of its own, so that a slow region delays no other and no controller.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::OptionFuture, stream};
 use outfitter_api::{Cause, ClusterDiscovery, EksState, LabelSelector};
-use outfitter_cloud::{Account, Aks, AzureLogin, Tags};
+use outfitter_cloud::{Account, Aks, Tags};
 use outfitter_plan::cloud::labels_from_tags;
+use outfitter_remote::{Backoff, Hub, Waker, Watches, cluster_api};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    backoff::Backoff,
-    cluster::list_capi_clusters,
-    context::Context,
-    queue::{Key, Name},
-};
+use crate::credentials::Credentials;
 
 const REGION_LABEL: &str = "topology.kubernetes.io/region";
 const READS_AT_ONCE: usize = 4;
@@ -52,6 +48,14 @@ pub(super) struct Listing {
 /// By scope. `None` until the first listing has ended.
 pub(super) type Listings = BTreeMap<String, Option<Listing>>;
 
+/// Where clusters are found.
+#[derive(Clone)]
+pub(crate) struct Sources {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) credentials: Arc<Credentials>,
+    pub(crate) capi_watches: Arc<Watches>,
+}
+
 /// Lists until it is dropped.
 pub(crate) struct Lister {
     pub(super) inputs: String,
@@ -66,7 +70,7 @@ impl Lister {
         found.filter(|found| ids.contains(&found.id.as_str())).for_each(|found| found.in_doubt = true);
     }
 
-    pub(super) fn start(context: &Arc<Context>, discovery: &ClusterDiscovery, inputs: String) -> Self {
+    pub(super) fn start(sources: &Sources, discovery: &ClusterDiscovery, inputs: String, waker: &Waker) -> Self {
         let scopes = match (&discovery.spec.eks, &discovery.spec.aks) {
             (Some(eks), _) => eks.regions.clone(),
             (_, Some(_)) => vec![AKS.into()],
@@ -75,10 +79,11 @@ impl Lister {
         let listings = Arc::new(Mutex::new(scopes.iter().map(|scope| (scope.clone(), None)).collect::<Listings>()));
         let start = |scope| {
             AbortOnDropHandle::new(tokio::spawn(keep_listing(
-                context.clone(),
+                sources.clone(),
                 discovery.clone(),
                 scope,
                 listings.clone(),
+                waker.clone(),
             )))
         };
         Self { inputs, _tasks: scopes.into_iter().map(start).collect(), listings }
@@ -86,55 +91,52 @@ impl Lister {
 }
 
 async fn keep_listing(
-    context: Arc<Context>,
+    sources: Sources,
     discovery: ClusterDiscovery,
     scope: String,
     listings: Arc<Mutex<Listings>>,
+    waker: Waker,
 ) {
-    let (key, interval, mut backoff) =
-        (Key::Discovery(Name::of(&discovery.metadata)), discovery.spec.interval.span(), Backoff::default());
+    let (interval, mut backoff) = (discovery.spec.interval.span(), Backoff::default());
     loop {
-        let news = discovery.spec.cluster_api.as_ref().map(|_| context.capi_news.within(&discovery.metadata.namespace));
-        let outcome = Box::pin(list(&context, &discovery, &scope, &key)).await;
+        let changed =
+            discovery.spec.cluster_api.as_ref().map(|_| sources.capi_watches.within(&discovery.metadata.namespace));
+        let outcome = Box::pin(list(&sources, &discovery, &scope, &waker)).await;
         let is_whole = outcome.as_ref().is_ok_and(|found| found.iter().all(|cluster| cluster.details.is_ok()));
         if let Some(listing) = listings.lock().get_mut(&scope).map(Option::get_or_insert_default) {
             listing.failure = outcome.map(|found| listing.found = found).err();
         }
-        context.queue.add(key.clone());
-        let pause: Duration = if is_whole { interval } else { backoff.next(interval) };
+        waker.wake();
+        let pause: Duration = if is_whole { interval } else { backoff.pause(interval) };
         backoff = if is_whole { Backoff::default() } else { backoff };
         tokio::select! {
             () = tokio::time::sleep(pause) => {}
-            Some(()) = OptionFuture::from(news) => {}
+            Some(()) = OptionFuture::from(changed) => {}
         }
     }
 }
 
 /// Every cluster of the scope that the selector takes, or an error.
-async fn list(context: &Context, discovery: &ClusterDiscovery, scope: &str, reader: &Key) -> Result<Vec<Found>, Cause> {
-    let (clouds, namespace) = (&context.drivers.clouds, &discovery.metadata.namespace);
+async fn list(
+    sources: &Sources,
+    discovery: &ClusterDiscovery,
+    scope: &str,
+    waker: &Waker,
+) -> Result<Vec<Found>, Cause> {
+    let (credentials, namespace) = (&sources.credentials, &discovery.metadata.namespace);
     let selector = discovery.spec.selector.clone().unwrap_or_default();
     if let Some(eks) = &discovery.spec.eks {
-        let account = clouds.account(scope, clouds.aws_login(&context.hub, namespace, &eks.access, reader).await?);
+        let account = credentials.aws(namespace, &eks.access, scope, waker).await?;
         let account_id = &account.identity().await?.account_id;
         let clusters = stream::iter(account.cluster_names().await?)
             .map(|name| describe_eks(&account, account_id, name, &selector));
         Ok(clusters.buffered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
     } else if let Some(aks) = &discovery.spec.aks {
-        let login =
-            match clouds.credentials(&context.hub, namespace, aks.credentials_secret_ref.as_ref(), reader).await? {
-                Some(secret) => secret.for_azure()?,
-                None => AzureLogin::of_workload().await?,
-            };
-        list_aks(
-            &Aks::sign_in(clouds.settings.azure_endpoint.as_deref(), &login).await?,
-            &aks.subscription_id,
-            &selector,
-        )
-        .await
+        let client = credentials.aks(namespace, aks.credentials_secret_ref.as_ref(), waker).await?;
+        list_aks(&client, &aks.subscription_id, &selector).await
     } else {
-        let clusters = list_capi_clusters(context.hub.connection(), namespace).await?.into_iter();
-        // The cluster's own reconciler carries its labels over.
+        let clusters = cluster_api::list(sources.hub.connection(), namespace).await?.into_iter();
+        // The cluster controller carries its labels over.
         let found = |name: String| Found {
             id: format!("{CLUSTER_API}/{name}"),
             name: name.clone(),
@@ -151,14 +153,19 @@ fn labels_of(tags: &Tags, region: &str) -> Tags {
 
 async fn describe_eks(account: &Account, account_id: &str, name: String, selector: &LabelSelector) -> Option<Found> {
     let region = account.region();
-    let seen = account.eks(&name).cluster().await.transpose()?;
-    let in_doubt = seen.as_ref().is_ok_and(|seen| seen.state == EksState::Deleting);
-    let details = match seen {
-        Ok(seen) => {
-            let labels = Some(labels_of(&seen.tags, region)).filter(|labels| selector.matches(labels))?;
+    let observed = account.eks(&name).cluster().await.transpose()?;
+    let in_doubt = observed.as_ref().is_ok_and(|observed| observed.state == EksState::Deleting);
+    let details = match observed {
+        Ok(observed) => {
+            let labels = Some(labels_of(&observed.tags, region)).filter(|labels| selector.matches(labels))?;
             Ok((
                 labels,
-                Origin::Eks { region: region.into(), name: name.clone(), arn: seen.arn, endpoint: seen.endpoint },
+                Origin::Eks {
+                    region: region.into(),
+                    name: name.clone(),
+                    arn: observed.arn,
+                    endpoint: observed.endpoint,
+                },
             ))
         }
         Err(error) => Err(error.into()),

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use outfitter_api::{CLUSTER_REF_FIELD, Cause, EksAdoptPolicy, EksState, EksStatus, EksUpdate, Management, Ownership};
-use outfitter_apiserver::registry::Filter;
+use outfitter_api::{Cause, EksAdoptPolicy, EksState, EksStatus, EksUpdate, Management, OWNER_MARK, Ownership, Reason};
 use outfitter_cloud::{
     Account, ErrorKind, Identity,
     eks::{ClusterChange, Eks, NodeGroupChange, ObservedCluster, Progress, UpdateTarget},
@@ -12,120 +11,117 @@ use outfitter_plan::cloud::eks_role_name;
 use tokio::time::Instant;
 
 use super::{
-    ADOPTED_TAG, Halt, Pass,
-    decide::{Sight, Step, is_marked, tag_changes},
-    failed, waiting,
+    decide::{Observed, Step, is_marked, tag_changes},
+    pass::{ADOPTED_TAG, Incomplete, Pass, failed, waiting},
 };
-use crate::objects::OWNER_MARK;
 
 const ROLE_PROPAGATION: Duration = Duration::from_secs(120);
 
 impl Pass<'_> {
-    pub(super) async fn converge(&mut self) -> Result<(), Halt> {
+    pub(super) async fn converge(&mut self) -> Result<(), Incomplete> {
         let (account, identity) = self.account().await?;
         let (eks, manages) = (account.eks(&self.spec.name), self.spec.management == Management::Manage);
         // Before the cluster is described, so that an update that has ended shows in the description.
         let update = self.follow_update(eks).await;
-        let Some(seen) = eks.cluster().await? else { return self.originate(&account, &identity).await };
-        if manages && !is_marked(&seen.tags, &self.mark) {
-            return self.adopt(eks, &seen).await;
+        let Some(live) = eks.cluster().await? else { return self.create(&account, &identity).await };
+        if manages && !is_marked(&live.tags, &self.mark) {
+            return self.adopt(eks, &live).await;
         }
-        self.note(&seen, &identity);
+        self.copy_to_status(&live, &identity);
         if manages {
             self.set_finalizer(true).await?;
         }
-        match seen.state {
+        match live.state {
             EksState::Active if !manages => return Ok(()),
             EksState::Active => {}
             EksState::Failed => {
                 return Err(failed(
-                    "ClusterFailed",
-                    format!("EKS reports the cluster as FAILED: {}", seen.issues.join("; ")),
+                    Reason::ClusterFailed,
+                    format!("EKS reports the cluster as FAILED: {}", live.issues.join("; ")),
                 ));
             }
-            EksState::Deleting => return Err(waiting("Deleting", "someone else is deleting the EKS cluster")),
-            _ => return Err(waiting("Creating", "EKS is creating the cluster")),
+            EksState::Deleting => return Err(waiting(Reason::Deleting, "someone else is deleting the EKS cluster")),
+            _ => return Err(waiting(Reason::Creating, "EKS is creating the cluster")),
         }
         // A tag that EKS refuses must not hold up the rest.
-        let tagged = self.retag(eks, &seen).await;
+        let tagged = self.retag(eks, &live).await;
         update?;
-        if seen.is_updating {
-            return Err(waiting("Updating", "EKS is updating the cluster"));
+        if live.is_updating {
+            return Err(waiting(Reason::Updating, "EKS is updating the cluster"));
         }
         let node_groups = eks.node_groups().await?;
-        let entries = if seen.takes_access_entries == Some(true) { Some(eks.access_entries().await?) } else { None };
+        let entries = if live.takes_access_entries == Some(true) { Some(eks.access_entries().await?) } else { None };
         let upgrade = self.cluster.status.upgrade.as_ref();
-        let sight = Sight {
+        let observed = Observed {
             settings: &self.spec.settings,
             mark: &self.mark,
             identity: &identity,
             upgrade,
-            cluster: &seen,
+            cluster: &live,
             node_groups: &node_groups,
             entries: entries.as_deref(),
         };
-        let steps = sight.steps();
-        self.status.node_version = sight.node_version().map(|version| version.to_string()).unwrap_or_default();
-        let taken = self.take(eks, steps).await;
-        tagged.and(taken)
+        let steps = observed.steps();
+        self.status.node_version = observed.node_version().map(|version| version.to_string()).unwrap_or_default();
+        let performed = self.perform(eks, steps).await;
+        tagged.and(performed)
     }
 
-    fn note(&mut self, seen: &ObservedCluster, identity: &Identity) {
+    fn copy_to_status(&mut self, live: &ObservedCluster, identity: &Identity) {
         let name = &self.cluster.metadata.name;
-        let ownership = if seen.tags.contains_key(ADOPTED_TAG) { Ownership::Adopted } else { Ownership::Created };
+        let ownership = if live.tags.contains_key(ADOPTED_TAG) { Ownership::Adopted } else { Ownership::Created };
         self.status = EksStatus {
-            state: seen.state,
-            arn: seen.arn.clone(),
+            state: live.state,
+            arn: live.arn.clone(),
             account_id: identity.account_id.clone(),
-            version: seen.version.clone(),
-            endpoint: seen.endpoint.clone(),
-            certificate_authority_data: seen.certificate_authority_data.clone(),
-            oidc_issuer: seen.oidc_issuer.clone(),
-            vpc_id: seen.vpc_id.clone(),
-            cluster_security_group_id: seen.security_group_id.clone(),
-            encryption_key_arn: seen.encryption_key_arn.clone(),
+            version: live.version.clone(),
+            endpoint: live.endpoint.clone(),
+            certificate_authority_data: live.certificate_authority_data.clone(),
+            oidc_issuer: live.oidc_issuer.clone(),
+            vpc_id: live.vpc_id.clone(),
+            cluster_security_group_id: live.security_group_id.clone(),
+            encryption_key_arn: live.encryption_key_arn.clone(),
             kubeconfig_secret: format!("{name}-kubeconfig"),
             user_kubeconfig_secret: format!("{name}-user-kubeconfig"),
-            ownership: is_marked(&seen.tags, &self.mark).then_some(ownership),
+            ownership: is_marked(&live.tags, &self.mark).then_some(ownership),
             ..self.status.clone()
         };
     }
 
-    async fn follow_update(&mut self, eks: Eks<'_>) -> Result<(), Halt> {
+    async fn follow_update(&mut self, eks: Eks<'_>) -> Result<(), Incomplete> {
         let Some(update) = self.status.update.clone() else { return Ok(()) };
         let progress = eks
             .progress(update.node_group.as_deref().map_or(UpdateTarget::Cluster, UpdateTarget::NodeGroup), &update.id)
             .await?;
         self.status.update.take_if(|_| progress != Progress::Running);
         match progress {
-            Progress::Running => Err(waiting("Updating", update.description)),
+            Progress::Running => Err(waiting(Reason::Updating, update.description)),
             Progress::Done => Ok(()),
             Progress::Failed(why) => {
-                let cause = Cause::new("UpdateFailed", format!("{} failed: {why}", update.description));
-                self.pace.failed_update = Some((update.description, cause.clone()));
-                Err(Halt::Failed(cause))
+                let cause = Cause::new(Reason::UpdateFailed, format!("{} failed: {why}", update.description));
+                self.retry.failed_update = Some((update.description, cause.clone()));
+                Err(Incomplete::Failed(cause))
             }
         }
     }
 
     /// There is no such cluster.
-    async fn originate(&mut self, account: &Account, identity: &Identity) -> Result<(), Halt> {
+    async fn create(&mut self, account: &Account, identity: &Identity) -> Result<(), Incomplete> {
         let (name, settings, metadata) = (&self.spec.name, &self.spec.settings, &self.cluster.metadata);
         let absent = format!("there is no EKS cluster {name:?} in {}", self.spec.region);
         let existed = !self.status.endpoint.is_empty();
         if existed && self.status.state != EksState::Gone {
             self.status.state = EksState::Gone;
-            return Err(failed("ClusterGone", absent));
+            return Err(failed(Reason::ClusterGone, absent));
         } else if self.spec.management == Management::Observe || settings.subnet_ids.is_empty() {
-            return Err(failed(if existed { "ClusterGone" } else { "ClusterNotFound" }, absent));
+            return Err(failed(if existed { Reason::ClusterGone } else { Reason::ClusterNotFound }, absent));
         }
-        let addons = self
-            .context
-            .addons
-            .list(&metadata.namespace, Filter::Field { path: CLUSTER_REF_FIELD, value: &metadata.name })
-            .await?;
+        let addons = self.addons.of_cluster(&metadata.namespaced_name()).await?;
         if existed && addons.iter().any(|addon| !addon.status.inventory.is_empty()) {
-            return Err(waiting("ClusterGone", format!("{absent}; it is made again once its add-ons have let go")));
+            return Err(waiting(
+                Reason::ClusterGone,
+                format!("{absent}; it is made again once its add-ons have let go"),
+            ));
         }
         self.set_finalizer(true).await?;
         let known_account = self.status.account_id.clone();
@@ -136,36 +132,38 @@ impl Pass<'_> {
             ..EksStatus::default()
         };
         self.record(None).await?;
-        let role = if settings.create_role { self.provide_role(account).await? } else { settings.role_arn.clone() };
+        let role = if settings.create_role { self.ensure_role(account).await? } else { settings.role_arn.clone() };
         let tags = settings.tags.clone().into_iter().chain([(OWNER_MARK.into(), self.mark.clone())]).collect();
         match account.eks(name).create(settings, &role, &tags).await {
             Err(error)
                 if error.kind == ErrorKind::Refused
-                    && self.pace.role_created.is_some_and(|at| at.elapsed() < ROLE_PROPAGATION) =>
+                    && self.retry.role_created.is_some_and(|at| at.elapsed() < ROLE_PROPAGATION) =>
             {
-                Err(waiting("Creating", format!("its new role may not have reached EKS yet: {error}")))
+                Err(waiting(Reason::Creating, format!("its new role may not have reached EKS yet: {error}")))
             }
             // Nothing was made, so other credentials may still be given.
             Err(error) if !settings.create_role && [ErrorKind::Denied, ErrorKind::Refused].contains(&error.kind) => {
                 self.status.account_id = known_account;
                 Err(error.into())
             }
-            outcome => Err(outcome.map_or_else(Into::into, |()| waiting("Creating", "EKS is creating the cluster"))),
+            outcome => {
+                Err(outcome.map_or_else(Into::into, |()| waiting(Reason::Creating, "EKS is creating the cluster")))
+            }
         }
     }
 
-    async fn provide_role(&mut self, account: &Account) -> Result<String, Halt> {
+    async fn ensure_role(&mut self, account: &Account) -> Result<String, Incomplete> {
         let name = eks_role_name(&self.spec.region, &self.spec.name);
         let role = match account.role(&name).await? {
             Some(role) if is_marked(&role.tags, &self.mark) => role,
             Some(role) => {
                 return Err(failed(
-                    "NotOwned",
+                    Reason::NotOwned,
                     format!("the role {} exists and is not this ManagedCluster's; give it as roleARN", role.arn),
                 ));
             }
             None => {
-                self.pace.role_created = Some(Instant::now());
+                self.retry.role_created = Some(Instant::now());
                 account.create_cluster_role(&name, (OWNER_MARK, &self.mark)).await?
             }
         };
@@ -173,46 +171,49 @@ impl Pass<'_> {
         Ok(role.arn)
     }
 
-    async fn adopt(&mut self, eks: Eks<'_>, seen: &ObservedCluster) -> Result<(), Halt> {
+    async fn adopt(&mut self, eks: Eks<'_>, live: &ObservedCluster) -> Result<(), Incomplete> {
         // Two that adopt would otherwise take it from each other for ever.
-        if self.status.ownership.is_some() && seen.tags.contains_key(OWNER_MARK) {
-            return Err(failed("NotOwned", format!("another ManagedCluster has taken over {}", seen.arn)));
+        if self.status.ownership.is_some() && live.tags.contains_key(OWNER_MARK) {
+            return Err(failed(Reason::NotOwned, format!("another ManagedCluster has taken over {}", live.arn)));
         } else if self.spec.settings.adopt == EksAdoptPolicy::Never {
             let advice = "set adopt: Always to take it over, or management: Observe to use it as it is";
-            return Err(failed("NotOwned", format!("{} exists and is not this ManagedCluster's; {advice}", seen.arn)));
+            return Err(failed(
+                Reason::NotOwned,
+                format!("{} exists and is not this ManagedCluster's; {advice}", live.arn),
+            ));
         }
         eks.retag(
-            &seen.arn,
+            &live.arn,
             &[(OWNER_MARK.into(), self.mark.clone()), (ADOPTED_TAG.into(), "true".into())].into(),
             &[],
         )
         .await?;
-        Err(waiting("Adopting", "taking over the cluster"))
+        Err(waiting(Reason::Adopting, "taking over the cluster"))
     }
 
-    async fn retag(&mut self, eks: Eks<'_>, seen: &ObservedCluster) -> Result<(), Halt> {
+    async fn retag(&mut self, eks: Eks<'_>, live: &ObservedCluster) -> Result<(), Incomplete> {
         let wanted = &self.spec.settings.tags;
-        let (set, remove) = tag_changes(wanted, &seen.tags, &self.status.tag_keys);
+        let (set, remove) = tag_changes(wanted, &live.tags, &self.status.tag_keys);
         if !set.is_empty() {
             self.status.tag_keys = wanted.keys().chain(&remove).cloned().collect();
             self.record(None).await?;
         }
-        eks.retag(&seen.arn, &set, &remove).await?;
+        eks.retag(&live.arn, &set, &remove).await?;
         self.status.tag_keys = wanted.keys().cloned().collect();
         Ok(())
     }
 
     /// A step that is refused holds up no other, and the update that failed last goes last.
-    async fn take(&mut self, eks: Eks<'_>, mut steps: Vec<Step>) -> Result<(), Halt> {
+    async fn perform(&mut self, eks: Eks<'_>, mut steps: Vec<Step>) -> Result<(), Incomplete> {
         steps.sort_by_key(|step| {
-            self.pace.failed_update.as_ref().is_some_and(|(update, _)| *update == step.to_string())
+            self.retry.failed_update.as_ref().is_some_and(|(update, _)| *update == step.to_string())
         });
         let (mut failure, mut wait) = (None, None);
         for step in steps {
             let description = step.to_string();
             let outcome = match &step {
-                Step::Wait(cause) => Err(Halt::Waiting(cause.clone())),
-                Step::Fail(cause) => Err(Halt::Failed(cause.clone())),
+                Step::Wait(cause) => Err(Incomplete::Waiting(cause.clone())),
+                Step::Fail(cause) => Err(Incomplete::Failed(cause.clone())),
                 Step::Claim(arn) => eks
                     .retag(arn, &[(OWNER_MARK.into(), self.mark.clone())].into(), &[])
                     .await
@@ -227,12 +228,12 @@ impl Pass<'_> {
             match outcome {
                 Ok(Some(id)) => {
                     self.status.update = Some(update_of(&step, id));
-                    return Err(waiting("Updating", description));
+                    return Err(waiting(Reason::Updating, description));
                 }
-                Ok(None) => wait = wait.or(Some(waiting("Updating", description))),
-                Err(halt @ Halt::Waiting(_)) => wait = wait.or(Some(halt)),
-                Err(halt @ Halt::Failed(_)) => failure = failure.or(Some(halt)),
-                Err(halt) => return Err(halt),
+                Ok(None) => wait = wait.or(Some(waiting(Reason::Updating, description))),
+                Err(incomplete @ Incomplete::Waiting(_)) => wait = wait.or(Some(incomplete)),
+                Err(incomplete @ Incomplete::Failed(_)) => failure = failure.or(Some(incomplete)),
+                Err(incomplete) => return Err(incomplete),
             }
         }
         failure.or(wait).map_or(Ok(()), Err)

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use outfitter_api::{AccessEntry, Cause, EksAdoptPolicy, EksSettings, Hook, Minor, NodeGroup, Upgrade};
+use outfitter_api::{
+    AccessEntry, Cause, EksAdoptPolicy, EksSettings, Hook, Minor, NodeGroup, OWNER_MARK, Reason, Upgrade, brief_list,
+};
 use outfitter_cloud::{
     Identity, Tags,
     eks::{
@@ -10,8 +12,6 @@ use outfitter_cloud::{
         ObservedNodeGroup,
     },
 };
-
-use crate::{context::brief_list, objects::OWNER_MARK};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
@@ -56,14 +56,17 @@ pub(super) fn tag_changes(wanted: &Tags, live: &Tags, ours: &[String]) -> (Tags,
 }
 
 pub(super) fn unhealthy(ObservedNodeGroup { settings, state, issues, .. }: &ObservedNodeGroup) -> Cause {
-    Cause::new("NodeGroupUnhealthy", format!("the node group {} is {state:?}: {}", settings.name, issues.join("; ")))
+    Cause::new(
+        Reason::NodeGroupUnhealthy,
+        format!("the node group {} is {state:?}: {}", settings.name, issues.join("; ")),
+    )
 }
 
 fn same_set<T: PartialEq>(a: &[T], b: &[T]) -> bool {
     a.iter().all(|item| b.contains(item)) && b.iter().all(|item| a.contains(item))
 }
 
-pub(super) struct Sight<'a> {
+pub(super) struct Observed<'a> {
     pub(super) settings: &'a EksSettings,
     pub(super) mark: &'a str,
     pub(super) identity: &'a Identity,
@@ -74,7 +77,7 @@ pub(super) struct Sight<'a> {
     pub(super) entries: Option<&'a [ObservedAccessEntry]>,
 }
 
-impl Sight<'_> {
+impl Observed<'_> {
     /// With none, the cluster is as specified.
     pub(super) fn steps(&self) -> Vec<Step> {
         let mut steps = self.entries.map(|entries| self.access_steps(entries)).unwrap_or_default();
@@ -102,7 +105,7 @@ impl Sight<'_> {
         match self.settings.adopt {
             EksAdoptPolicy::Always => Step::Claim(arn.into()),
             EksAdoptPolicy::Never => Step::Fail(Cause::new(
-                "NotOwned",
+                Reason::NotOwned,
                 format!("{arn} exists and is not this ManagedCluster's; set adopt: Always to take it over"),
             )),
         }
@@ -117,7 +120,7 @@ impl Sight<'_> {
         let encryption = key.map(|key| match live.encryption_key_arn.as_str() {
             "" => Step::Cluster(ClusterChange::Encryption(key.clone())),
             other => Step::Fail(Cause::new(
-                "EncryptionKeyFixed",
+                Reason::EncryptionKeyFixed,
                 format!("the cluster has the key {other}, and EKS cannot change it"),
             )),
         });
@@ -186,7 +189,7 @@ impl Sight<'_> {
         let unwanted = self.our_groups().filter(|group| wanted.iter().all(|other| other.name != group.settings.name));
         let removal =
             |group: &ObservedNodeGroup| match Step::NodeGroup(group.settings.name.clone(), NodeGroupChange::Delete) {
-                step if group.state == NodeGroupState::Deleting => Step::Wait(Cause::new("Updating", step)),
+                step if group.state == NodeGroupState::Deleting => Step::Wait(Cause::new(Reason::Updating, step)),
                 step => step,
             };
         let stuck = self
@@ -217,7 +220,7 @@ impl Sight<'_> {
             _ if !is_marked(&live.tags, self.mark) => self.take_over(&live.arn),
             (NodeGroupState::CreateFailed | NodeGroupState::DeleteFailed, _) => Step::Fail(unhealthy(live)),
             (state @ (NodeGroupState::Creating | NodeGroupState::Updating | NodeGroupState::Deleting), _) => {
-                Step::Wait(Cause::new("Updating", format!("the node group {name} is {state:?}")))
+                Step::Wait(Cause::new(Reason::Updating, format!("the node group {name} is {state:?}")))
             }
             _ if !same => change(NodeGroupChange::Configure { desired: wanted.clone(), observed: live.clone().into() }),
             (_, Some(version)) => change(NodeGroupChange::Upgrade(version)),
@@ -246,11 +249,11 @@ impl Sight<'_> {
                 Step::Cluster(ClusterChange::Version(live.next()))
             }
             Some(Upgrade { to, step, held_by, .. }) if !held_by.is_empty() => Step::Wait(Cause::new(
-                "Upgrading",
+                Reason::Upgrading,
                 format!("the upgrade to {to} is at {step:?}, and waits for {}", brief_list(held_by)),
             )),
             _ if live < wanted => {
-                Step::Wait(Cause::new("Upgrading", format!("the upgrade to {} is about to begin", live.next())))
+                Step::Wait(Cause::new(Reason::Upgrading, format!("the upgrade to {} is about to begin", live.next())))
             }
             _ => return None,
         })
@@ -274,7 +277,7 @@ mod tests {
             step,
             held_by: Vec::from_iter(held.then(|| "a".into())),
         });
-        let sight = Sight {
+        let observed = Observed {
             settings: &settings,
             mark: "ours",
             identity: &Identity::default(),
@@ -283,7 +286,7 @@ mod tests {
             node_groups: &node_groups,
             entries: None,
         };
-        sight.steps().iter().filter(|step| !matches!(step, Step::Wait(_))).map(ToString::to_string).collect()
+        observed.steps().iter().filter(|step| !matches!(step, Step::Wait(_))).map(ToString::to_string).collect()
     }
 
     #[test]

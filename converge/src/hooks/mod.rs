@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::context::Context;
+pub(crate) use self::answer::Hooks;
 
 const API_VERSION: &str = "hooks.runtime.cluster.x-k8s.io/v1alpha1";
 const RETRY_SECONDS: u32 = 5;
@@ -37,7 +37,7 @@ pub struct HookServer {
 }
 
 impl HookServer {
-    pub(crate) async fn serve(mut self, context: &Arc<Context>) {
+    pub(crate) async fn serve(mut self, hooks: Arc<Hooks>) {
         self.tls.alpn_protocols = vec![b"http/1.1".into()];
         let (acceptor, mut connections) = (TlsAcceptor::from(Arc::new(self.tls)), JoinSet::new());
         loop {
@@ -48,10 +48,10 @@ impl HookServer {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (acceptor, context) = (acceptor.clone(), context.clone());
+            let (acceptor, hooks) = (acceptor.clone(), hooks.clone());
             connections.spawn(timeout(CONNECTION_LIFETIME, async move {
                 let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
-                let service = service_fn(move |request| respond(context.clone(), request));
+                let service = service_fn(move |request| respond(hooks.clone(), request));
                 let mut builder = auto::Builder::new(TokioExecutor::new()).http1_only();
                 builder.http1().keep_alive(false);
                 builder.serve_connection(stream, service).await.ok()
@@ -73,10 +73,10 @@ fn handler_name(hook: Hook) -> String {
     words.collect()
 }
 
-async fn respond(context: Arc<Context>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn respond(hooks: Arc<Hooks>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
     let path = if request.method() == Method::POST { request.uri().path() } else { "" };
     let (code, body) = match Hook::ALL.into_iter().find(|hook| path_of(*hook) == path) {
-        Some(hook) => (StatusCode::OK, call(&context, hook, request.into_body()).await),
+        Some(hook) => (StatusCode::OK, call(&hooks, hook, request.into_body()).await),
         None if path == format!("/{API_VERSION}/discovery") => (StatusCode::OK, discovery()),
         None => (StatusCode::NOT_FOUND, json!({"status": "Failure", "message": "there is no such hook"})),
     };
@@ -92,10 +92,10 @@ fn discovery() -> Value {
 }
 
 /// The verdict is in the body, even for a request that cannot be read.
-async fn call(context: &Context, hook: Hook, body: Incoming) -> Value {
+async fn call(hooks: &Hooks, hook: Hook, body: Incoming) -> Value {
     let body = Limited::new(body, BODY_LIMIT).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let mut response = json!({"apiVersion": API_VERSION, "kind": format!("{hook:?}Response"), "status": "Success"});
-    let hold = answer::hold(context, hook, &serde_json::from_slice(&body).unwrap_or_default()).await;
+    let hold = hooks.hold(hook, &serde_json::from_slice(&body).unwrap_or_default()).await;
     if hook != Hook::AfterControlPlaneInitialized {
         response["retryAfterSeconds"] = if matches!(hold, Ok(Some(_))) { RETRY_SECONDS } else { 0 }.into();
     }

@@ -1,33 +1,43 @@
 //! What a write of a ManagedService would lead to: warnings for kubectl, and the plan for `outfitter plan`.
 
-mod manifests;
+mod diff;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    CLUSTER_REF_FIELD, ClusterAddon, ClusterPlan, InventoryEntry, ManagedCluster, ManagedService, Plan, PlannedChange,
-    SERVICE_LABEL, plan_summary,
+    ClusterAddonSpec, ClusterPlan, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService, Plan,
+    PlannedChange, brief_list, plan_summary,
 };
 use outfitter_apiserver::registry::{Advisor, ApiError, Filter};
+use outfitter_drivers::ClusterInfo;
+use outfitter_plan::{
+    fleet::{Fleet, orders_removal},
+    guard,
+};
+use outfitter_remote::{Hub, cluster_api};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    addons::foresee,
-    cluster::read_capi,
-    context::{Context, brief_list},
-    service::{self, Fleet, guard},
+    addons::{Change, Proposal, Resolver},
+    service,
+    store::Store,
 };
 
 /// Few enough that their charts render within a request's timeout.
 const PAGE_SIZE: usize = 10;
 const CLUSTERS_AT_ONCE: usize = 10;
-const WARNING_PATIENCE: Duration = Duration::from_secs(20);
+const WARNING_TIMEOUT: Duration = Duration::from_secs(20);
 const ERRORS_SHOWN: usize = 10;
 
-pub(crate) struct Previewer(pub(crate) Arc<Context>);
+pub(crate) struct Previewer {
+    pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) clusters: Store<ManagedClusterSpec>,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) resolver: Resolver,
+}
 
 #[derive(Clone, Copy)]
 enum Depth<'a> {
@@ -38,9 +48,9 @@ enum Depth<'a> {
     Diffs(&'a str),
 }
 
-#[derive(Clone, Default)]
-struct Subject<'a> {
-    child: Option<&'a ClusterAddon>,
+/// A cluster that the service selects, or would uninstall from.
+struct Affected<'a> {
+    cluster: &'a ManagedCluster,
     is_selected: bool,
     removed: &'a [&'a InventoryEntry],
 }
@@ -49,10 +59,10 @@ struct Subject<'a> {
 impl Advisor for Previewer {
     async fn warnings(&self, object: &Value, dry_run: bool) -> Vec<String> {
         let preview = self.preview(object, if dry_run { Depth::Changes } else { Depth::Guard });
-        let plan = match tokio::time::timeout(WARNING_PATIENCE, preview).await {
+        let plan = match tokio::time::timeout(WARNING_TIMEOUT, preview).await {
             Ok(Ok(preview)) => preview,
             Ok(Err(error)) => return vec![format!("cannot tell what this would change: {error}")],
-            Err(_) => return vec![format!("cannot tell what this would change within {WARNING_PATIENCE:?}")],
+            Err(_) => return vec![format!("cannot tell what this would change within {WARNING_TIMEOUT:?}")],
         };
         let mut errors = BTreeMap::<_, Vec<_>>::new();
         for cluster in &plan.clusters {
@@ -72,33 +82,29 @@ impl Advisor for Previewer {
 
 impl Previewer {
     async fn preview(&self, object: &Value, depth: Depth<'_>) -> Result<Plan, ApiError> {
-        let (context, service) = (&*self.0, ManagedService::deserialize(object).map_err(ApiError::internal)?);
-        let metadata = &service.metadata;
-        let children = context
-            .addons
-            .list(&metadata.namespace, Filter::Label { key: SERVICE_LABEL, value: &metadata.name })
-            .await?;
+        let service = ManagedService::deserialize(object).map_err(ApiError::internal)?;
+        let children = self.addons.of_service(&service.metadata).await?;
         if children.is_empty() && matches!(depth, Depth::Guard) {
             return Ok(Default::default());
         }
-        let clusters = context.clusters.list(&metadata.namespace, Filter::All).await?;
+        let clusters = self.clusters.list(&service.metadata.namespace, Filter::All).await?;
         let fleet = Fleet::new(&service, &clusters, &children);
-        let removals = if service::orders_removal(&service, None) {
-            service::removals(context, &fleet, &service.spec.bundle).await?
-        } else {
-            Vec::new()
+        let removals = match orders_removal(&service, None) {
+            true => service::removals(&self.addons, &fleet, &service.spec.bundle).await?,
+            false => Vec::new(),
         };
-        let hold = guard::assess(&fleet, &removals, Timestamp::now()).held.as_ref().map(guard::describe);
+        let hold = guard::assess(&service, &removals, Timestamp::now()).held.as_ref().map(guard::describe);
 
-        let mut subjects = BTreeMap::<&str, (&ManagedCluster, Subject)>::new();
-        for (cluster, child) in &fleet.targets {
-            subjects
-                .insert(&cluster.metadata.name, (cluster, Subject { child: *child, is_selected: true, removed: &[] }));
+        let mut affected = BTreeMap::<&str, _>::new();
+        for (cluster, _) in &fleet.targets {
+            affected.insert(&cluster.metadata.name, Affected { cluster, is_selected: true, removed: &[] });
         }
         for (child, removed) in removals.iter().filter(|(_, removed)| !removed.is_empty()) {
             if let Some(cluster) = fleet.cluster(child) {
-                let (_, subject) = subjects.entry(&cluster.metadata.name).or_insert((cluster, Subject::default()));
-                (subject.child, subject.removed) = (Some(*child), removed.as_slice());
+                affected
+                    .entry(&cluster.metadata.name)
+                    .or_insert(Affected { cluster, is_selected: false, removed })
+                    .removed = removed;
             }
         }
         let (after, size) = match depth {
@@ -106,20 +112,10 @@ impl Previewer {
             Depth::Changes => ("", usize::MAX),
             Depth::Diffs(after) => (after, PAGE_SIZE),
         };
-        let mut rest = subjects.iter().filter(|(name, _)| **name > after).map(|(_, subject)| subject);
-        let needs_capi = object["spec"].to_string().contains(".CAPI");
-        let page: Vec<_> = rest
-            .by_ref()
-            .take(size)
-            .map(|(cluster, subject)| self.cluster(&service, cluster, subject, depth, needs_capi))
-            .collect();
+        let mut rest = affected.iter().filter(|(name, _)| **name > after).map(|(_, affected)| affected);
+        let page: Vec<_> = rest.by_ref().take(size).map(|affected| self.cluster(&service, affected, depth)).collect();
         let has_more = rest.next().is_some();
-        let clusters = stream::iter(page)
-            .buffered(CLUSTERS_AT_ONCE)
-            .collect::<Vec<_>>()
-            .await
-            .into_iter()
-            .collect::<Result<Vec<_>, _>>()?;
+        let clusters: Vec<_> = stream::iter(page).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
         let next = clusters.last().filter(|_| has_more).map(|last| last.name.clone());
         Ok(Plan { clusters, next, hold })
     }
@@ -127,50 +123,48 @@ impl Previewer {
     async fn cluster(
         &self,
         service: &ManagedService,
-        cluster: &ManagedCluster,
-        subject: &Subject<'_>,
+        affected: &Affected<'_>,
         depth: Depth<'_>,
-        needs_capi: bool,
     ) -> Result<ClusterPlan, ApiError> {
-        let (context, metadata) = (&*self.0, &cluster.metadata);
-        let addons = context
-            .addons
-            .list(&metadata.namespace, Filter::Field { path: CLUSTER_REF_FIELD, value: &metadata.name })
-            .await?;
-        let others: Vec<_> =
-            addons.iter().filter(|addon| addon.service_name() != Some(&service.metadata.name)).collect();
-        let capi = match cluster.spec.cluster_api.as_ref().filter(|_| needs_capi) {
-            Some(reference) => {
-                read_capi(context.hub.connection(), &metadata.namespace, &reference.name, None).await.ok().flatten()
-            }
-            None => None,
+        let (cluster, name) = (affected.cluster, affected.cluster.metadata.namespaced_name());
+        let capi = match &cluster.spec.cluster_api {
+            Some(reference) => cluster_api::read(self.hub.connection(), &name.namespace, &reference.name, None).await,
+            None => Ok(None),
         };
-        let bundle = subject.is_selected.then_some(&service.spec.bundle);
-        let (foreseen, errors) = Box::pin(foresee(
-            context,
-            (cluster, capi.as_ref().map(|view| &view.0)),
-            subject.child,
-            bundle,
-            subject.removed,
-            &others,
-        ))
-        .await;
-        let mut plan = ClusterPlan { name: metadata.name.clone(), changes: Vec::new(), errors };
-        for change in foreseen {
+        let view = match capi {
+            Ok(view) => view,
+            // The loop would do nothing there either.
+            Err(cause) => {
+                return Ok(ClusterPlan {
+                    name: name.name,
+                    changes: Vec::new(),
+                    errors: vec![cause.shortened().message],
+                });
+            }
+        };
+        let info = ClusterInfo::new(&self.resolver.installation, &name, Some(cluster));
+        let proposal = Proposal {
+            cluster,
+            info: &info,
+            capi: view.as_ref().map(|view| &view.0),
+            child_name: service.child_name(&name.name),
+            bundle: &service.spec.bundle,
+            is_selected: affected.is_selected,
+            removed: affected.removed,
+            addons: self.addons.of_cluster(&name).await?,
+        };
+        let (changes, errors) = Box::pin(proposal.changes(&self.resolver)).await;
+        let mut plan = ClusterPlan { name: name.name, changes: Vec::new(), errors };
+        for change in changes {
             let mut diff = String::new();
             if matches!(depth, Depth::Diffs(_)) {
-                match Box::pin(manifests::diff(context, cluster, &service.metadata.name, &change)).await {
+                match Box::pin(diff::diff(&self.resolver.drivers, &self.hub, cluster, &info, &change)).await {
                     Ok(text) => diff = text,
                     Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
                 }
             }
-            plan.changes.push(PlannedChange {
-                component: change.component,
-                action: change.action,
-                from: change.from,
-                to: change.to,
-                diff,
-            });
+            let Change { component, action, from, to, .. } = change;
+            plan.changes.push(PlannedChange { component, action, from, to, diff });
         }
         Ok(plan)
     }

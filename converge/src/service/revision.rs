@@ -1,114 +1,67 @@
-//! A service's current revision. With a rollout it pins what ranges mean and what `valuesFrom` holds.
+//! Reads what a service's revision pins: what its ranges mean, and what `valuesFrom` holds.
 
 use outfitter_api::{
-    Bundle, Cause, Chart, ClusterAddon, Edition, ManagedService, PinnedValues, PinnedVersion, Revision, SourceKind,
-    Standing,
+    Cause, Chart, ConfigKind, ManagedCluster, ManagedService, PinnedValues, PinnedVersion, Readiness, Revision,
+    RevisionContent,
 };
-use outfitter_apiserver::registry::Filter;
-use outfitter_plan::{Installation, Range, components_for, possible_components};
-use serde_json::json;
-
-use crate::{
-    charts::ChartSource,
-    context::Context,
-    queue::{Key, Name},
+use outfitter_plan::{
+    Installation,
+    revision::{Input, inputs, is_unused, pin_values, pin_version, with_pins},
 };
+use outfitter_remote::{Hub, Waker};
+use outfitter_sources::{ChartSource, Charts};
 
-const CONTENT_LIMIT: usize = 32 << 10;
+/// A service's current revision, or why that is not known.
+pub(super) type Current = Result<RevisionContent, (Readiness, Cause)>;
 
-fn id(installation: &Installation, bundle: &Bundle, revision: &Revision) -> String {
-    installation.digest(&json!([bundle, revision.versions, revision.values]))[2..14].into()
+pub(super) struct Revisions<'a> {
+    pub(super) service: &'a ManagedService,
+    pub(super) hub: &'a Hub,
+    pub(super) charts: &'a Charts,
+    pub(super) installation: &'a Installation,
+    pub(super) waker: Waker,
 }
 
-/// Whether a child is as some revision of its service made it.
-pub(crate) fn is_intact(installation: &Installation, child: &ClusterAddon) -> bool {
-    child.spec.revision.as_ref().is_some_and(|revision| revision.id == id(installation, &child.spec.bundle, revision))
-}
-
-pub(crate) fn digest_of(installation: &Installation, content: Option<&[u8]>) -> String {
-    installation.digest(&json!(content.map(hex::encode)))
-}
-
-pub(super) async fn current(context: &Context, service: &ManagedService) -> Result<Edition, (Standing, Cause)> {
-    let (bundle, mut revision) = (service.spec.bundle.clone(), Revision::default());
-    let components = service.spec.rollout.as_ref().map(|_| possible_components(&bundle)).unwrap_or_default();
-    for helm in components.iter().filter_map(|component| component.helm.as_ref()) {
-        if let Some(chart) = helm
-            .chart
-            .as_ref()
-            .filter(|chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none()))
-        {
-            let Chart { repository, name, version: range, .. } = chart.clone();
-            match version(context, service, chart).await {
-                Ok(version) => revision.versions.push(PinnedVersion { repository, name, range, version }),
-                Err((Standing::Stalled, _)) if is_unused(context, service, chart).await => {}
-                Err(unresolved) => return Err(unresolved),
+impl Revisions<'_> {
+    pub(super) async fn current(&self, clusters: &[ManagedCluster]) -> Current {
+        let (mut versions, mut values) = (Vec::new(), Vec::new());
+        for input in inputs(self.service) {
+            match input {
+                Input::Range(chart) => match self.version(&chart).await {
+                    Err((Readiness::Stalled, _)) if is_unused(self.service, clusters, &chart) => {}
+                    pin => versions.push(pin?),
+                },
+                Input::Values(source) => {
+                    let pin = self.values(source.kind, &source.name, &source.key).await;
+                    values.push(pin.map_err(|cause| (Readiness::Stalled, cause))?);
+                }
             }
         }
-        for source in &helm.values_from {
-            let pin = pin_values(context, service, source.kind, &source.name, &source.key)
-                .await
-                .map_err(|cause| (Standing::Stalled, cause))?;
-            revision.values.extend((!revision.values.contains(&pin)).then_some(pin));
-        }
+        Ok(with_pins(self.installation, self.service, versions, values))
     }
-    revision.versions.sort();
-    revision.versions.dedup();
-    revision.id = id(&context.installation, &bundle, &revision);
-    Ok(Edition { revision, bundle })
-}
 
-/// Overrides can combine into a chart that does not exist, and that no cluster gets.
-async fn is_unused(context: &Context, service: &ManagedService, chart: &Chart) -> bool {
-    let Ok(clusters) = context.clusters.list(&service.metadata.namespace, Filter::All).await else { return false };
-    let selected = clusters.iter().filter(|cluster| super::wants(service, cluster));
-    let mut components = selected.flat_map(|cluster| components_for(&service.spec.bundle, cluster).unwrap_or_default());
-    !components.any(|component| component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)))
-}
-
-/// Whether the values that an earlier revision pinned can still be had.
-pub(super) async fn is_usable(context: &Context, service: &ManagedService, earlier: &Revision) -> bool {
-    for pin in earlier.values.iter().filter(|pin| pin.content.is_none()) {
-        if pin_values(context, service, pin.kind, &pin.name, &pin.key).await.as_ref() != Ok(pin) {
-            return false;
+    /// Whether the values that an earlier revision pinned can still be had.
+    pub(super) async fn is_usable(&self, earlier: &Revision) -> bool {
+        for pin in earlier.values.iter().filter(|pin| pin.content.is_none()) {
+            if self.values(pin.kind, &pin.name, &pin.key).await.as_ref() != Ok(pin) {
+                return false;
+            }
         }
+        true
     }
-    true
-}
 
-async fn pin_values(
-    context: &Context,
-    service: &ManagedService,
-    kind: SourceKind,
-    name: &str,
-    key: &str,
-) -> Result<PinnedValues, Cause> {
-    let source = context
-        .hub
-        .source(kind, Name::beside(&service.metadata, name), &Key::Service(Name::of(&service.metadata)))
-        .await?;
-    let content = source.as_ref().and_then(|source| source.data.get(key));
-    let public = content.filter(|content| kind == SourceKind::ConfigMap && content.len() <= CONTENT_LIMIT);
-    Ok(PinnedValues {
-        kind,
-        name: name.into(),
-        key: key.into(),
-        digest: digest_of(&context.installation, content.map(Vec::as_slice)),
-        content: public.and_then(|content| String::from_utf8(content.clone()).ok()),
-    })
-}
+    async fn values(&self, kind: ConfigKind, name: &str, key: &str) -> Result<PinnedValues, Cause> {
+        let object = self.hub.config_data(kind, self.service.metadata.sibling(name), &self.waker).await?;
+        let content = object.as_ref().and_then(|object| object.data.get(key));
+        Ok(pin_values(self.installation, (kind, name, key), content.map(Vec::as_slice)))
+    }
 
-/// While the repository cannot say, the last pin stands.
-async fn version(context: &Context, service: &ManagedService, chart: &Chart) -> Result<String, (Standing, Cause)> {
-    let reader = Key::Service(Name::of(&service.metadata));
-    let newest = match ChartSource::new(chart, &service.metadata, &context.hub, &reader).await {
-        Ok(source) => context.drivers.charts.newest(&source, &chart.version, service.metadata.reconcile_at(), &reader),
-        Err(cause) => Some(Err(cause)),
-    };
-    match (newest, service.status.rollout.as_ref().and_then(|rollout| rollout.revision.version_of(chart))) {
-        (Some(Ok(version)), _) => Ok(version.to_string()),
-        (_, Some(pinned)) => Ok(pinned.into()),
-        (Some(Err(cause)), None) => Err((Standing::Stalled, cause)),
-        (None, None) => Err((Standing::Reconciling, crate::addons::resolving())),
+    async fn version(&self, chart: &Chart) -> Result<PinnedVersion, (Readiness, Cause)> {
+        let metadata = &self.service.metadata;
+        let newest = match ChartSource::new(chart, &metadata.namespace, self.hub, &self.waker).await {
+            Ok(source) => self.charts.newest(&source, &chart.version, metadata.reconcile_at(), &self.waker),
+            Err(cause) => Some(Err(cause)),
+        };
+        pin_version(self.service, chart, newest)
     }
 }

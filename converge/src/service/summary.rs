@@ -2,52 +2,51 @@
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterCounts, Edition, ManagedServiceStatus, Problem, REMOVAL_HELD, RolloutPhase, RolloutStatus, Standing,
+    Cause, ClusterAddon, ClusterCounts, ManagedServiceStatus, Problem, REMOVAL_HELD, Readiness, Reason, RolloutPhase,
+    RolloutStatus, brief_list,
 };
+use outfitter_plan::{fleet::Fleet, guard, rollout::is_deferred};
 
-use super::{children::Fleet, guard, rollout::is_deferred, standing};
-use crate::{
-    addons::CLUSTER_UNREACHABLE,
-    context::{PROBLEM_LIMIT, brief_list},
-};
+use super::revision::Current;
+use crate::store::PROBLEM_LIMIT;
 
 /// Fills in the counts, the problems and RemovalHeld, and says what Ready is to be.
 pub(super) fn summarize(
     fleet: &Fleet,
-    current: &Result<Edition, (Standing, Cause)>,
+    current: &Current,
     status: &mut ManagedServiceStatus,
     now: Timestamp,
-) -> (Standing, Cause) {
-    let (counts, problems, verdict) = count(fleet, current.as_ref().map_or("", |current| &current.revision.id));
+) -> (Readiness, Cause) {
+    let (counts, problems, of_clusters) = count(fleet, current.as_ref().map_or("", |current| &current.revision.id));
     (status.clusters, status.problems) = (Some(counts), problems);
-    let hold = status.held_removal.as_ref().map(|held| Cause::new(REMOVAL_HELD, guard::describe(held)));
+    let hold = status.held_removal.as_ref().map(|held| Cause::new(Reason::RemovalHeld, guard::describe(held)));
     if hold.is_some() || status.conditions.get(REMOVAL_HELD).is_some() {
-        let cause = hold.clone().unwrap_or(Cause::new("NothingHeld", ""));
+        let cause = hold.clone().unwrap_or(Cause::new(Reason::NothingHeld, ""));
         status.conditions.set(REMOVAL_HELD, hold.is_some().into(), &cause, status.observed_generation, now);
     }
     match (hold, current, &status.rollout) {
-        _ if verdict.0 == Standing::Suspended => verdict,
-        (Some(hold), ..) => (Standing::Stalled, hold),
-        _ if fleet.service.metadata.is_deleting() => verdict,
+        _ if of_clusters.0 == Readiness::Suspended => of_clusters,
+        (Some(hold), ..) => (Readiness::Stalled, hold),
+        _ if fleet.service.metadata.is_deleting() => of_clusters,
         (_, Err(unresolved), _) => unresolved.clone(),
-        (.., Some(rollout)) if counts.matched > 0 => of_rollout(rollout).unwrap_or(verdict),
-        _ => verdict,
+        (.., Some(rollout)) if counts.matched > 0 => of_rollout(rollout).unwrap_or(of_clusters),
+        _ => of_clusters,
     }
 }
 
-fn of_rollout(RolloutStatus { progress, .. }: &RolloutStatus) -> Option<(Standing, Cause)> {
-    let (standing, reason) = match progress.phase {
+fn of_rollout(RolloutStatus { progress, .. }: &RolloutStatus) -> Option<(Readiness, Cause)> {
+    let (readiness, reason) = match progress.phase {
         RolloutPhase::Complete => return None,
-        RolloutPhase::Progressing => (Standing::Reconciling, "Progressing"),
-        RolloutPhase::Soaking => (Standing::Reconciling, "Soaking"),
-        RolloutPhase::WaitingForApproval => (Standing::Reconciling, "WaitingForApproval"),
-        RolloutPhase::Halted => (Standing::Stalled, "RolloutHalted"),
-        RolloutPhase::Reverted => (Standing::Stalled, "RolloutReverted"),
+        RolloutPhase::Progressing => (Readiness::Reconciling, Reason::Progressing),
+        RolloutPhase::Soaking => (Readiness::Reconciling, Reason::Soaking),
+        RolloutPhase::WaitingForApproval => (Readiness::Reconciling, Reason::WaitingForApproval),
+        RolloutPhase::Halted => (Readiness::Stalled, Reason::RolloutHalted),
+        RolloutPhase::Reverted => (Readiness::Stalled, Reason::RolloutReverted),
     };
-    Some((standing, Cause::new(reason, format!("wave {}: {}", progress.wave, progress.message))))
+    Some((readiness, Cause::new(reason, format!("wave {}: {}", progress.wave, progress.message))))
 }
 
-fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Standing, Cause)) {
+fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Readiness, Cause)) {
     let mut counts = ClusterCounts {
         matched: fleet.targets.len() as i32,
         removing: fleet.leftovers.len() as i32,
@@ -62,22 +61,22 @@ fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Standi
                 && child.spec.bundle == fleet.service.spec.bundle
                 && !child.metadata.is_deleting()
         });
-        let standing = current.and_then(standing);
-        counts.updated += i32::from(standing.is_some());
-        match standing {
-            Some((Standing::Ready, _)) => counts.ready += 1,
-            Some((Standing::Stalled, cause)) if cause.reason == CLUSTER_UNREACHABLE => {
+        let readiness = current.and_then(ClusterAddon::readiness);
+        counts.updated += i32::from(readiness.is_some());
+        match readiness {
+            Some((Readiness::Ready, _)) => counts.ready += 1,
+            Some((Readiness::Stalled, cause)) if cause.reason == Reason::ClusterUnreachable => {
                 unreachable.push(problem(name, cause))
             }
-            Some((Standing::Stalled, cause)) => failed.push(problem(name, cause)),
-            Some((Standing::Suspended, _)) => {
+            Some((Readiness::Stalled, cause)) => failed.push(problem(name, cause)),
+            Some((Readiness::Suspended, _)) => {
                 counts.deferred += 1;
                 awaited.push(format!("{name} (suspended)"));
             }
             None if fleet.service.spec.rollout.is_some() && is_deferred(cluster, *child) => {
                 match cluster.status.conditions.latest() {
-                    Some((Standing::Stalled, cause)) => {
-                        unreachable.push(problem(name, Cause::new(CLUSTER_UNREACHABLE, cause.message)))
+                    Some((Readiness::Stalled, cause)) => {
+                        unreachable.push(problem(name, Cause::new(Reason::ClusterUnreachable, cause.message)))
                     }
                     _ => {
                         counts.deferred += 1;
@@ -85,7 +84,7 @@ fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Standi
                     }
                 }
             }
-            Some((Standing::Reconciling, _)) | None => awaited.push(name.clone()),
+            Some((Readiness::Reconciling, _)) | None => awaited.push(name.clone()),
         }
     }
     counts.failed = failed.len() as i32;
@@ -93,33 +92,34 @@ fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Standi
     let mut problems: Vec<_> = failed.into_iter().chain(unreachable).collect();
     let on_targets = problems.len();
     for child in &fleet.leftovers {
-        let stalled = standing(child).filter(|(standing, _)| *standing == Standing::Stalled);
+        let stalled = child.readiness().filter(|(readiness, _)| *readiness == Readiness::Stalled);
         problems.extend(stalled.map(|(_, cause)| problem(&child.spec.cluster_ref.name, cause)));
     }
 
     // Leftovers do not count against a service that goes on.
     let deleting = fleet.service.metadata.is_deleting();
     let relevant = if deleting { &problems[..] } else { &problems[..on_targets] };
-    let verdict = match relevant {
+    let of_clusters = match relevant {
         _ if fleet.service.spec.suspend && !deleting => {
-            (Standing::Suspended, Cause::new("Suspended", "spec.suspend is set"))
+            (Readiness::Suspended, Cause::new(Reason::Suspended, "spec.suspend is set"))
         }
         [first, ..] => {
             let clusters = brief_list(relevant.iter().map(|problem| &problem.cluster));
-            (Standing::Stalled, Cause::new(&first.reason, format!("{clusters}: {}", first.message)))
+            (Readiness::Stalled, Cause::new(first.reason.clone(), format!("{clusters}: {}", first.message)))
         }
         [] if deleting => {
             let clusters = brief_list(fleet.leftovers.iter().map(|child| &child.spec.cluster_ref.name));
-            (Standing::Reconciling, Cause::new("Deleting", format!("uninstalling from {clusters}")))
+            (Readiness::Reconciling, Cause::new(Reason::Deleting, format!("uninstalling from {clusters}")))
         }
         [] if !awaited.is_empty() => {
-            (Standing::Reconciling, Cause::new("Progressing", format!("waiting for {}", brief_list(awaited))))
+            (Readiness::Reconciling, Cause::new(Reason::Progressing, format!("waiting for {}", brief_list(awaited))))
         }
-        [] if counts.matched == 0 => {
-            (Standing::Ready, Cause::new("NoClustersMatch", "the selector matches no ManagedCluster of this namespace"))
-        }
-        [] => (Standing::Ready, Cause::new("Converged", "every matching cluster has its components")),
+        [] if counts.matched == 0 => (
+            Readiness::Ready,
+            Cause::new(Reason::NoClustersMatch, "the selector matches no ManagedCluster of this namespace"),
+        ),
+        [] => (Readiness::Ready, Cause::new(Reason::Converged, "every matching cluster has its components")),
     };
     problems.truncate(PROBLEM_LIMIT);
-    (counts, problems, verdict)
+    (counts, problems, of_clusters)
 }

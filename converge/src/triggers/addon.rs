@@ -5,8 +5,7 @@ use std::{
     time::Duration,
 };
 
-use outfitter_api::{Metadata, NameRef};
-
+use outfitter_api::{ClusterAddonSpec, Metadata, NameRef};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use tokio::{
@@ -14,18 +13,18 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::each_change;
+use super::changes::each_change;
 use crate::{
-    context::Context,
-    queue::{Key, Name},
+    queue::{Key, Queue},
+    store::Store,
 };
 
-/// A service reads all of its children, so the news from them is gathered for this long first.
-const CHILD_NEWS_DELAY: Duration = Duration::from_millis(200);
+/// A service reads all of its children, so their changes are gathered for this long first.
+const CHILD_DEBOUNCE: Duration = Duration::from_millis(200);
 /// An addon that stays suspended needs nothing but its status. Its cluster takes its turn after one of these pauses:
 /// the longer while more such writes are coming in, which are not to be slowed down.
-const LEISURELY_PAUSE: Duration = Duration::from_millis(4);
-const YIELDING_PAUSE: Duration = Duration::from_millis(100);
+const SLOW_LANE_PAUSE: Duration = Duration::from_millis(4);
+const BUSY_SLOW_LANE_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 struct Outline {
@@ -86,7 +85,7 @@ impl AsRef<Metadata> for Outline {
 
 impl Outline {
     /// A cluster's upgrade or deletion waits for the status of an addon with stages, even of a suspended one.
-    fn is_dormant(&self) -> bool {
+    fn needs_only_status(&self) -> bool {
         self.spec.suspend
             && self.spec.stages.is_none()
             && self.status.inventory.is_empty()
@@ -94,43 +93,43 @@ impl Outline {
     }
 }
 
-pub(super) async fn follow(context: &Context) {
-    let (queue, leisurely, news) = (&context.queue, Mutex::new((VecDeque::new(), HashSet::new())), Notify::new());
+pub(super) async fn follow(addons: &Store<ClusterAddonSpec>, queue: &Queue) {
+    let (slow_lane, arrived) = (Mutex::new((VecDeque::new(), HashSet::new())), Notify::new());
     let react = async |addon: &Outline, previous: Option<&Outline>, more_than_status| {
         let Outline { metadata, spec, .. } = addon;
-        let cluster = Name::beside(metadata, &spec.cluster_ref.name);
-        if !addon.is_dormant() || !previous.is_none_or(Outline::is_dormant) {
+        let cluster = metadata.sibling(&spec.cluster_ref.name);
+        if !addon.needs_only_status() || !previous.is_none_or(Outline::needs_only_status) {
             queue.add(Key::Cluster(cluster));
         } else if more_than_status {
-            let (order, waiting) = &mut *leisurely.lock();
+            let (order, waiting) = &mut *slow_lane.lock();
             order.extend(waiting.insert(cluster.clone()).then_some(cluster));
-            news.notify_one();
+            arrived.notify_one();
         }
         if let Some((service, _)) = metadata.name.split_once('.') {
-            queue.add_after(Key::Service(Name::beside(metadata, service)), CHILD_NEWS_DELAY);
+            queue.add_after(Key::Service(metadata.sibling(service)), CHILD_DEBOUNCE);
         }
         // A template that is being deleted waits for its last user.
         let used = previous.filter(|_| more_than_status).into_iter().flat_map(|old| old.spec.templates());
-        used.for_each(|name| queue.add(Key::Template(Name::beside(metadata, name))));
+        used.for_each(|name| queue.add(Key::Template(metadata.sibling(name))));
         Ok(())
     };
-    let pace = async {
+    let drain = async {
         loop {
             let next = {
-                let (order, waiting) = &mut *leisurely.lock();
+                let (order, waiting) = &mut *slow_lane.lock();
                 order.pop_front().inspect(|cluster| _ = waiting.remove(cluster))
             };
             let Some(cluster) = next else {
-                news.notified().await;
+                arrived.notified().await;
                 continue;
             };
             queue.add(Key::Cluster(cluster));
-            if timeout(LEISURELY_PAUSE, news.notified()).await.is_ok() {
-                sleep(YIELDING_PAUSE).await;
+            if timeout(SLOW_LANE_PAUSE, arrived.notified()).await.is_ok() {
+                sleep(BUSY_SLOW_LANE_PAUSE).await;
             }
         }
     };
-    tokio::join!(each_change(&context.addons, react), pace);
+    tokio::join!(each_change(addons, react), drain);
 }
 
 #[cfg(test)]
@@ -140,16 +139,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_suspended_addon_that_nothing_waits_for_is_dormant() {
-        let is_dormant = |part: &str, field: &str, value| {
+    fn only_a_suspended_addon_that_nothing_waits_for_takes_the_slow_lane() {
+        let needs_only_status = |part: &str, field: &str, value| {
             let mut addon = json!({"metadata": {"name": "a"}, "spec": {"clusterRef": {"name": "c"}, "suspend": true}});
             addon[part][field] = value;
-            serde_json::from_value::<Outline>(addon).unwrap().is_dormant()
+            serde_json::from_value::<Outline>(addon).unwrap().needs_only_status()
         };
-        assert!(is_dormant("status", "inventory", json!([])));
-        assert!(!is_dormant("status", "inventory", json!([{}])));
-        assert!(!is_dormant("spec", "suspend", json!(false)));
-        assert!(!is_dormant("spec", "stages", json!({})));
-        assert!(!is_dormant("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z")));
+        assert!(needs_only_status("status", "inventory", json!([])));
+        assert!(!needs_only_status("status", "inventory", json!([{}])));
+        assert!(!needs_only_status("spec", "suspend", json!(false)));
+        assert!(!needs_only_status("spec", "stages", json!({})));
+        assert!(!needs_only_status("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z")));
     }
 }

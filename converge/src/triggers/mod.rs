@@ -1,50 +1,46 @@
 //! Which keys a write to the registry concerns.
 
 mod addon;
-
-use std::time::Duration;
+mod changes;
 
 use outfitter_api::{
     Bundle, CONTROL_PLANE_READY, ClusterAddon, ClusterDiscovery, DISCOVERY_LABEL, ManagedCluster, ManagedService,
-    Metadata, Object, SERVICE_LABEL, ServiceTemplate, Spec,
+    Metadata, ServiceTemplate,
 };
-use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle};
-use serde::de::DeserializeOwned;
+use outfitter_apiserver::registry::{ApiError, Filter};
 
+use self::changes::each_change;
 use crate::{
-    context::Context,
-    queue::{Key, Name},
+    queue::{Key, Queue},
+    store::Stores,
 };
 
-const STORE_RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-pub(crate) async fn follow(context: &Context) {
-    let queue = &context.queue;
-    let add_cluster_of =
-        |addon: &ClusterAddon| queue.add(Key::Cluster(Name::beside(&addon.metadata, &addon.spec.cluster_ref.name)));
+pub(crate) async fn follow(stores: &Stores, queue: &Queue) {
+    let add_cluster_of = |addon: &ClusterAddon| queue.add(Key::Cluster(addon.cluster()));
     // A template that is being deleted waits for its last user.
     let add_templates_of = |metadata: &Metadata, bundle: &Bundle| {
-        bundle.service_templates().for_each(|name| queue.add(Key::Template(Name::beside(metadata, name))));
+        bundle.service_templates().for_each(|name| queue.add(Key::Template(metadata.sibling(name))));
     };
     tokio::join!(
-        addon::follow(context),
-        each_change(&context.clusters, async |cluster: &ManagedCluster, previous, more_than_status| follow_cluster(
-            context,
+        addon::follow(&stores.addons, queue),
+        each_change(&stores.clusters, async |cluster: &ManagedCluster, previous, more_than_status| follow_cluster(
+            stores,
+            queue,
             cluster,
             previous,
             more_than_status
         )
         .await),
-        each_change(&context.discoveries, async |discovery: &ClusterDiscovery, _, more_than_status| {
+        each_change(&stores.discoveries, async |discovery: &ClusterDiscovery, _, more_than_status| {
             if more_than_status {
-                queue.add(Key::Discovery(Name::of(&discovery.metadata)));
+                queue.add(Key::Discovery(discovery.metadata.namespaced_name()));
                 let children = Filter::Label { key: DISCOVERY_LABEL, value: &discovery.metadata.name };
-                let children = context.clusters.list(&discovery.metadata.namespace, children).await?;
-                children.iter().for_each(|cluster| queue.add(Key::Cluster(Name::of(&cluster.metadata))));
+                let children = stores.clusters.list(&discovery.metadata.namespace, children).await?;
+                children.iter().for_each(|cluster| queue.add(Key::Cluster(cluster.metadata.namespaced_name())));
             }
             Ok(())
         }),
-        each_change(&context.services, async |service: &ManagedService, previous, more_than_status| {
+        each_change(&stores.services, async |service: &ManagedService, previous, more_than_status| {
             if let Some(good) = previous
                 .and_then(ManagedService::last_good)
                 .filter(|good| more_than_status || service.last_good() != Some(good))
@@ -52,17 +48,16 @@ pub(crate) async fn follow(context: &Context) {
                 add_templates_of(&service.metadata, &good.bundle);
             }
             if more_than_status {
-                queue.add(Key::Service(Name::of(&service.metadata)));
+                queue.add(Key::Service(service.metadata.namespaced_name()));
                 previous.inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
-                let children = Filter::Label { key: SERVICE_LABEL, value: &service.metadata.name };
-                context.addons.list(&service.metadata.namespace, children).await?.iter().for_each(add_cluster_of);
+                stores.addons.of_service(&service.metadata).await?.iter().for_each(add_cluster_of);
             }
             Ok(())
         }),
-        each_change(&context.templates, async |template: &ServiceTemplate, _, more_than_status| {
+        each_change(&stores.templates, async |template: &ServiceTemplate, _, more_than_status| {
             if more_than_status {
-                queue.add(Key::Template(Name::of(&template.metadata)));
-                let addons = context.addons.list(&template.metadata.namespace, Filter::All).await?;
+                queue.add(Key::Template(template.metadata.namespaced_name()));
+                let addons = stores.addons.list(&template.metadata.namespace, Filter::All).await?;
                 let uses = |addon: &&ClusterAddon| {
                     addon.spec.bundle.service_templates().any(|name| name == template.metadata.name)
                 };
@@ -74,12 +69,13 @@ pub(crate) async fn follow(context: &Context) {
 }
 
 async fn follow_cluster(
-    context: &Context,
+    stores: &Stores,
+    queue: &Queue,
     cluster: &ManagedCluster,
     previous: Option<&ManagedCluster>,
     more_than_status: bool,
 ) -> Result<(), ApiError> {
-    let (queue, name, old) = (&context.queue, Name::of(&cluster.metadata), previous.unwrap_or(cluster));
+    let (name, old) = (cluster.metadata.namespaced_name(), previous.unwrap_or(cluster));
     queue.add(Key::Cluster(name.clone()));
     if cluster.spec.eks.is_some() {
         if more_than_status || old.status.eks != cluster.status.eks {
@@ -92,47 +88,18 @@ async fn follow_cluster(
             queue.add(Key::Eks(name.clone()));
         }
     }
-    let standing = |cluster: &ManagedCluster| {
+    let readiness = |cluster: &ManagedCluster| {
         (cluster.status.conditions.get(CONTROL_PLANE_READY).map(|ready| ready.status), cluster.is_suspended())
     };
     let is_seen_alike = old.status.cluster_api == cluster.status.cluster_api
         && old.presence() == cluster.presence()
         && old.status.api_server == cluster.status.api_server
-        && standing(old) == standing(cluster);
+        && readiness(old) == readiness(cluster);
     if more_than_status || !is_seen_alike {
-        let services = context.services.list(&name.namespace, Filter::All).await?;
-        services.iter().for_each(|service| queue.add(Key::Service(Name::of(&service.metadata))));
-        let discoveries = context.discoveries.list(&name.namespace, Filter::All).await?;
-        discoveries.iter().for_each(|discovery| queue.add(Key::Discovery(Name::of(&discovery.metadata))));
+        let services = stores.services.list(&name.namespace, Filter::All).await?;
+        services.iter().for_each(|service| queue.add(Key::Service(service.metadata.namespaced_name())));
+        let discoveries = stores.discoveries.list(&name.namespace, Filter::All).await?;
+        discoveries.iter().for_each(|discovery| queue.add(Key::Discovery(discovery.metadata.namespaced_name())));
     }
     Ok(())
-}
-
-/// Calls `react` with the object's last known state, the one before, and whether more than its status changed.
-async fn each_change<S: Spec, T: DeserializeOwned + AsRef<Metadata>>(
-    handle: &Handle<Object<S>>,
-    react: impl AsyncFn(&T, Option<&T>, bool) -> Result<(), ApiError>,
-) {
-    let mut changes = handle.changes::<T>();
-    loop {
-        for change in changes.next().await {
-            let reaction = async {
-                let Change { previous, current } = change?;
-                let metadata = |object: &T| Metadata { resource_version: String::new(), ..object.as_ref().clone() };
-                let more_than_status = previous.as_ref().map(metadata) != current.as_ref().map(metadata);
-                match current.as_ref().or(previous.as_ref()) {
-                    Some(object) => loop {
-                        match react(object, previous.as_ref(), more_than_status).await {
-                            Err(error) if error.is_unavailable() => tokio::time::sleep(STORE_RETRY_PAUSE).await,
-                            outcome => break outcome,
-                        }
-                    },
-                    None => Ok(()),
-                }
-            };
-            if let Err(error) = reaction.await {
-                tracing::error!(kind = S::KIND, error = ?error.to_string(), "cannot follow a change");
-            }
-        }
-    }
 }

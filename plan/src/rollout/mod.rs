@@ -1,260 +1,167 @@
-//! A rollout's next moves, from how each cluster stands. Time comes in as an argument.
+//! Which revision each of a service's clusters is to have now.
 
-#[cfg(test)]
-mod tests;
+mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use k8s_openapi::jiff::Timestamp;
-use outfitter_api::{LAST_WAVE, Progress, Rollout, RolloutFailurePolicy, RolloutPhase, Wave};
+use outfitter_api::{
+    APPROVE_WAVE, ClusterAddon, ManagedCluster, ManagedService, Phase, Readiness, Reason, Revision, RevisionContent,
+    Rollout, RolloutPhase, RolloutStatus,
+};
 
-use crate::{brief_list, short_hash};
+pub use self::waves::stays_reverted;
+use self::waves::{LastGood, Member, Observed, State, wave_of};
+use crate::{
+    Installation,
+    fleet::{ChildWrite, Fleet},
+    guard::Assessment,
+    revision::is_intact,
+};
 
-const FAILURES_KEPT: usize = 100;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    /// It has no ClusterAddon.
-    Missing,
-    /// It has another revision, which it may be busy applying.
-    Behind {
-        busy: bool,
-    },
-    Updating,
-    Ready {
-        soaked: bool,
-    },
-    Failed,
+/// The last good revision, if the rollout of `current` has been reverted to it.
+pub fn reverted_to<'a>(service: &'a ManagedService, current: &RevisionContent) -> Option<&'a RevisionContent> {
+    let rollout = service
+        .status
+        .rollout
+        .as_ref()
+        .filter(|rollout| service.spec.rollout.is_some() && rollout.revision.id == current.revision.id)?;
+    rollout.last_good.as_ref().filter(|_| stays_reverted(&rollout.progress, service.metadata.reconcile_at()))
 }
 
-#[derive(Debug, Clone)]
-pub struct Member<'a> {
-    pub name: &'a str,
-    /// One past the last wave for the rest.
-    pub wave: usize,
-    pub state: State,
-    /// Unreachable or suspended.
-    pub deferred: bool,
-    /// The revision would remove something from it, and that is held.
-    pub held: bool,
-    /// Why it is failing.
-    pub failure: String,
+pub fn is_deferred(cluster: &ManagedCluster, child: Option<&ClusterAddon>) -> bool {
+    cluster.is_suspended() || !cluster.is_reachable() || child.is_some_and(|child| child.spec.suspend)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LastGood {
-    None,
-    /// It is the revision that is being rolled out.
-    Current,
-    Usable,
-    /// It needs values that have been overwritten.
-    Lost,
+/// The names of the children that someone other than their service has edited.
+pub fn edited_children<'a>(installation: &Installation, fleet: &Fleet<'a>) -> HashSet<&'a str> {
+    fleet.children().filter(|child| !is_intact(installation, child)).map(|child| child.metadata.name.as_str()).collect()
 }
 
-pub struct Sight<'a> {
-    pub policy: &'a Rollout,
-    pub members: &'a [Member<'a>],
-    pub last_good: LastGood,
-    pub removal_held: bool,
-    /// The annotations `approve-wave` and `reconcile-at`.
-    pub approval: &'a str,
-    pub reconcile_at: &'a str,
-    /// Differs for each new token, so that an old approval opens no gate.
-    pub nonce: &'a str,
-    pub now: Timestamp,
+/// The recorded one. A service that has only now been given a rollout takes it from a child that is Ready.
+pub fn last_good(fleet: &Fleet, current: &RevisionContent, edited: &HashSet<&str>) -> Option<RevisionContent> {
+    if let Some(rollout) = &fleet.service.status.rollout {
+        return rollout.last_good.clone();
+    }
+    let mut ready = fleet.children().filter(|child| child.is_ready() && !edited.contains(child.metadata.name.as_str()));
+    ready.find_map(|child| {
+        let revision = child.spec.revision.clone().filter(|revision| revision.id != current.revision.id)?;
+        Some(RevisionContent { revision: Revision { soaked: false, ..revision }, bundle: child.spec.bundle.clone() })
+    })
 }
 
-/// Indexes of members.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Moves {
-    pub start: Vec<usize>,
-    pub check_again: Vec<usize>,
-    pub revert_later: Vec<usize>,
+pub struct Planner<'a> {
+    pub fleet: &'a Fleet<'a>,
+    pub current: &'a RevisionContent,
+    pub guard: &'a Assessment<'a>,
+    /// Children that someone else has edited.
+    pub edited: &'a HashSet<&'a str>,
 }
 
-pub fn wave_of(policy: &Rollout, labels: &BTreeMap<String, String>) -> usize {
-    policy.waves.iter().position(|wave| wave.selector.matches(labels)).unwrap_or(policy.waves.len())
-}
-
-/// Whether a reverted rollout is to stay so.
-pub fn stays_reverted(progress: &Progress, reconcile_at: &str) -> bool {
-    progress.phase == RolloutPhase::Reverted && progress.attempt == short_hash(reconcile_at, 8)
-}
-
-impl Member<'_> {
-    fn has_begun(&self) -> bool {
-        !matches!(self.state, State::Missing | State::Behind { .. })
+impl Planner<'_> {
+    fn is_held(&self, cluster: &ManagedCluster) -> bool {
+        self.guard.uncleared.contains(cluster.metadata.name.as_str())
     }
 
-    fn takes_a_slot(&self) -> bool {
-        !self.deferred && matches!(self.state, State::Updating | State::Behind { busy: true })
-    }
-
-    fn is_ready(&self) -> bool {
-        matches!(self.state, State::Ready { .. })
-    }
-}
-
-impl Sight<'_> {
-    /// `last` is the progress of the same revision. What is returned must be stored before the moves are made.
-    pub fn advance(&self, last: Option<&Progress>) -> (Progress, Moves) {
-        if self.last_good == LastGood::Current {
-            // A cluster that joins now has nothing to lose, and waits for no slot.
-            let (mut start, behind): (Vec<_>, Vec<_>) =
-                (0..self.members.len()).partition(|index| self.members[*index].state == State::Missing);
-            start.extend(self.startable(behind));
-            return (
-                Progress { phase: RolloutPhase::Complete, ..Progress::default() },
-                Moves { start, ..Moves::default() },
-            );
-        }
-        let mut progress = match last {
-            Some(last) if stays_reverted(last, self.reconcile_at) => return (last.clone(), self.reverting()),
-            Some(last) if last.phase != RolloutPhase::Reverted => last.clone(),
-            _ => Progress::default(),
-        };
-        let mut moves = Moves::default();
-        for index in 0..=self.policy.waves.len() {
-            let wave = self.policy.waves.get(index);
-            let name = wave.map_or(LAST_WAVE, |wave| &wave.name);
-            if progress.passed_waves.iter().any(|passed| passed == name)
-                || self.members.iter().all(|member| member.wave != index)
-            {
-                continue;
-            }
-            if progress.wave != name {
-                (progress.wave, progress.token, progress.soaking_since) = (name.into(), String::new(), None);
-            }
-            if self.stop(&mut progress) || !self.run_wave(index, wave, &mut progress, &mut moves) {
-                return (progress, moves);
-            }
-            progress.passed_waves.extend(wave.map(|wave| wave.name.clone()));
-        }
-        let unproven = match self.members.iter().any(Member::is_ready) {
-            _ if self.stop(&mut progress) => return (progress, moves),
-            _ if self.removal_held => "waiting for a held removal",
-            false => "waiting for one cluster to be Ready",
-            true => return (Progress { phase: RolloutPhase::Complete, ..Progress::default() }, moves),
-        };
-        moves.start = self.startable((0..self.members.len()).collect());
-        (Progress { phase: RolloutPhase::Progressing, message: unproven.into(), ..progress }, moves)
-    }
-
-    /// Those of `candidates` for which there is room, earlier waves first.
-    fn startable(&self, mut candidates: Vec<usize>) -> Vec<usize> {
-        let count = |test: fn(&Member) -> bool| {
-            self.members.iter().filter(|member| member.takes_a_slot() && test(member)).count()
-        };
-        let (limit, mut busy, mut updating) = (self.limit(), count(|_| true), count(|member| member.has_begun()));
-        candidates.sort_by_key(|index| self.members[*index].wave);
-        candidates.retain(|index| {
-            let member = &self.members[*index];
-            // One that is busy with an earlier revision has its slot already.
-            let has_room = updating < limit && (member.takes_a_slot() || busy < limit);
-            let starts = has_room && !(member.has_begun() || member.deferred || member.held);
-            updating += usize::from(starts);
-            busy += usize::from(starts && !member.takes_a_slot());
-            starts
+    /// With no rollout, every cluster gets the current revision at once.
+    pub fn all_at_once(&self) -> Vec<ChildWrite> {
+        let writes = self.fleet.targets.iter().map(|(cluster, child)| {
+            self.fleet.write(cluster, *child, Some(self.current).filter(|_| !self.is_held(cluster)))
         });
-        candidates
+        writes.flatten().collect()
     }
 
-    fn limit(&self) -> usize {
-        self.policy.max_concurrent.of(self.members.len()).unwrap_or(1)
-    }
-
-    /// A revert takes the clusters in trouble back at once, and those that are Ready as there is room.
-    fn reverting(&self) -> Moves {
-        let is_changing =
-            |member: &&Member| member.takes_a_slot() || (member.state == State::Failed && !member.deferred);
-        let free = self.limit().saturating_sub(self.members.iter().filter(is_changing).count());
-        let ready =
-            (0..self.members.len()).filter(|index| self.members[*index].is_ready() && !self.members[*index].deferred);
-        Moves { revert_later: ready.skip(free).collect(), ..Moves::default() }
-    }
-
-    /// Halts or reverts if too many clusters fail.
-    fn stop(&self, progress: &mut Progress) -> bool {
-        let failed: Vec<_> =
-            self.members.iter().filter(|member| member.state == State::Failed && !member.deferred).collect();
-        progress.failed = failed.iter().take(FAILURES_KEPT).map(|member| member.name.into()).collect();
-        if failed.len() <= self.policy.max_failures as usize {
-            return false;
-        }
-        let (phase, note) = match (self.policy.on_failure, self.last_good) {
-            (RolloutFailurePolicy::Halt, _) => (RolloutPhase::Halted, ""),
-            (_, LastGood::Usable) => (RolloutPhase::Reverted, ""),
-            (_, LastGood::Lost) => {
-                (RolloutPhase::Halted, "it cannot be reverted, since valuesFrom no longer has the old content; ")
+    fn member<'m>(&self, policy: &Rollout, cluster: &'m ManagedCluster, child: Option<&ClusterAddon>) -> Member<'m> {
+        let (mut deferred, mut failure) = (is_deferred(cluster, child), String::new());
+        let state = child.map_or(State::Missing, |child| match (child.spec.revision.as_ref(), child.readiness()) {
+            (revision, readiness) if revision.is_none_or(|revision| revision.id != self.current.revision.id) => {
+                State::Behind {
+                    busy: readiness.is_none()
+                        || child.status.components.iter().any(|component| component.phase == Phase::Applying),
+                }
             }
-            _ => (RolloutPhase::Halted, "there is no good revision to revert to; "),
-        };
-        let clusters = brief_list(failed.iter().map(|member| member.name));
-        progress.message = format!("{note}failed on {clusters}: {}", failed[0].failure);
-        progress.attempt =
-            if phase == RolloutPhase::Reverted { short_hash(self.reconcile_at, 8) } else { String::new() };
-        (progress.phase, progress.soaking_since, progress.token) = (phase, None, String::new());
-        true
-    }
-
-    /// True when the wave is over. Clusters of earlier waves that have joined or come back go along with it.
-    fn run_wave(&self, index: usize, wave: Option<&Wave>, progress: &mut Progress, moves: &mut Moves) -> bool {
-        let among = |test: &dyn Fn(&Member) -> bool| -> Vec<_> {
-            (0..self.members.len()).filter(|index| test(&self.members[*index])).collect()
-        };
-        let names = |indexes: &[usize]| brief_list(indexes.iter().map(|index| self.members[*index].name));
-        let is_gated = wave.is_some_and(|wave| wave.manual)
-            && !among(&|member| member.wave == index && !member.has_begun()).is_empty();
-        let is_shut = is_gated && !self.pass_gate(progress);
-        moves.start = self.startable(among(&|member| member.wave < index || (member.wave == index && !is_shut)));
-        let awaited = among(&|member| {
-            member.wave <= index && !member.deferred && !member.is_ready() && member.state != State::Failed
+            _ if child.metadata.is_deleting() => State::Updating,
+            (revision, Some((Readiness::Ready, _))) => {
+                State::Ready { soaked: revision.is_some_and(|revision| revision.soaked) }
+            }
+            (_, Some((Readiness::Stalled, cause))) => {
+                // The revision may be what has cut it off.
+                let last = self
+                    .fleet
+                    .service
+                    .status
+                    .rollout
+                    .as_ref()
+                    .filter(|last| last.revision.id == self.current.revision.id);
+                let has_failed = last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name));
+                deferred =
+                    (deferred || cause.reason == Reason::ClusterUnreachable) && (!has_failed || cluster.is_suspended());
+                failure = cause.message;
+                State::Failed
+            }
+            _ => State::Updating,
         });
-        let is_last = self.members.iter().all(|member| member.wave <= index);
-        let (phase, message) = if is_shut {
-            (RolloutPhase::WaitingForApproval, "waiting for approval".into())
-        } else if awaited.iter().any(|index| self.members[*index].held) {
-            (RolloutPhase::Progressing, "waiting for a held removal".into())
-        } else if !awaited.is_empty() {
-            (RolloutPhase::Progressing, format!("waiting for {}", names(&awaited)))
-        } else if among(&|member| member.is_ready() && (member.wave == index || is_last)).is_empty() {
-            (
-                RolloutPhase::Progressing,
-                format!("waiting for one success among {}", names(&among(&|member| member.wave == index))),
-            )
-        } else if let Some(soak) = wave.map(|wave| wave.soak.span()).filter(|soak| !soak.is_zero()) {
-            let since = progress.soaking_since.as_deref().and_then(|since| since.parse().ok()).unwrap_or(self.now);
-            progress.soaking_since = Some(since.to_string());
-            let end = since.saturating_add(soak).unwrap_or(Timestamp::MAX);
-            let unchecked = among(&|member| {
-                member.wave == index && !member.deferred && member.state == State::Ready { soaked: false }
-            });
-            if self.now < end {
-                (RolloutPhase::Soaking, format!("soaking until {end:.0}"))
-            } else if unchecked.is_empty() {
-                return true;
-            } else {
-                let message = format!("waiting for {}", names(&unchecked));
-                moves.check_again = unchecked;
-                (RolloutPhase::Progressing, message)
-            }
-        } else {
-            return true;
-        };
-        (progress.phase, progress.message) = (phase, message);
-        false
+        Member {
+            name: &cluster.metadata.name,
+            wave: wave_of(policy, &cluster.labels()),
+            state,
+            deferred,
+            held: self.is_held(cluster),
+            failure,
+        }
     }
 
-    fn pass_gate(&self, progress: &mut Progress) -> bool {
-        if !progress.token.is_empty() && progress.token == self.approval {
-            progress.approved_waves.push(progress.wave.clone());
-        }
-        let is_open = progress.approved_waves.contains(&progress.wave);
-        if is_open {
-            progress.token.clear();
-        } else if progress.token.is_empty() {
-            progress.token = short_hash(format!("{} {}", self.nonce, progress.wave), 12);
-        }
-        is_open
+    /// The status must be stored before the writes are taken.
+    pub fn in_waves(
+        &self,
+        policy: &Rollout,
+        good: Option<RevisionContent>,
+        is_usable: bool,
+        now: Timestamp,
+    ) -> (RolloutStatus, Vec<ChildWrite>) {
+        let (service, id) = (self.fleet.service, &self.current.revision.id);
+        let members: Vec<_> =
+            self.fleet.targets.iter().map(|(cluster, child)| self.member(policy, cluster, *child)).collect();
+        let observed = Observed {
+            policy,
+            members: &members,
+            last_good: match &good {
+                None => LastGood::None,
+                Some(good) if good.revision.id == *id => LastGood::Current,
+                Some(_) if is_usable => LastGood::Usable,
+                Some(_) => LastGood::Lost,
+            },
+            removal_held: self.guard.held.is_some(),
+            approval: service.metadata.annotation(APPROVE_WAVE),
+            reconcile_at: service.metadata.reconcile_at(),
+            nonce: &service.metadata.resource_version,
+            now,
+        };
+        let (progress, moves) = observed
+            .advance(service.status.rollout.as_ref().filter(|last| last.revision.id == *id).map(|last| &last.progress));
+        // The guard has judged the way back only if the revert was already stored.
+        let reverted = reverted_to(service, self.current);
+        let soaked = RevisionContent {
+            revision: Revision { soaked: true, ..self.current.revision.clone() },
+            ..self.current.clone()
+        };
+        let (start, check_again): (HashSet<_>, HashSet<_>) =
+            (HashSet::from_iter(moves.start), HashSet::from_iter(moves.check_again));
+        let write = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
+            let is_edited = child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()));
+            let content = match members[index].state {
+                _ if self.is_held(cluster) => None,
+                _ if reverted.is_some() => reverted.filter(|_| moves.revert_later.binary_search(&index).is_err()),
+                _ if start.contains(&index) => Some(self.current),
+                _ if check_again.contains(&index) => Some(&soaked),
+                State::Missing => good.as_ref(),
+                State::Behind { .. } => good.as_ref().filter(|_| is_edited),
+                _ => is_edited.then_some(self.current),
+            };
+            self.fleet.write(cluster, *child, content)
+        };
+        let writes = self.fleet.targets.iter().enumerate().filter_map(write).collect();
+        let last_good = if progress.phase == RolloutPhase::Complete { Some(self.current.clone()) } else { good };
+        (RolloutStatus { revision: self.current.revision.clone(), progress, last_good }, writes)
     }
 }

@@ -1,12 +1,13 @@
 //! Go templates over a cluster. They read no file, environment, clock or network, and their cost is bounded.
 
+mod fields;
 mod functions;
 mod guard;
 
 use std::fmt;
 
 use gotmpl::{Template, TemplateError, Value};
-use outfitter_api::{Cause, ManagedCluster};
+use outfitter_api::{Cause, ManagedCluster, Reason};
 use serde_json::json;
 
 const BODY: &str = "<body>";
@@ -55,7 +56,7 @@ impl Scope {
         let mut output = Bounded(String::new());
         let outcome = compile(source)
             .and_then(|template| template.execute_template_fmt(&mut output, BODY, &self.data).map_err(explain));
-        outcome.map(|()| output.0).map_err(|why| Cause::new("TemplateFailed", format!("{field}: {why}")))
+        outcome.map(|()| output.0).map_err(|why| Cause::new(Reason::TemplateFailed, format!("{field}: {why}")))
     }
 }
 
@@ -66,6 +67,14 @@ pub(crate) fn is_literal(source: &str) -> bool {
 /// Finds syntax errors and unknown functions.
 pub(crate) fn check(source: &str) -> Result<(), String> {
     compile(source).map(drop)
+}
+
+/// Whether it names `.CAPI`, and so needs Cluster API's objects.
+pub(crate) fn reads_capi(source: &str) -> bool {
+    let parsed = gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse());
+    parsed.is_ok_and(|(body, definitions)| {
+        definitions.iter().map(|definition| &definition.body).chain([&body]).any(|tree| fields::names(tree, "CAPI"))
+    })
 }
 
 fn compile(source: &str) -> Result<Template, String> {
@@ -108,6 +117,21 @@ mod tests {
         Scope::new(&serde_json::from_value(cluster).unwrap(), None)
             .render("field", &source)
             .map_err(|cause| cause.message)
+    }
+
+    #[test]
+    fn a_use_of_capi_is_told_from_its_mention() {
+        for source in [
+            "{{ .CAPI.Cluster.metadata.name }}",
+            "{{ if true }}{{ else }}{{ lower ($.CAPI).x }}{{ end }}",
+            r#"{{ define "a" }}{{ index . "CAPI" }}{{ end }}"#,
+            r#"{{ template "a" .CAPI }}"#,
+        ] {
+            assert!(reads_capi(source), "{source}");
+        }
+        for source in ["a.CAPI", "{{/* .CAPI */}}", "{{ .Cluster.spec.vars.CAPITAL }}"] {
+            assert!(!reads_capi(source), "{source}");
+        }
     }
 
     #[test]

@@ -1,36 +1,44 @@
+use outfitter_api::Reason;
+
 /// The next thing to do about a reason. `object` is as kubectl takes it.
-pub(super) fn advice(reason: &str, object: &str) -> String {
+pub(super) fn advice(reason: &Reason, object: &str) -> String {
     let retry = format!("kubectl annotate {object} --overwrite outfitter.dev/reconcile-at=\"$(date)\"");
     match reason {
-        "RemovalHeld" => format!("undo the change, or run: outfitter approve {object}"),
-        "WaitingForApproval" => format!("outfitter approve {object}"),
-        "RolloutHalted" => {
+        Reason::RemovalHeld => format!("undo the change, or run: outfitter approve {object}"),
+        Reason::WaitingForApproval => format!("outfitter approve {object}"),
+        Reason::RolloutHalted => {
             "mend or undo the edit; the rollout also goes on if the clusters recover, or are suspended".into()
         }
-        "RolloutReverted" | "RolledBack" => format!("mend the spec, or try it again: {retry}"),
-        "Unreachable" => {
+        Reason::RolloutReverted | Reason::RolledBack => format!("mend the spec, or try it again: {retry}"),
+        Reason::Unreachable => {
             "check the cluster and the network; if it is gone for good, set deletionPolicy: Orphan and delete it".into()
         }
-        "Unauthorized" | "InvalidKubeconfig" => "put working credentials in its kubeconfig Secret".into(),
-        "SecretNotFound" | "ConfigMapNotFound" | "KeyNotFound" | "TemplateNotFound" | "ClusterNotFound" => {
-            "create it, or mend the name".into()
-        }
-        "TemplateFailed" | "InvalidValues" | "InvalidManifests" | "InvalidOverride" | "InstallFailed"
-        | "UpgradeFailed" => {
+        Reason::Unauthorized | Reason::InvalidKubeconfig => "put working credentials in its kubeconfig Secret".into(),
+        Reason::SecretNotFound
+        | Reason::ConfigMapNotFound
+        | Reason::KeyNotFound
+        | Reason::TemplateNotFound
+        | Reason::ClusterNotFound => "create it, or mend the name".into(),
+        Reason::TemplateFailed
+        | Reason::InvalidValues
+        | Reason::InvalidManifests
+        | Reason::InvalidOverride
+        | Reason::InstallFailed
+        | Reason::UpgradeFailed => {
             "mend the spec, or the cluster's vars; `outfitter plan -f FILE` tries a change first".into()
         }
-        "ChartNotFound" | "ChartInvalid" | "AddonNotFound" => "mend the name or the version".into(),
-        "RepositoryUnavailable" | "RepositoryUnauthorized" | "InvalidCredentials" => {
+        Reason::ChartNotFound | Reason::ChartInvalid | Reason::AddonNotFound => "mend the name or the version".into(),
+        Reason::RepositoryUnavailable | Reason::RepositoryUnauthorized | Reason::InvalidCredentials => {
             format!("check the URL and the Secret, then: {retry}")
         }
-        "Unhealthy" => "look at the pods of that workload; it becomes Ready by itself when they are".into(),
-        "NotOwned" => "choose another name, or set adopt".into(),
-        "WantedTwice" => "give one of the two a higher priority, or remove it".into(),
-        "Drifted" => "undo the change on the cluster, or set drift.policy: Correct".into(),
-        "RemovalTimedOut" | "UninstallFailed" => {
+        Reason::Unhealthy => "look at the pods of that workload; it becomes Ready by itself when they are".into(),
+        Reason::NotOwned => "choose another name, or set adopt".into(),
+        Reason::WantedTwice => "give one of the two a higher priority, or remove it".into(),
+        Reason::Drifted => "undo the change on the cluster, or set drift.policy: Correct".into(),
+        Reason::RemovalTimedOut | Reason::UninstallFailed => {
             "clear what holds it on the cluster, or set deletionPolicy: Orphan".into()
         }
-        "Forbidden" | "CloudAccessDenied" | "NoCredentials" | "AccountChanged" => {
+        Reason::Forbidden | Reason::CloudAccessDenied | Reason::NoCredentials | Reason::AccountChanged => {
             "give it credentials that have this right".into()
         }
         _ => format!("kubectl describe {object}"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use outfitter_api::{
     Cause, ClusterAddon, ClusterCounts, Conditions, HeldRemoval, ManagedCluster, ManagedService, Metadata, Phase,
-    Progress, Standing,
+    Progress, Readiness, Reason,
 };
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ pub(super) struct Report {
 pub(super) struct Service {
     pub(super) namespace: String,
     pub(super) name: String,
-    pub(super) reason: String,
+    pub(super) reason: Reason,
     pub(super) counts: Option<ClusterCounts>,
     pub(super) rollout: Option<Progress>,
     pub(super) held_removal: Option<HeldRemoval>,
@@ -50,21 +50,21 @@ pub(super) struct Problem {
     /// `<service>/<component>`, a service, or `cluster`.
     pub(super) subject: String,
     pub(super) clusters: Vec<String>,
-    pub(super) reason: String,
+    pub(super) reason: Reason,
     /// That of the first cluster.
     pub(super) message: String,
     pub(super) next: String,
 }
 
-fn standing(metadata: &Metadata, conditions: &Conditions) -> (Standing, Cause) {
-    conditions.standing(metadata.generation).unwrap_or((Standing::Reconciling, Cause::new("Pending", "")))
+fn readiness(metadata: &Metadata, conditions: &Conditions) -> (Readiness, Cause) {
+    conditions.readiness(metadata.generation).unwrap_or((Readiness::Reconciling, Cause::new(Reason::Pending, "")))
 }
 
 fn row(addon: &ClusterAddon, owner: Option<&ManagedService>, cluster: Option<&ManagedCluster>) -> Row {
     let revision = owner.and_then(|service| Some(&service.status.rollout.as_ref()?.revision.id));
-    let note = match standing(&addon.metadata, &addon.status.conditions) {
-        (_, cause) if cause.reason == "ClusterUnreachable" => "unreachable",
-        (Standing::Suspended, _) => "suspended",
+    let note = match readiness(&addon.metadata, &addon.status.conditions) {
+        (_, cause) if cause.reason == Reason::ClusterUnreachable => "unreachable",
+        (Readiness::Suspended, _) => "suspended",
         _ if addon.metadata.is_deleting() => "removing",
         _ if owner.zip(cluster).is_some_and(|(service, cluster)| !service.spec.selects(cluster)) => "no longer matches",
         _ if revision.is_some_and(|id| addon.spec.revision.as_ref().is_none_or(|own| own.id != *id)) => "old revision",
@@ -93,9 +93,9 @@ impl Report {
         let owners: HashMap<_, _> =
             services.iter().map(|service| (key(&service.metadata, &service.metadata.name), service)).collect();
         for ManagedService { metadata, spec, status } in services {
-            let (standing, cause) = standing(metadata, &status.conditions);
+            let (readiness, cause) = readiness(metadata, &status.conditions);
             let is_its_own = status.problems.iter().all(|problem| problem.reason != cause.reason);
-            if (standing == Standing::Stalled && is_its_own) || cause.reason == "WaitingForApproval" {
+            if (readiness == Readiness::Stalled && is_its_own) || cause.reason == Reason::WaitingForApproval {
                 report.note(metadata, &metadata.name, None, &cause, format!("msvc/{}", metadata.name));
             }
             let selected = clusters
@@ -118,7 +118,7 @@ impl Report {
             groups.insert(key(metadata, &metadata.name), (service, rows.collect::<BTreeMap<_, _>>()));
         }
         for ManagedCluster { metadata, status, .. } in clusters {
-            if let (Standing::Stalled, cause) = standing(metadata, &status.conditions) {
+            if let (Readiness::Stalled, cause) = readiness(metadata, &status.conditions) {
                 report.note(metadata, "cluster", Some(&metadata.name), &cause, format!("mcl/{}", metadata.name));
             }
         }
@@ -128,7 +128,10 @@ impl Report {
             if cluster.is_some() || !is_selection {
                 let own = || {
                     (
-                        Service { reason: standing(metadata, &addon.status.conditions).1.reason, ..Service::default() },
+                        Service {
+                            reason: readiness(metadata, &addon.status.conditions).1.reason,
+                            ..Service::default()
+                        },
                         BTreeMap::new(),
                     )
                 };
@@ -154,18 +157,18 @@ impl Report {
             .status
             .components
             .iter()
-            .filter(|status| status.phase.is_failing() || status.reason == "Drifted")
+            .filter(|status| status.phase.is_failing() || status.reason == Reason::Drifted)
             .collect();
-        match standing(metadata, &addon.status.conditions) {
+        match readiness(metadata, &addon.status.conditions) {
             // The cluster tells of that.
-            (_, cause) if cause.reason == "ClusterUnreachable" => {}
-            (Standing::Stalled, cause) if failing.is_empty() => self.note(metadata, service, cluster, &cause, object),
+            (_, cause) if cause.reason == Reason::ClusterUnreachable => {}
+            (Readiness::Stalled, cause) if failing.is_empty() => self.note(metadata, service, cluster, &cause, object),
             _ => failing.iter().for_each(|status| {
                 self.note(
                     metadata,
                     &format!("{service}/{}", status.name),
                     cluster,
-                    &Cause::new(&status.reason, &status.message),
+                    &Cause::new(status.reason.clone(), &status.message),
                     object.clone(),
                 );
             }),

@@ -1,7 +1,7 @@
 //! The report as text.
 
+use outfitter_api::brief_list;
 use outfitter_api::{Phase, RolloutPhase};
-use outfitter_plan::brief_list;
 
 use super::report::{Component, Report, Row, Service};
 use crate::client::terminal::{Cell, Page, Style};
@@ -39,7 +39,7 @@ pub(super) fn show(report: &Report, wide: bool, page: &mut Page) {
         let place =
             if problem.clusters.is_empty() { String::new() } else { format!(" on {}", brief_list(&problem.clusters)) };
         page.gap()
-            .add(Style::Bad, &problem.reason)
+            .add(Style::Bad, problem.reason.as_str())
             .line(Style::Plain, format!(": {}/{}{place}", problem.namespace, problem.subject));
         page.line(Style::Plain, format!("  {}", problem.message))
             .add(Style::Bold, "  next: ")

@@ -38,7 +38,7 @@ fn the_image_pins_the_helm_that_is_tested() {
     let dockerfile = std::fs::read_to_string(in_repository("Dockerfile")).unwrap();
     let pinned = dockerfile.lines().find_map(|line| line.strip_prefix("ARG HELM_VERSION=")).unwrap();
     contains(
-        &std::fs::read_to_string(in_repository("tests/lab/src/tools/catalog.rs")).unwrap(),
-        &format!("HELM: &str = {pinned:?}"),
+        &std::fs::read_to_string(in_repository("tests/lab/pins/conda-x86_64.txt")).unwrap(),
+        &format!("/kubernetes-helm-{pinned}-"),
     );
 }

@@ -11,7 +11,7 @@ use crate::wait::runtime;
 use crate::{Identity, Reply, Watch};
 
 /// Longer than kube-apiserver's own limit, so that its answer is seen.
-const DEADLINE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone)]
 pub struct Api {
@@ -147,11 +147,11 @@ impl Request {
     }
 
     pub(crate) async fn reply(self) -> Result<Reply, String> {
-        within_deadline(self.url.clone(), async { Reply::read(self.open().await?).await }).await
+        within_timeout(self.url.clone(), async { Reply::read(self.open().await?).await }).await
     }
 
     pub(crate) async fn stream(self) -> Result<Watch, String> {
-        within_deadline(self.url.clone(), self.open()).await.map(Watch::new)
+        within_timeout(self.url.clone(), self.open()).await.map(Watch::new)
     }
 
     async fn open(self) -> reqwest::Result<reqwest::Response> {
@@ -167,9 +167,9 @@ impl Request {
     }
 }
 
-async fn within_deadline<T>(url: String, exchange: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
-    match tokio::time::timeout(DEADLINE, exchange).await {
+async fn within_timeout<T>(url: String, exchange: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
+    match tokio::time::timeout(TIMEOUT, exchange).await {
         Ok(result) => result.map_err(|error| format!("{:#}", anyhow::Error::from(error))),
-        Err(_) => Err(format!("{url} did not answer within {DEADLINE:?}")),
+        Err(_) => Err(format!("{url} did not answer within {TIMEOUT:?}")),
     }
 }

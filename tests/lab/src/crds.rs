@@ -1,21 +1,21 @@
 //! Other projects' CRDs.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::{ControlPlane, eventually};
+use crate::{ControlPlane, eventually, upstream};
 
 impl ControlPlane {
     /// Installs the CRD `<project>/<group>_<plural>.yaml` from the folder that `OUTFITTER_UPSTREAM_CRDS` names. Without
-    /// that variable, it installs one of the same names that takes any content.
+    /// that variable, it installs one of the same names that takes any content, and says so.
     pub fn install_crd(&self, project: &str, api_version: &str, kind: &str, plural: &str) {
-        let Some(folder) = std::env::var_os("OUTFITTER_UPSTREAM_CRDS") else {
-            return self.install_open_crd(api_version, kind, plural);
-        };
         let group = api_version.split_once('/').unwrap().0;
-        let file = Path::new(&folder).join(format!("{project}/{group}_{plural}.yaml"));
-        self.create_crd(&std::fs::read_to_string(file).unwrap(), api_version, plural);
+        match upstream(
+            &format!("{project}/{group}_{plural}.yaml"),
+            &format!("a CRD without a schema for {plural}.{group}"),
+        ) {
+            Some(file) => self.create_crd(&std::fs::read_to_string(file).unwrap(), api_version, plural),
+            None => self.install_open_crd(api_version, kind, plural),
+        }
     }
 
     /// Installs a namespaced CRD that takes any content.

@@ -135,18 +135,18 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(port: u16) -> Self {
-        let (line, news) = tokio::sync::watch::channel(Line::Open);
+        let (line, state) = tokio::sync::watch::channel(Line::Open);
         let (address, _task) = listen(move |mut near| {
-            let mut news = news.clone();
+            let mut state = state.clone();
             async move {
                 let Ok(mut far) = TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).await else { return };
                 _ = (near.set_nodelay(true), far.set_nodelay(true));
                 tokio::select! {
                     biased;
-                    _ = news.wait_for(|line| *line != Line::Open) => {}
+                    _ = state.wait_for(|line| *line != Line::Open) => {}
                     _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
                 }
-                _ = news.wait_for(|line| *line != Line::Silent).await;
+                _ = state.wait_for(|line| *line != Line::Silent).await;
             }
         });
         Self { address, line, _task }

@@ -17,6 +17,7 @@ mod demo;
 mod etcd;
 mod http_server;
 mod kubelet;
+mod notice;
 mod outfitter;
 mod port;
 mod process;
@@ -24,6 +25,7 @@ mod registration;
 mod reply;
 mod sveltos;
 mod tools;
+mod upstream;
 mod wait;
 
 #[cfg(test)]
@@ -40,10 +42,12 @@ pub use demo::Demo;
 pub use etcd::Etcd;
 pub use http_server::{BlackHole, HttpServer, Line, Relay};
 pub use kubelet::Kubelet;
+use notice::notice;
 pub use outfitter::Outfitter;
 pub use port::{Port, refused_url};
 pub use process::{Command, Output, Process, Scratch};
 pub use reply::{Reply, Watch};
 pub use sveltos::Sveltos;
 pub use tools::{Tools, promtool, strace, tools};
+pub use upstream::upstream;
 pub use wait::eventually;

@@ -44,7 +44,13 @@ fn build_server() -> Result<PathBuf> {
     let directory = server.parent().and_then(Path::file_name).context("cannot tell the build profile")?;
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["build", "--bin", "outfitter", "--profile"]);
-    cargo.arg(if directory == "debug" { "dev".as_ref() } else { directory });
+    if directory == "debug" {
+        // With the features of the whole workspace, and so on the dependencies that are built already.
+        cargo.arg("dev");
+    } else {
+        // As it is shipped, without the features that the lab adds.
+        cargo.arg(directory).args(["--package", "outfitter"]);
+    }
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
     // `cargo run` sets these for us, and build scripts that watch them would run again.
     for (variable, _) in env::vars_os() {

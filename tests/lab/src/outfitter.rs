@@ -15,7 +15,7 @@ use crate::port::Port;
 use crate::{Api, Command, ControlPlane, Process, Scratch, registration, tools};
 
 const HELM_RUNS: &str = "helm-runs";
-const EXIT_DEADLINE: Duration = Duration::from_secs(120);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Outfitter {
     /// The latest is last. Earlier ones are kept for their logs, and for the children they may have left.
@@ -92,7 +92,7 @@ impl Outfitter {
 
     /// The most memory that the running server has had resident, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        crate::process::memory(self.process_id(), "VmHWM")
+        crate::process::memory(self.process_id(), "VmHWM").expect("the server has ended")
     }
 
     pub(crate) fn process_id(&self) -> u32 {
@@ -137,7 +137,7 @@ impl Outfitter {
     fn stop(&self, signal: Signal) -> ExitStatus {
         let process = self.latest();
         process.signal(signal);
-        process.wait(EXIT_DEADLINE).unwrap_or_else(|error| panic!("{error}"))
+        process.wait(EXIT_TIMEOUT).unwrap_or_else(|error| panic!("{error}"))
     }
 
     fn latest(&self) -> Arc<Process> {
@@ -150,7 +150,7 @@ impl Outfitter {
             Api::new(&self.url(), &registration::ca_bundle(&self.hub)?).probe("/readyz")
         });
         registration::point_at(&self.hub, self.port());
-        self.wait_until("the hub to serve Outfitter's group", || registration::check_or_nudge(&self.hub));
+        self.wait_until("the hub to serve Outfitter's group", || registration::check_or_reprobe(&self.hub));
     }
 
     fn command(&self) -> Command {

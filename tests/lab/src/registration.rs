@@ -53,12 +53,12 @@ pub(crate) fn ca_bundle(hub: &Api) -> Result<String, String> {
 }
 
 /// Whether clients of the hub can find and reach the server. If not, makes the hub look again.
-pub(crate) fn check_or_nudge(hub: &Api) -> Result<(), String> {
-    static NUDGES: AtomicU64 = AtomicU64::new(0);
+pub(crate) fn check_or_reprobe(hub: &Api) -> Result<(), String> {
+    static REPROBES: AtomicU64 = AtomicU64::new(0);
     check(hub).inspect_err(|_| {
         // Any change to an APIService has it probed at once, instead of within 30 s.
-        let nudge = NUDGES.fetch_add(1, Ordering::Relaxed).to_string();
-        hub.merge(API_SERVICE, &json!({"metadata": {"annotations": {"lab.outfitter.dev/nudge": nudge}}})).ok();
+        let reprobe = REPROBES.fetch_add(1, Ordering::Relaxed).to_string();
+        hub.merge(API_SERVICE, &json!({"metadata": {"annotations": {"lab.outfitter.dev/reprobe": reprobe}}})).ok();
     })
 }
 

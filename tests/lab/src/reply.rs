@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::wait::runtime;
 
-const SILENCE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Reply {
     pub code: u16,
@@ -92,8 +92,8 @@ impl Iterator for Watch {
 
     #[track_caller]
     fn next(&mut self) -> Option<Value> {
-        let Ok(line) = runtime().block_on(async { tokio::time::timeout(SILENCE, self.line()).await }) else {
-            panic!("the watch was silent for {SILENCE:?}");
+        let Ok(line) = runtime().block_on(async { tokio::time::timeout(IDLE_TIMEOUT, self.line()).await }) else {
+            panic!("the watch was silent for {IDLE_TIMEOUT:?}");
         };
         Some(parse(self.code, &line?))
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Polls `check` until it succeeds. After two minutes, panics with `what` and the last error.
 #[track_caller]
@@ -14,7 +14,7 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -
     loop {
         match check() {
             Ok(value) => return value,
-            Err(error) if start.elapsed() > PATIENCE => panic!("waited {PATIENCE:?} in vain for {what}: {error}"),
+            Err(error) if start.elapsed() > TIMEOUT => panic!("waited {TIMEOUT:?} in vain for {what}: {error}"),
             Err(_) => back_off(start),
         }
     }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::state::{Answer, Call, Refusal, State, with};
+use super::state::{ApiError, ApiResult, Call, State, with};
 
 const ADMIN_POLICY: &str = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy";
 
-fn invalid<T>(message: &str) -> Result<T, Refusal> {
+fn invalid<T>(message: &str) -> Result<T, ApiError> {
     Err(("InvalidParameterException", message.into()))
 }
 
@@ -24,7 +24,7 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl State {
-    pub(super) fn perform(&mut self, call: &Call) -> Answer {
+    pub(super) fn perform(&mut self, call: &Call) -> ApiResult {
         let cluster = format!("{} {}{}", call.region, call.text("name"), call.text("clusterName"));
         match call.operation {
             "ListClusters" => return Ok(self.list(call, "clusters", call.region)),
@@ -42,15 +42,15 @@ impl State {
         }
     }
 
-    fn find(&self, thing: &str) -> Answer {
-        self.things.get(thing).cloned().ok_or(("ResourceNotFoundException", format!("there is no {thing}")))
+    fn find(&self, resource: &str) -> ApiResult {
+        self.resources.get(resource).cloned().ok_or(("ResourceNotFoundException", format!("there is no {resource}")))
     }
 
-    /// The thing, if no change to it is under way.
-    fn idle(&self, thing: &str) -> Answer {
-        match self.transitions.iter().any(|transition| transition.thing == thing) {
-            true => Err(("ResourceInUseException", format!("{thing} has an update in progress"))),
-            false => self.find(thing),
+    /// The resource, if no change to it is under way.
+    fn idle(&self, resource: &str) -> ApiResult {
+        match self.transitions.iter().any(|transition| transition.resource == resource) {
+            true => Err(("ResourceInUseException", format!("{resource} has an update in progress"))),
+            false => self.find(resource),
         }
     }
 
@@ -58,31 +58,32 @@ impl State {
         call.page(member, self.names_below(parent).into_iter().map(Into::into).collect())
     }
 
-    fn insert(&mut self, thing: &str, arn_member: &str, content: Value) -> Result<(), Refusal> {
-        if self.things.contains_key(thing) {
-            return Err(("ResourceInUseException", format!("{thing} already exists")));
+    fn insert(&mut self, resource: &str, arn_member: &str, content: Value) -> Result<(), ApiError> {
+        if self.resources.contains_key(resource) {
+            return Err(("ResourceInUseException", format!("{resource} already exists")));
         }
-        let (region, path) = thing.split_once(' ').unwrap();
+        let (region, path) = resource.split_once(' ').unwrap();
         let arn = format!("arn:aws:eks:{region}:{}:cluster/{}", self.id, path.replace(' ', "/"));
-        self.things.insert(thing.into(), with(json!({arn_member: arn, "tags": {}}), content));
+        self.resources.insert(resource.into(), with(json!({arn_member: arn, "tags": {}}), content));
         Ok(())
     }
 
-    fn retag(&mut self, call: &Call) -> Answer {
-        let has_arn =
-            |thing: &&mut Value| thing.as_object().unwrap().values().any(|field| *field == call.input["resourceArn"]);
+    fn retag(&mut self, call: &Call) -> ApiResult {
+        let has_arn = |resource: &&mut Value| {
+            resource.as_object().unwrap().values().any(|field| *field == call.input["resourceArn"])
+        };
         let tags =
-            &mut self.things.values_mut().find(has_arn).ok_or(("NotFoundException", "no such ARN".into()))?["tags"];
+            &mut self.resources.values_mut().find(has_arn).ok_or(("NotFoundException", "no such ARN".into()))?["tags"];
         *tags = with(tags.take(), call.input["tags"].clone());
         tags.as_object_mut().unwrap().retain(|key, _| list(&call.input["tagKeys"]).all(|removed| removed != key));
         Ok(json!({}))
     }
 
-    fn create_cluster(&mut self, call: &Call, cluster: &str) -> Answer {
+    fn create_cluster(&mut self, call: &Call, cluster: &str) -> ApiResult {
         let role = format!("role {}", call.text("roleArn").rsplit('/').next().unwrap());
         if list(&call.input["resourcesVpcConfig"]["subnetIds"]).count() < 2 {
             return invalid("Subnets specified must be in at least two different AZs");
-        } else if self.things.contains_key(&role) && self.policies.get(&role).is_none_or(Vec::is_empty) {
+        } else if self.resources.contains_key(&role) && self.policies.get(&role).is_none_or(Vec::is_empty) {
             return invalid("the role lacks AmazonEKSClusterPolicy");
         }
         let network = json!({"vpcId": "vpc-1", "clusterSecurityGroupId": "sg-1", "endpointPublicAccess": true, "endpointPrivateAccess": false, "publicAccessCidrs": ["0.0.0.0/0"]});
@@ -103,7 +104,7 @@ impl State {
         Ok(json!({"cluster": self.begin(call, cluster, "CREATING", ready)}))
     }
 
-    fn cluster(&mut self, call: &Call, cluster: &str) -> Answer {
+    fn cluster(&mut self, call: &Call, cluster: &str) -> ApiResult {
         if call.operation == "DescribeCluster" {
             return Ok(json!({"cluster": self.find(cluster)?}));
         }
@@ -114,8 +115,9 @@ impl State {
             }
             "DeleteCluster" => return Err(("ResourceInUseException", "Cluster has nodegroups attached".into())),
             "UpdateClusterVersion" => {
-                let lags =
-                    |group: &String| self.things[&format!("{cluster} nodegroup {group}")]["version"] != live["version"];
+                let lags = |group: &String| {
+                    self.resources[&format!("{cluster} nodegroup {group}")]["version"] != live["version"]
+                };
                 if minor(&call.input["version"]) != minor(&live["version"]) + 1 || groups.iter().any(lags) {
                     return invalid("only the next minor version is supported, once the node groups have this one");
                 }
@@ -141,7 +143,7 @@ impl State {
         Ok(json!({"update": self.begin(call, cluster, status, outcome)}))
     }
 
-    fn node_group(&mut self, call: &Call, cluster: &str) -> Answer {
+    fn node_group(&mut self, call: &Call, cluster: &str) -> ApiResult {
         let group = format!("{cluster} nodegroup {}", call.text("nodegroupName"));
         let outcome = match call.operation {
             "ListNodegroups" => return Ok(self.list(call, "nodegroups", group.trim_end())),
@@ -194,7 +196,7 @@ impl State {
         Ok(json!({"update": self.begin(call, &group, "UPDATING", outcome)}))
     }
 
-    fn addon(&mut self, call: &Call, cluster: &str) -> Answer {
+    fn addon(&mut self, call: &Call, cluster: &str) -> ApiResult {
         let addon = format!("{cluster} addon {}", call.text("addonName"));
         let mut settings = pick(call, &["addonName", "addonVersion", "serviceAccountRoleArn"]);
         // Equal values come back in another spelling.
@@ -219,7 +221,7 @@ impl State {
         }
     }
 
-    fn access_entry(&mut self, call: &Call, cluster: &str) -> Answer {
+    fn access_entry(&mut self, call: &Call, cluster: &str) -> ApiResult {
         let entry = format!("{cluster} entry {}", call.text("principalArn"));
         match call.operation {
             _ if self.find(cluster)?["accessConfig"]["authenticationMode"] == "CONFIG_MAP" => {
@@ -245,8 +247,8 @@ impl State {
             }
             "AssociateAccessPolicy" => policies.push(call.text("policyArn").into()),
             "DisassociateAccessPolicy" => policies.retain(|policy| policy != call.text("policyArn")),
-            "UpdateAccessEntry" => _ = self.things.insert(entry, with(live, pick(call, &["kubernetesGroups"]))),
-            "DeleteAccessEntry" => _ = (self.things.remove(&entry), self.policies.remove(&entry)),
+            "UpdateAccessEntry" => _ = self.resources.insert(entry, with(live, pick(call, &["kubernetesGroups"]))),
+            "DeleteAccessEntry" => _ = (self.resources.remove(&entry), self.policies.remove(&entry)),
             _ => {}
         }
         Ok(json!({}))

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use http::{Request, Response};
 use serde_json::json;
 
-use super::{Signed, secret_of, state::State};
+use super::signature::{Signed, secret_of};
+use super::state::State;
 
 pub(super) fn error(status: u16, code: &str) -> Response<Vec<u8>> {
     let body = format!(
@@ -60,7 +61,7 @@ impl State {
                     "<Credentials>{keys}<SessionToken>a+b/c=</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>"
                 ));
             }
-            "CreateRole" if self.things.contains_key(&role) => return Err((409, "EntityAlreadyExists")),
+            "CreateRole" if self.resources.contains_key(&role) => return Err((409, "EntityAlreadyExists")),
             "CreateRole" => {
                 let tag =
                     format!("<Key>{}</Key><Value>{}</Value>", field("Tags.member.1.Key"), field("Tags.member.1.Value"));
@@ -68,11 +69,11 @@ impl State {
                     "<Role><Arn>arn:aws:iam::{id}:role/{}</Arn><Tags><member>{tag}</member></Tags></Role>",
                     field("RoleName")
                 );
-                self.things.insert(role.clone(), json!({"xml": xml}));
+                self.resources.insert(role.clone(), json!({"xml": xml}));
             }
             _ => {}
         }
-        let xml = self.things.get(&role).ok_or((404, "NoSuchEntity"))?["xml"].as_str().unwrap().to_owned();
+        let xml = self.resources.get(&role).ok_or((404, "NoSuchEntity"))?["xml"].as_str().unwrap().to_owned();
         let policies = self.policies.entry(role.clone()).or_default();
         match action {
             "ListAttachedRolePolicies" => {
@@ -83,7 +84,7 @@ impl State {
             }
             "AttachRolePolicy" => *policies = vec![field("PolicyArn")],
             "DetachRolePolicy" => policies.retain(|arn| *arn != field("PolicyArn")),
-            "DeleteRole" if policies.is_empty() => _ = self.things.remove(&role),
+            "DeleteRole" if policies.is_empty() => _ = self.resources.remove(&role),
             "DeleteRole" => return Err((409, "DeleteConflict")),
             _ => {}
         }

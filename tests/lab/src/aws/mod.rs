@@ -1,6 +1,7 @@
 //! A stand-in for EKS, IAM and STS. All its clusters are one real control plane, which asks it about each token.
 
 mod eks;
+mod eks_http;
 mod iam;
 mod model;
 mod moto;
@@ -17,8 +18,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{Command, ControlPlane, HttpServer, Scratch, tools};
+use eks_http::json_response;
 pub use moto::Moto;
-use signature::Signed;
+use signature::{Signed, secret_of};
 use state::State;
 
 type Observer = Arc<dyn Fn(&str) + Send + Sync>;
@@ -44,10 +46,6 @@ pub struct AwsAccount {
     pub id: String,
     state: Arc<Mutex<State>>,
     observer: Arc<Mutex<Option<Observer>>>,
-}
-
-fn secret_of(key_id: &str) -> String {
-    format!("secret/of+{}", key_id.chars().rev().collect::<String>())
 }
 
 impl Aws {
@@ -144,15 +142,7 @@ impl Shared {
     }
 }
 
-fn json_response(status: u16, body: &Value) -> Response<Vec<u8>> {
-    Response::builder()
-        .status(status)
-        .header("content-type", "application/json")
-        .body(body.to_string().into_bytes())
-        .unwrap()
-}
-
-/// Things are named `<region> <cluster>`, and below that `nodegroup <name>`, `addon <name>` and `entry <principal>`.
+/// Resources are named `<region> <cluster>`, and below that `nodegroup <name>`, `addon <name>` and `entry <principal>`.
 impl AwsAccount {
     /// The content of a Secret.
     pub fn credentials(&self) -> Value {
@@ -166,16 +156,16 @@ impl AwsAccount {
         self.state.lock().by_hand(region, operation, &input);
     }
 
-    /// Null if there is no such thing.
-    pub fn get(&self, thing: &str) -> Value {
+    /// Null if there is no such resource.
+    pub fn get(&self, resource: &str) -> Value {
         let mut state = self.state.lock();
         state.settle(false);
-        state.things.get(thing).cloned().unwrap_or_default()
+        state.resources.get(resource).cloned().unwrap_or_default()
     }
 
-    /// Changes a thing as AWS itself might.
-    pub fn set(&self, thing: &str, field: &str, value: Value) {
-        self.state.lock().things.get_mut(thing).unwrap()[field] = value;
+    /// Changes a resource as AWS itself might.
+    pub fn set(&self, resource: &str, field: &str, value: Value) {
+        self.state.lock().resources.get_mut(resource).unwrap()[field] = value;
     }
 
     /// Each call that changed something, as `<operation> <subject>`.

@@ -33,7 +33,10 @@ pub(super) fn route(request: &Request<Vec<u8>>) -> Result<(String, Value), Strin
     };
     let (name, operation) =
         MODEL["operations"].as_object().unwrap().iter().find(fits).ok_or("no operation has this route")?;
-    let mut input = serde_json::from_slice(&request.body()[..]).unwrap_or(json!({}));
+    let mut input = match &request.body()[..] {
+        [] => json!({}),
+        body => serde_json::from_slice(body).map_err(|error| format!("the body of {name} is not JSON: {error}"))?,
+    };
     let query: Vec<_> = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
     for (member, place) in shape(&operation["input"])["members"].as_object().unwrap() {
         let wire = place["locationName"].as_str().unwrap_or(member);

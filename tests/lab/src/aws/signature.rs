@@ -24,6 +24,11 @@ pub(super) struct Signed {
     signature: String,
 }
 
+/// The secret key that goes with a key id.
+pub(super) fn secret_of(key_id: &str) -> String {
+    format!("secret/of+{}", key_id.chars().rev().collect::<String>())
+}
+
 fn canonical(method: &str, url: &Url, headers: &[(&str, &str)], body: &[u8]) -> String {
     let encode = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
     let path: Vec<_> = url.path().split('/').map(encode).collect();

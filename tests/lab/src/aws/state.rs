@@ -1,26 +1,25 @@
-//! One account's things, and the slow changes to them.
+//! One account's resources, and the slow changes to them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use http::{Request, Response};
 use serde_json::{Value, json};
 
-use super::{Signed, json_response, model};
+use super::signature::Signed;
 
 const TRANSITION_TIME: Duration = Duration::from_millis(400);
 const PAGE_SIZE: usize = 2;
 
 /// An error's name in the model, and its message.
-pub(super) type Refusal = (&'static str, String);
-pub(super) type Answer = Result<Value, Refusal>;
+pub(super) type ApiError = (&'static str, String);
+pub(super) type ApiResult = Result<Value, ApiError>;
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) id: String,
     pub(super) plane: (String, String),
     /// Each as its Describe call gives it.
-    pub(super) things: BTreeMap<String, Value>,
+    pub(super) resources: BTreeMap<String, Value>,
     pub(super) policies: BTreeMap<String, Vec<String>>,
     pub(super) transitions: Vec<Transition>,
     pub(super) assumed_role: String,
@@ -32,8 +31,8 @@ pub(super) struct State {
 
 pub(super) struct Transition {
     operation: String,
-    pub(super) thing: String,
-    /// The fields that it ends with. Null deletes the thing.
+    pub(super) resource: String,
+    /// The fields that it ends with. Null deletes the resource.
     outcome: Value,
     update: Option<String>,
     started: Instant,
@@ -52,7 +51,7 @@ impl Call<'_> {
     }
 
     pub(super) fn page(&self, member: &str, items: Vec<Value>) -> Value {
-        let start = self.text("nextToken").parse().unwrap_or(0);
+        let start = self.input["nextToken"].as_str().map_or(0, |token| token.parse().expect("not a token of ours"));
         let mut page = json!({member: items.iter().skip(start).take(PAGE_SIZE).collect::<Vec<_>>()});
         if start + PAGE_SIZE < items.len() {
             page["nextToken"] = (start + PAGE_SIZE).to_string().into();
@@ -83,14 +82,14 @@ impl State {
 
     pub(super) fn names_below(&mut self, parent: &str) -> Vec<String> {
         self.settle(false);
-        let names = self.things.keys().filter_map(|thing| thing.strip_prefix(parent)?.strip_prefix(' '));
+        let names = self.resources.keys().filter_map(|resource| resource.strip_prefix(parent)?.strip_prefix(' '));
         names.filter(|name| !name.contains(' ')).map(Into::into).collect()
     }
 
     /// `None` if the principal has no access entry.
     pub(super) fn is_admin(&self, cluster: &str, principal: &str) -> Option<bool> {
         let entry = format!("{cluster} entry {principal}");
-        self.things.get(&entry)?;
+        self.resources.get(&entry)?;
         Some(
             self.policies
                 .get(&entry)
@@ -100,18 +99,18 @@ impl State {
         )
     }
 
-    /// Gives a thing a `status` until it has its `outcome`.
-    pub(super) fn begin(&mut self, call: &Call, thing: &str, status: &str, outcome: Value) -> Value {
+    /// Gives a resource a `status` until it has its `outcome`.
+    pub(super) fn begin(&mut self, call: &Call, resource: &str, status: &str, outcome: Value) -> Value {
         let update = ["Update", "Associate"]
             .iter()
             .any(|verb| call.operation.starts_with(verb))
             .then(|| format!("update {}", self.changes.len()));
-        self.things.extend(update.clone().map(|key| (key.clone(), json!({"id": key[7..], "status": "InProgress"}))));
-        self.things.get_mut(thing).unwrap()["status"] = status.into();
-        let answer = update.as_ref().map_or(self.things[thing].clone(), |update| self.things[update].clone());
+        self.resources.extend(update.clone().map(|key| (key.clone(), json!({"id": key[7..], "status": "InProgress"}))));
+        self.resources.get_mut(resource).unwrap()["status"] = status.into();
+        let answer = update.as_ref().map_or(self.resources[resource].clone(), |update| self.resources[update].clone());
         self.transitions.push(Transition {
             operation: call.operation.into(),
-            thing: thing.into(),
+            resource: resource.into(),
             outcome,
             update,
             started: Instant::now(),
@@ -126,7 +125,7 @@ impl State {
         };
         let (due, rest): (Vec<_>, _) = std::mem::take(&mut self.transitions).into_iter().partition(is_due);
         self.transitions = rest;
-        for Transition { operation, thing, outcome, update, .. } in due {
+        for Transition { operation, resource, outcome, update, .. } in due {
             let fails = self.faults.get(&operation) == Some(&"fail");
             let issue = json!({"code": "ConfigurationConflict", "message": "conflict at .spec.replicas"});
             let outcome = match operation.as_str() {
@@ -134,60 +133,18 @@ impl State {
                 "CreateAddon" => json!({"status": "CREATE_FAILED", "health": {"issues": [issue]}}),
                 _ => json!({}),
             };
-            match self.things.remove(&thing) {
+            match self.resources.remove(&resource) {
                 Some(live) if !outcome.is_null() => {
-                    _ = self.things.insert(thing, with(with(live, json!({"status": "ACTIVE", "health": {}})), outcome))
+                    _ = self
+                        .resources
+                        .insert(resource, with(with(live, json!({"status": "ACTIVE", "health": {}})), outcome))
                 }
-                _ => self.things.retain(|key, _| !key.starts_with(&format!("{thing} "))),
+                _ => self.resources.retain(|key, _| !key.starts_with(&format!("{resource} "))),
             }
             let failure = json!({"status": "Failed", "errors": [{"errorCode": "Unknown", "errorMessage": "the lab made it fail"}]});
-            if let Some(update) = update.and_then(|update| self.things.get_mut(&update)) {
+            if let Some(update) = update.and_then(|update| self.resources.get_mut(&update)) {
                 *update = with(update.take(), if fails { failure } else { json!({"status": "Successful"}) });
             }
         }
     }
-
-    #[track_caller]
-    pub(super) fn by_hand(&mut self, region: &str, operation: &str, input: &Value) {
-        let principal = format!("arn:aws:iam::{}:user/someone", self.id);
-        self.settle(true);
-        self.perform(&Call { operation, region, principal, input }).unwrap();
-        self.settle(true);
-    }
-
-    pub(super) fn answer_eks(&mut self, signed: &Signed, request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
-        self.settle(false);
-        let (operation, input) = model::route(request).unwrap();
-        let call =
-            Call { operation: &operation, region: &signed.region, principal: self.principal(signed), input: &input };
-        let (status, error, message) = match self.faults.get(&operation).or(self.faults.get(&signed.region)).copied() {
-            Some("throttle") => (429, "TooManyRequestsException", "Rate exceeded".into()),
-            Some(fault) if fault == "deny" || (fault == "deny-later-pages" && !call.text("nextToken").is_empty()) => {
-                (403, "AccessDeniedException", format!("not authorized to perform eks:{operation}"))
-            }
-            _ => match self.perform(&call) {
-                Ok(output) => {
-                    model::check_output(&operation, &output).unwrap();
-                    if request.method() != "GET" {
-                        self.changes.push(describe(&call));
-                    }
-                    return json_response(200, &output);
-                }
-                Err((error, message)) => (model::status_of(&operation, error).unwrap(), error, message),
-            },
-        };
-        self.refusals.push(format!("{operation} {error}"));
-        let mut response = json_response(status, &json!({"message": message}));
-        response.headers_mut().insert("x-amzn-errortype", error.parse().unwrap());
-        response
-    }
-}
-
-fn describe(call: &Call) -> String {
-    let setting =
-        ["logging", "resourcesVpcConfig", "accessConfig"].into_iter().find(|member| call.input.get(member).is_some());
-    let setting = setting.filter(|_| call.operation == "UpdateClusterConfig").unwrap_or_default();
-    let last_part = |member| call.text(member).rsplit('/').next().unwrap();
-    let members = ["nodegroupName", "addonName", "principalArn", "policyArn", "version", "addonVersion"].map(last_part);
-    [call.operation, setting].into_iter().chain(members).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }

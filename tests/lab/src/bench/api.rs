@@ -119,10 +119,10 @@ fn measure(table: &mut Table, column: usize, load: &Load, admin: &Api, settle: i
     table.add("one write to 1,000 watchers, p99 in ms", Ratio::Inverse, column, quantile(&delays, 0.99).unwrap());
 }
 
-pub(super) fn compare(binary: &Path, runs: usize) -> Table {
+pub(super) fn compare(binary: &Path, runs: usize, with_peers: bool) -> Table {
     let mut table = Table::new("10,000 objects", &["CRD", "Outfitter, direct", "Outfitter, through kube-apiserver"]);
     let mut document = Value::Null;
-    for column in (0..runs).flat_map(|_| [1, 2, 0]) {
+    for column in (0..runs).flat_map(|_| [1, 2, 0]).filter(|column| with_peers || *column > 0) {
         let plane = plane();
         let server = (column > 0).then(|| Outfitter::start(&plane, binary, &[]));
         match &server {
@@ -143,7 +143,7 @@ pub(super) fn compare(binary: &Path, runs: usize) -> Table {
             "memory at its peak, MB",
             Ratio::Inverse,
             column,
-            ids.iter().map(|id| memory(*id, "VmHWM")).sum::<u64>() as f64 / MEGABYTE,
+            ids.iter().map(|id| memory(*id, "VmHWM").expect("a server has ended")).sum::<u64>() as f64 / MEGABYTE,
         );
     }
     table

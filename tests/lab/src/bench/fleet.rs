@@ -35,7 +35,7 @@ pub(super) fn poll(mut is_done: impl FnMut() -> bool) {
 /// In MB, after a rest in which an allocator can return what is free.
 pub(super) fn resident(ids: &[u32]) -> f64 {
     sleep(Duration::from_secs(6));
-    ids.iter().map(|id| memory(*id, "VmRSS")).sum::<u64>() as f64 / MEGABYTE
+    ids.iter().map(|id| memory(*id, "VmRSS").expect("a server has ended")).sum::<u64>() as f64 / MEGABYTE
 }
 
 impl Fleet {

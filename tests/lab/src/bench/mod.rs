@@ -31,23 +31,28 @@ pub struct Benchmark {
     /// How often to measure each figure.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
+    /// Leave the CRD out of `api` and the helm CLI out of `install`, to compare one OUTFITTER_BINARY with another.
+    #[arg(long)]
+    no_peers: bool,
 }
 
 impl Benchmark {
     pub fn run(&self, binary: &Path) {
+        println!("Measuring {}\n", binary.display());
         for part in <Part as clap::ValueEnum>::value_variants()
             .iter()
             .filter(|part| self.parts.is_empty() || self.parts.contains(part))
         {
-            let measure = match part {
-                Part::Api => api::compare,
-                Part::Scale => api::scale,
-                Part::Install => releases::install,
-                Part::Verify => releases::verify,
-                Part::Isolation => releases::isolation,
-                Part::Fleet => fleet::grow,
+            let runs = self.runs.into();
+            let table = match part {
+                Part::Api => api::compare(binary, runs, !self.no_peers),
+                Part::Scale => api::scale(binary, runs),
+                Part::Install => releases::install(binary, runs, !self.no_peers),
+                Part::Verify => releases::verify(binary, runs),
+                Part::Isolation => releases::isolation(binary, runs),
+                Part::Fleet => fleet::grow(binary, runs),
             };
-            println!("{}", measure(binary, self.runs.into()));
+            println!("{table}");
         }
     }
 }

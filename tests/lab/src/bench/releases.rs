@@ -19,14 +19,14 @@ use crate::{
 };
 
 /// Four control planes, and the sample chart in a repository and as a file.
-struct Stage {
+struct Testbed {
     planes: [ControlPlane; 4],
     charts: ChartRepository,
     archive: PathBuf,
     _files: Scratch,
 }
 
-impl Stage {
+impl Testbed {
     fn new() -> Self {
         let (charts, files, chart) =
             (ChartRepository::start(), Scratch::new("chart"), Chart::sample("sample", "1.0.0"));
@@ -69,13 +69,13 @@ impl Stage {
 }
 
 /// The seconds that `work` takes, and the most that `server` and the helms of `parent` had resident together.
-fn watched(server: Option<u32>, work: impl FnOnce() + Send) -> (f64, f64) {
+fn with_peak_memory(server: Option<u32>, work: impl FnOnce() + Send) -> (f64, f64) {
     thread::scope(|scope| {
         let working = scope.spawn(|| timed(work));
         let mut peak = 0;
         while !working.is_finished() {
             let ids = children_named(server.unwrap_or(std::process::id()), "helm").into_iter().chain(server);
-            peak = peak.max(ids.map(|id| memory(id, "VmRSS")).sum());
+            peak = peak.max(ids.filter_map(|id| memory(id, "VmRSS")).sum());
             thread::sleep(Duration::from_millis(200));
         }
         (working.join().unwrap(), peak as f64 / MEGABYTE)
@@ -92,24 +92,32 @@ fn names(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|index| format!("{prefix}-{index}")).collect()
 }
 
-pub(super) fn install(binary: &Path, runs: usize) -> Table {
-    let (mut table, stage) =
-        (Table::new("100 releases over 4 clusters", &["helm CLI", "Outfitter", "helm CLI, tuned alike"]), Stage::new());
+pub(super) fn install(binary: &Path, runs: usize, with_peers: bool) -> Table {
+    let (mut table, testbed) = (
+        Table::new("100 releases over 4 clusters", &["helm CLI", "Outfitter", "helm CLI, tuned alike"]),
+        Testbed::new(),
+    );
     // The first requests to a control plane are slow for both.
-    stage.helm("install --create-namespace", &names("warm", 1));
+    testbed.helm("install --create-namespace", &names("warm", 1));
     for run in 0..runs {
-        let fleet = stage.fleet(binary);
-        let theirs =
-            watched(None, || stage.helm("install --create-namespace --wait", &names(&format!("cli{run}"), 25)));
-        let ours = watched(Some(fleet.server.process_id()), || {
-            fleet.serve("all", names(&format!("own{run}"), 25).iter().map(|name| stage.component(name, name)));
+        let fleet = testbed.fleet(binary);
+        let theirs = with_peers.then(|| {
+            with_peak_memory(None, || {
+                testbed.helm("install --create-namespace --wait", &names(&format!("cli{run}"), 25))
+            })
+        });
+        let ours = with_peak_memory(Some(fleet.server.process_id()), || {
+            fleet.serve("all", names(&format!("own{run}"), 25).iter().map(|name| testbed.component(name, name)));
             fleet.await_ready("managedservices/all");
         });
-        let tuned = watched(None, || {
-            let verb = "install --create-namespace --wait --disable-openapi-validation";
-            stage.helm_with(&[("GOGC", "200"), ("GOMAXPROCS", "1")], verb, &names(&format!("tuned{run}"), 25));
+        let tuned = with_peers.then(|| {
+            with_peak_memory(None, || {
+                let verb = "install --create-namespace --wait --disable-openapi-validation";
+                testbed.helm_with(&[("GOGC", "200"), ("GOMAXPROCS", "1")], verb, &names(&format!("tuned{run}"), 25));
+            })
         });
-        for (column, (seconds, peak)) in [theirs, ours, tuned].into_iter().enumerate() {
+        for (column, sample) in [theirs, Some(ours), tuned].into_iter().enumerate() {
+            let Some((seconds, peak)) = sample else { continue };
             table.add("from apply to Ready, s", Ratio::Inverse, column, seconds);
             table.add("peak memory with every helm, MB", Ratio::Inverse, column, peak);
         }
@@ -119,14 +127,14 @@ pub(super) fn install(binary: &Path, runs: usize) -> Table {
 
 pub(super) fn verify(binary: &Path, runs: usize) -> Table {
     const ROW: &str = "after a restart, s";
-    let (mut table, stage, names) = (
+    let (mut table, testbed, names) = (
         Table::new("Verifying 1,000 unchanged releases", &["helm upgrade", "Outfitter"]),
-        Stage::new(),
+        Testbed::new(),
         names("app", 250),
     );
-    let fleet = stage.fleet(binary);
+    let fleet = testbed.fleet(binary);
     for (index, names) in names.chunks(25).enumerate() {
-        fleet.serve(&format!("s{index}"), names.iter().map(|name| stage.component(name, name)));
+        fleet.serve(&format!("s{index}"), names.iter().map(|name| testbed.component(name, name)));
         fleet.await_ready(&format!("managedservices/s{index}"));
     }
     let (api, helm_runs) = (fleet.server.direct().with_token("admin"), fleet.server.helm_runs().len());
@@ -153,37 +161,34 @@ pub(super) fn verify(binary: &Path, runs: usize) -> Table {
     assert_eq!(fleet.server.helm_runs().len(), helm_runs, "verifying started a helm");
     fleet.server.kill();
     // Once, since it takes minutes.
-    table.add(ROW, Ratio::Inverse, 0, timed(|| stage.helm("upgrade", &names)));
+    table.add(ROW, Ratio::Inverse, 0, timed(|| testbed.helm("upgrade", &names)));
     table
 }
 
 pub(super) fn isolation(binary: &Path, runs: usize) -> Table {
     const HEALTHY: usize = 36;
-    let (mut table, stage) =
-        (Table::new("72 releases on 36 clusters", &["alone", "beside 2 dead and 2 hanging"]), Stage::new());
-    stage.helm("install --create-namespace", &names("warm", 1));
+    let (mut table, testbed) =
+        (Table::new("72 releases on 36 clusters", &["alone", "beside 2 dead and 2 hanging"]), Testbed::new());
+    testbed.helm("install --create-namespace", &names("warm", 1));
     for (run, column) in (0..runs).flat_map(|run| [(run, run % 2), (run, 1 - run % 2)]) {
-        let (fleet, plane) = (Fleet::start(binary), &stage.planes[0]);
-        let troubles: Vec<_> = [Line::Cut, Line::Cut, Line::Silent, Line::Silent]
+        let (fleet, plane) = (Fleet::start(binary), &testbed.planes[0]);
+        let faults: Vec<_> = [Line::Cut, Line::Cut, Line::Silent, Line::Silent]
             .into_iter()
             .filter(|_| column == 1)
             .map(|line| (Relay::to(plane.port()), line))
             .collect();
-        let troubled =
-            troubles.iter().map(|(relay, _)| plane.kubeconfig_text().replace(&plane.url(), &relay.url("https")));
-        fleet.join(troubled.chain(stage.planes.iter().cycle().take(HEALTHY).map(ControlPlane::kubeconfig_text)));
+        let faulty = faults.iter().map(|(relay, _)| plane.kubeconfig_text().replace(&plane.url(), &relay.url("https")));
+        fleet.join(faulty.chain(testbed.planes.iter().cycle().take(HEALTHY).map(ControlPlane::kubeconfig_text)));
         // They were connected a moment ago, so Outfitter takes them to be well.
-        troubles.iter().for_each(|(relay, line)| relay.set(*line));
+        faults.iter().for_each(|(relay, line)| relay.set(*line));
         let seconds = timed(|| {
             fleet.serve(
                 "all",
                 names("app", 2)
                     .iter()
-                    .map(|name| stage.component(name, &format!("r{run}-{column}-{{{{ .Cluster.metadata.name }}}}"))),
+                    .map(|name| testbed.component(name, &format!("r{run}-{column}-{{{{ .Cluster.metadata.name }}}}"))),
             );
-            (troubles.len()..)
-                .take(HEALTHY)
-                .for_each(|index| fleet.await_ready(&format!("clusteraddons/all.c{index}")));
+            (faults.len()..).take(HEALTHY).for_each(|index| fleet.await_ready(&format!("clusteraddons/all.c{index}")));
         });
         table.add("from apply to Ready, s", Ratio::OfFirst, column, seconds);
     }

@@ -56,8 +56,8 @@ impl Chart {
             fs::write(path, text).unwrap();
         }
     }
+}
 
-    pub(super) fn archive_name(&self) -> String {
-        format!("{}-{}.tgz", self.name, self.version)
-    }
+pub(super) fn archive_name(name: &str, version: &str) -> String {
+    format!("{name}-{version}.tgz")
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::Chart;
+use super::chart::archive_name;
 
 const TIME: &str = "2026-01-01T00:00:00.000000001Z";
 const VERSIONS_PER_FILLER: usize = 20;
@@ -19,10 +19,9 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn add(&mut self, chart: &Chart, archive: &[u8]) {
-        let Chart { name, version, .. } = chart;
-        let (digest, url) = (hex::encode(Sha256::digest(archive)), chart.archive_name());
-        let scalar = if version.parse::<f64>().is_ok() { format!("{version:?}") } else { version.clone() };
+    pub(super) fn add(&mut self, name: &str, version: &str, archive: &[u8]) {
+        let (digest, url) = (hex::encode(Sha256::digest(archive)), archive_name(name, version));
+        let scalar = if version.parse::<f64>().is_ok() { format!("{version:?}") } else { version.to_owned() };
         let entry = format!(
             "  - apiVersion: v2
     created: \"{TIME}\"
@@ -32,7 +31,7 @@ impl Index {
     - {url}
     version: {scalar}\n"
         );
-        self.charts.entry(name.clone()).or_default().insert(version.clone(), entry);
+        self.charts.entry(name.to_owned()).or_default().insert(version.to_owned(), entry);
     }
 
     pub(super) fn render(&self) -> String {

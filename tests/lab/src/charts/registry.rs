@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Chart;
+use super::chart::{Chart, archive_name};
 use crate::port::Port;
 use crate::{Api, Authority, Command, Process, Scratch, tools};
 
@@ -58,7 +58,7 @@ impl OciRegistry {
         let process = Command::isolated(tools::registry(), home.path())
             .arg("serve")
             .arg(home.write("config.yaml", config.to_string()))
-            // Version 3 exports traces unless it is told not to.
+            // It exports traces unless it is told not to.
             .env("OTEL_TRACES_EXPORTER", "none")
             .spawn();
         process.wait_until("the registry to answer", || api.probe("/"));
@@ -77,7 +77,7 @@ impl OciRegistry {
 
     #[track_caller]
     pub fn push(&self, chart: &Chart) {
-        let archive = self.home.write(&chart.archive_name(), chart.archive());
+        let archive = self.home.write(&archive_name(&chart.name, &chart.version), chart.archive());
         self.helm("push").arg(archive).arg(self.url()).ok();
     }
 

@@ -8,7 +8,7 @@ use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{Request, Response};
 use parking_lot::Mutex;
 
-use super::Chart;
+use super::chart::{Chart, archive_name};
 use super::index::Index;
 use crate::{Authority, HttpServer};
 
@@ -61,9 +61,14 @@ impl ChartRepository {
 
     /// Adds a chart, or replaces the one with its name and version.
     pub fn publish(&self, chart: &Chart) {
-        let (archive, mut state) = (chart.archive(), self.state.lock());
-        state.index.add(chart, &archive);
-        state.files.insert(format!("/{}", chart.archive_name()), archive);
+        self.publish_archive(&chart.name, &chart.version, chart.archive());
+    }
+
+    /// Like `publish`, for what `helm package` made.
+    pub fn publish_archive(&self, name: &str, version: &str, archive: Vec<u8>) {
+        let mut state = self.state.lock();
+        state.index.add(name, version, &archive);
+        state.files.insert(format!("/{}", archive_name(name, version)), archive);
         state.write_index();
     }
 

@@ -81,7 +81,8 @@ impl ControlPlane {
         Self::workload_with("")
     }
 
-    pub(crate) fn workload_with(apiserver_flags: &str) -> Self {
+    /// The flags are split on whitespace.
+    pub fn workload_with(apiserver_flags: &str) -> Self {
         let plane = Self::start(apiserver_flags);
         Self { kubelet: Some(Kubelet::start(plane.api())), ..plane }
     }

@@ -66,8 +66,13 @@ impl Node {
     }
 
     async fn follow(self: Arc<Self>, kind: Kind) {
+        let mut last_error = None;
         loop {
-            _ = self.watch(kind).await;
+            let error = self.watch(kind).await.err();
+            if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                eprintln!("the lab's kubelet watches {} again after: {error}", kind.collection());
+            }
+            last_error = error;
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     }

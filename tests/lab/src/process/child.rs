@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::guardian::Guardian;
+use super::watchdog::Watchdog;
 use crate::wait::{back_off, eventually};
 
 /// A program in a process group of its own. The whole group is killed on drop, or when this process ends.
@@ -18,15 +18,15 @@ pub struct Process {
     description: String,
     child: Mutex<Child>,
     output: File,
-    guardian: Guardian,
+    watchdog: Watchdog,
 }
 
 impl Process {
-    /// The program joins the group of a guardian that already runs, so it is never unguarded.
+    /// The program joins the group of a watchdog that already runs, so it is never unguarded.
     pub(super) fn start(command: &mut std::process::Command, description: String, output: File) -> io::Result<Self> {
-        let guardian = Guardian::start("kill -s KILL 0", &[]);
-        let child = command.process_group(guardian.group().as_raw_pid()).stdout(output.try_clone()?).spawn()?;
-        Ok(Self { description, child: Mutex::new(child), output, guardian })
+        let watchdog = Watchdog::start("kill -s KILL 0", &[]);
+        let child = command.process_group(watchdog.group().as_raw_pid()).stdout(output.try_clone()?).spawn()?;
+        Ok(Self { description, child: Mutex::new(child), output, watchdog })
     }
 
     /// All that it has printed so far, on stdout and stderr.
@@ -59,13 +59,13 @@ impl Process {
         self.child.lock().try_wait().unwrap()
     }
 
-    pub(crate) fn wait(&self, deadline: Duration) -> Result<ExitStatus, String> {
+    pub(crate) fn wait(&self, timeout: Duration) -> Result<ExitStatus, String> {
         let start = Instant::now();
         loop {
             match self.status() {
                 Some(status) => return Ok(status),
-                None if start.elapsed() < deadline => back_off(start),
-                None => return Err(format!("`{}` still runs after {deadline:?}:\n{}", self.description, self.tail())),
+                None if start.elapsed() < timeout => back_off(start),
+                None => return Err(format!("`{}` still runs after {timeout:?}:\n{}", self.description, self.tail())),
             }
         }
     }
@@ -80,7 +80,7 @@ impl Process {
 
     /// Kills the program and its children, and waits for the program.
     pub(crate) fn kill_group(&self) {
-        self.guardian.kill_group();
+        self.watchdog.kill_group();
         let mut child = self.child.lock();
         // It may have left the group.
         _ = child.kill();

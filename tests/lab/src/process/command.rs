@@ -12,7 +12,7 @@ use super::child::{Process, read_shared};
 #[must_use = "a command does nothing until it is run"]
 pub struct Command {
     inner: std::process::Command,
-    deadline: Duration,
+    timeout: Duration,
 }
 
 #[derive(Debug)]
@@ -28,7 +28,7 @@ impl Command {
     pub(crate) fn new(program: &Path) -> Self {
         let mut inner = std::process::Command::new(program);
         inner.stdin(Stdio::null());
-        Self { inner, deadline: Duration::from_secs(300) }
+        Self { inner, timeout: Duration::from_secs(300) }
     }
 
     /// Runs in `home` and sees nothing of the user's environment but PATH: no kubeconfig, cache or proxy.
@@ -51,8 +51,8 @@ impl Command {
         self
     }
 
-    pub(crate) fn deadline(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
+    pub(crate) fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -102,10 +102,18 @@ impl Command {
         }
     }
 
+    /// Runs an installer, which may take long.
+    pub(crate) fn install(self) -> anyhow::Result<()> {
+        let description = self.describe();
+        let output = self.timeout(Duration::from_secs(1800)).try_run().map_err(anyhow::Error::msg)?;
+        anyhow::ensure!(output.success, "`{description}` failed:\n{}{}", output.stdout, output.stderr);
+        Ok(())
+    }
+
     pub(crate) fn try_run(self) -> Result<Output, String> {
-        let (stderr, deadline) = (unnamed_file(), self.deadline);
+        let (stderr, timeout) = (unnamed_file(), self.timeout);
         let process = self.start(unnamed_file(), stderr.try_clone().unwrap())?;
-        let status = process.wait(deadline).map_err(|error| format!("{error}\n{}", read_shared(&stderr)))?;
+        let status = process.wait(timeout).map_err(|error| format!("{error}\n{}", read_shared(&stderr)))?;
         Ok(Output {
             success: status.success(),
             code: status.code(),

@@ -2,14 +2,14 @@
 
 mod child;
 mod command;
-mod guardian;
 mod scratch;
 mod usage;
+mod watchdog;
 
 pub use child::Process;
 pub use command::{Command, Output};
 pub use scratch::Scratch;
+pub(crate) use usage::{children_named, cpu_time, memory};
 
 #[cfg(test)]
 mod tests;
-pub(crate) use usage::{children_named, cpu_time, memory};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::guardian::Guardian;
+use super::watchdog::Watchdog;
 
 /// Retried, because the programs that write there are being killed at the same moment.
 const REMOVE: &str = r#"for _ in 1 2 3 4 5; do rm -rf -- "$1" && break; sleep 1; done"#;
@@ -13,7 +13,7 @@ const REMOVE: &str = r#"for _ in 1 2 3 4 5; do rm -rf -- "$1" && break; sleep 1;
 /// A private directory, removed on drop or when this process ends.
 pub struct Scratch {
     directory: TempDir,
-    _guardian: Guardian,
+    _watchdog: Watchdog,
 }
 
 impl Scratch {
@@ -33,8 +33,8 @@ impl Scratch {
     fn under(parent: &Path, purpose: &str) -> Self {
         let directory = TempDir::with_prefix_in(format!("outfitter-lab-{purpose}-"), parent)
             .unwrap_or_else(|error| panic!("cannot make a directory in {}: {error}", parent.display()));
-        let guardian = Guardian::start(REMOVE, &[directory.path().as_os_str()]);
-        Self { directory, _guardian: guardian }
+        let watchdog = Watchdog::start(REMOVE, &[directory.path().as_os_str()]);
+        Self { directory, _watchdog: watchdog }
     }
 
     pub fn path(&self) -> &Path {

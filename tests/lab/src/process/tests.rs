@@ -65,8 +65,8 @@ fn nothing_survives_a_sigkill_of_the_test() {
 }
 
 #[test]
-fn a_command_has_input_two_outputs_and_a_deadline() {
+fn a_command_has_input_two_outputs_and_a_timeout() {
     let output = shell("cat; echo $WORD >&2; exit 3").stdin("in").env("WORD", "err").run();
     assert_eq!((output.success, output.stdout.as_str(), output.stderr.as_str()), (false, "in", "err\n"));
-    assert!(shell("sleep 600").deadline(Duration::ZERO).try_run().unwrap_err().contains("still runs"));
+    assert!(shell("sleep 600").timeout(Duration::ZERO).try_run().unwrap_err().contains("still runs"));
 }

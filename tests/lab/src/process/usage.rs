@@ -2,11 +2,11 @@
 
 use std::{fs, time::Duration};
 
-/// A field of its status such as `VmRSS`, in bytes. 0 if it has ended.
-pub(crate) fn memory(id: u32, field: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+/// A field of its status such as `VmRSS`, in bytes. `None` if it has ended.
+pub(crate) fn memory(id: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
-    kibibytes.map_or(0, |number| number.parse::<u64>().unwrap() << 10)
+    kibibytes.map(|number| number.parse::<u64>().unwrap() << 10)
 }
 
 /// Its name, and the fields of its `stat` that follow.

@@ -64,7 +64,8 @@ impl Sveltos {
 impl Drop for Sveltos {
     fn drop(&mut self) {
         self.controller.stopped.store(true, Ordering::Relaxed);
-        drop(self.thread.take().map(JoinHandle::join));
+        let crashed = self.thread.take().is_some_and(|thread| thread.join().is_err());
+        assert!(!crashed || std::thread::panicking(), "the stand-in for Sveltos crashed");
     }
 }
 
@@ -72,9 +73,9 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn path(api_version: &str, plural: &str, neighbour: &Value, name: &str) -> String {
+fn path(api_version: &str, plural: &str, same_namespace_as: &Value, name: &str) -> String {
     let root = if api_version == "v1" { "api" } else { "apis" };
-    format!("/{root}/{api_version}/namespaces/{}/{plural}/{name}", text(&neighbour["metadata"]["namespace"]))
+    format!("/{root}/{api_version}/namespaces/{}/{plural}/{name}", text(&same_namespace_as["metadata"]["namespace"]))
 }
 
 fn own_path(api_version: &str, plural: &str, object: &Value) -> String {

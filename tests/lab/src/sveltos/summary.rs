@@ -34,7 +34,12 @@ impl Controller {
             return;
         }
 
-        let values = self.secret(summary, &chart["valuesFrom"][0]["name"], "values.yaml").unwrap_or_default();
+        let values = match &chart["valuesFrom"][0]["name"] {
+            Value::Null => Some(String::new()),
+            name => self.secret(summary, name, "values.yaml"),
+        };
+        // A release whose Secret is missing waits for it.
+        let Some(values) = values else { return };
         let (feature_hash, values_hash) = (hash(&format!("{chart}{values}")), hash(&values));
         let Some(helm) = helm.filter(|_| feature["hash"] != feature_hash) else { return };
         let report = |state: &str, mut release: Value, failure: Option<&str>| {
@@ -110,8 +115,8 @@ impl Controller {
         Some(Command::isolated(&tools().helm, self.home.path()).arg("--kubeconfig").arg(file))
     }
 
-    fn secret(&self, neighbour: &Value, name: &Value, key: &str) -> Option<String> {
-        let secret = self.hub.get(&path("v1", "secrets", neighbour, name.as_str()?)).json();
+    fn secret(&self, same_namespace_as: &Value, name: &Value, key: &str) -> Option<String> {
+        let secret = self.hub.get(&path("v1", "secrets", same_namespace_as, name.as_str()?)).json();
         String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
     }
 }

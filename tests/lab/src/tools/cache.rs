@@ -1,12 +1,14 @@
 //! Where installed tools are kept between runs.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 
-/// Written last. An entry is filled in place, because a conda prefix cannot be moved.
+use crate::notice;
+
+/// Written last. An entry is filled in place, because a virtual environment cannot be moved.
 const COMPLETE: &str = ".complete";
 
 pub(super) struct Cache(pub(super) PathBuf);
@@ -18,25 +20,30 @@ impl Cache {
         Ok(Self(base.context("neither XDG_CACHE_HOME nor HOME is set")?.join("outfitter-lab")))
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<PathBuf> {
-        Some(self.0.join(name)).filter(|entry| entry.join(COMPLETE).exists())
-    }
-
-    /// Has `install` create the entry, unless another process does so first. Discards what an interrupted one left.
-    pub(super) fn fill(&self, name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    /// The entry for these `pins`, which `install` fills unless it is complete. Other processes wait meanwhile.
+    pub(super) fn entry(
+        &self,
+        name: &str,
+        pins: &str,
+        install: impl FnOnce(&Path) -> Result<()> + Send,
+    ) -> Result<PathBuf> {
+        let entry = self.0.join(format!("{name}-{}", hex::encode(&Sha256::digest(pins)[..6])));
         fs::create_dir_all(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
-        let lock = File::create(self.0.join("lock"))?;
+        let lock = File::create(entry.with_extension("lock"))?;
         lock.lock()?;
-        if let Some(entry) = self.get(name) {
+        if entry.join(COMPLETE).exists() {
             return Ok(entry);
         }
-        let entry = self.0.join(name);
-        // Not `eprintln`, which the test harness would hide during a long wait.
-        _ = writeln!(std::io::stderr(), "installing {}", entry.display());
+        notice(&format!("installing {}", entry.display()));
         if entry.exists() {
             fs::remove_dir_all(&entry)?;
         }
-        install(&entry)?;
+        fs::create_dir(&entry)?;
+        // On a thread of its own, where it may block even if the test is async.
+        let outcome = std::thread::scope(|scope| scope.spawn(|| install(&entry)).join());
+        outcome
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .with_context(|| format!("cannot install {name}"))?;
         File::create(entry.join(COMPLETE))?;
         Ok(entry)
     }

@@ -1,21 +1,22 @@
-//! Finding the real programs that the lab runs, and installing those that are missing.
+//! The real programs that the lab runs. Each is installed on first use, from one package registry, as `pins/` pins it.
+//!
+//! Every function panics if its program cannot be had.
 
 mod cache;
-mod catalog;
-mod python;
-mod release;
+mod conda;
+mod debian;
+mod pip;
+mod registry;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 
-use crate::{Command, Scratch};
 use cache::Cache;
-use catalog::{CondaPackage, Hosts, Tool};
-pub(crate) use python::python;
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct Tools {
     pub etcd: PathBuf,
@@ -25,113 +26,60 @@ pub struct Tools {
     pub helm: PathBuf,
 }
 
-/// The pinned tools, each from PATH if its version fits, else from conda-forge, else from its makers' releases.
-/// Panics if one cannot be had.
+/// What nearly every test needs.
 pub fn tools() -> &'static Tools {
     static TOOLS: LazyLock<Result<Tools>> = LazyLock::new(|| {
-        let hosts = Hosts::MAKERS;
         Ok(Tools {
-            etcd: provide(&Tool::etcd(&hosts))?,
-            kube_apiserver: provide(&Tool::kubernetes_server("kube-apiserver", &hosts))?,
-            kube_controller_manager: provide(&Tool::kubernetes_server("kube-controller-manager", &hosts))?,
-            kubectl: provide(&Tool::kubectl(&hosts))?,
-            helm: provide(&Tool::helm(&hosts))?,
+            etcd: from_conda("etcd", "etcd")?,
+            kube_apiserver: from_conda("kubernetes", "kube-apiserver")?,
+            kube_controller_manager: from_conda("kubernetes", "kube-controller-manager")?,
+            kubectl: from_conda("kubernetes", "kubectl")?,
+            helm: from_conda("helm", "helm")?,
         })
     });
-    TOOLS.as_ref().unwrap_or_else(|error| panic!("{error:#}"))
+    required(&TOOLS)
 }
 
-/// The CNCF distribution registry. It is apart from `tools` because few tests need it.
-pub(crate) fn registry() -> &'static Path {
-    static REGISTRY: LazyLock<Result<PathBuf>> = LazyLock::new(|| provide(&Tool::registry(&Hosts::MAKERS)));
-    REGISTRY.as_ref().unwrap_or_else(|error| panic!("{error:#}"))
-}
-
-/// Any version, from PATH or else from conda-forge.
 pub fn strace() -> PathBuf {
-    let install = || {
-        let manager = conda_managers().next().context("there is no micromamba, mamba or conda")?;
-        let package = CondaPackage { name: "strace", operator: ">=", version: "6" };
-        Cache::of_user()?.fill("conda-strace", |prefix| conda_create(&manager, &package, prefix))
-    };
-    on_path("strace")
-        .next()
-        .unwrap_or_else(|| install().unwrap_or_else(|error| panic!("put strace on PATH: {error:#}")).join("bin/strace"))
+    required(&from_conda("strace", "strace")).clone()
 }
 
 pub fn promtool() -> PathBuf {
-    provide(&Tool::promtool(&Hosts::MAKERS)).unwrap_or_else(|error| panic!("{error:#}"))
+    required(&program("promtool", |cache| debian::install(cache, "promtool"))).clone()
 }
 
-fn conda_managers() -> impl Iterator<Item = PathBuf> {
-    ["micromamba", "mamba", "conda"].into_iter().filter_map(|name| on_path(name).next())
+/// The CNCF distribution registry.
+pub(crate) fn registry() -> &'static Path {
+    static REGISTRY: LazyLock<Result<PathBuf>> = LazyLock::new(|| program("registry", registry::install));
+    required::<PathBuf>(&REGISTRY)
 }
 
-fn provide(tool: &Tool) -> Result<PathBuf> {
-    match tool.names.iter().flat_map(|name| on_path(name)).find(|program| fits(tool, program)) {
-        Some(program) => Ok(program),
-        None => install(tool, &Cache::of_user()?),
-    }
+/// With the AWS CLI (and so botocore) and moto.
+pub(crate) fn python() -> &'static Path {
+    static PYTHON: LazyLock<Result<PathBuf>> = LazyLock::new(|| program("python", pip::install));
+    required::<PathBuf>(&PYTHON)
 }
 
-fn install(tool: &Tool, cache: &Cache) -> Result<PathBuf> {
-    let name = tool.names[0];
-    let program = |entry: PathBuf| entry.join("bin").join(name);
-    let release_entry = format!("release-{name}-{}", tool.release.version);
-    let conda_entry = tool.conda.as_ref().map(|package| format!("conda-{}-{}", package.name, package.version));
-    if let Some(entry) = conda_entry.iter().chain([&release_entry]).find_map(|entry| cache.get(entry)) {
-        return Ok(program(entry));
-    }
-
-    let mut failures = vec!["PATH: no version that fits".to_owned()];
-    if let (Some(package), Some(entry)) = (&tool.conda, &conda_entry) {
-        for manager in conda_managers() {
-            match cache.fill(entry, |prefix| conda_create(&manager, package, prefix)) {
-                Ok(entry) => return Ok(program(entry)),
-                Err(error) => failures.push(format!("{}: {error:#}", manager.display())),
-            }
-        }
-    }
-    match cache.fill(&release_entry, |entry| tool.release.install(&program(entry.to_owned()))) {
-        Ok(entry) => return Ok(program(entry)),
-        Err(error) => failures.push(format!("download: {error:#}")),
-    }
-    bail!("cannot get {name}; put version {} on PATH\n- {}", tool.release.version, failures.join("\n- "))
+fn from_conda(environment: &str, name: &str) -> Result<PathBuf> {
+    program(name, |cache| conda::install(cache, environment))
 }
 
-fn conda_create(manager: &Path, package: &CondaPackage, prefix: &Path) -> Result<()> {
-    let output = Command::new(manager)
-        .args("create --yes --quiet --override-channels --channel conda-forge --prefix")
-        .arg(prefix)
-        .arg(format!("{}{}{}", package.name, package.operator, package.version))
-        .deadline(Duration::from_secs(1800))
-        .try_run()
-        .map_err(|error| anyhow!(error))?;
-    ensure!(output.success, "{}{}", output.stdout, output.stderr);
-    Ok(())
+/// `install` returns a prefix that has the program in `bin`. `OUTFITTER_LAB_TOOLS` names a folder that takes the place
+/// of all pins, for a platform that has none or for other versions.
+fn program(name: &str, install: impl FnOnce(&Cache) -> Result<PathBuf>) -> Result<PathBuf> {
+    let folder = match std::env::var_os("OUTFITTER_LAB_TOOLS") {
+        Some(folder) => std::path::absolute(folder)?,
+        None => install(&Cache::of_user()?)?.join("bin"),
+    };
+    let program = folder.join(name);
+    ensure!(program.is_file(), "there is no {}", program.display());
+    Ok(program)
 }
 
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
-    let directories: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    directories
-        .into_iter()
-        .filter_map(move |directory| std::path::absolute(directory.join(name)).ok())
-        .filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0))
+fn download_client() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT).build()?)
 }
 
-fn fits(tool: &Tool, program: &Path) -> bool {
-    let home = Scratch::new("version");
-    let output = Command::isolated(program, home.path()).args(tool.version_arguments).try_run();
-    output.ok().and_then(|output| major_and_minor(&(output.stdout + &output.stderr))).is_some_and(tool.accepts)
+fn required<T>(tool: &Result<T>) -> &T {
+    tool.as_ref().unwrap_or_else(|error| panic!("{error:#}"))
 }
-
-/// The first version in a program's description of itself.
-fn major_and_minor(text: &str) -> Option<(u32, u32)> {
-    text.split_whitespace().find_map(|word| {
-        let mut numbers = word.trim_start_matches('v').split('.');
-        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-    })
-}
-
-#[cfg(test)]
-mod tests;

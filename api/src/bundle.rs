@@ -1,0 +1,144 @@
+//! What a ManagedService and a ClusterAddon have in common: components, overrides and stages.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Component, ConfigKind, DeletionPolicy, Faults, LabelSelector, Stages, Use, is_default, names,
+    recipe::recipe,
+    schema::{structural, visit},
+};
+
+// What a ManagedService hands to each of its ClusterAddons.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Bundle {
+    /// When two ClusterAddons want one release, the higher priority holds it. A tie leaves it with its holder.
+    #[serde(default = "default_priority")]
+    #[schemars(range(min = 0, max = 2147483646))]
+    pub priority: i32,
+    /// What becomes of a component that is no longer wanted: Delete uninstalls it, and Orphan leaves it in place.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// The ServiceAccount of this namespace that components with `placement: Hub` act as. They need one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hub_service_account_name: String,
+    /// What to install. A component that leaves this list is uninstalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub components: Vec<Component>,
+    /// Changes to the components for some clusters, made in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 100))]
+    pub overrides: Vec<Override>,
+    /// For each hook of the cluster's lifecycle, changes to make strictly in order, before all others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stages: Stages,
+}
+
+fn default_priority() -> i32 {
+    100
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Override {
+    /// Only for clusters with these labels.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster_selector: Option<LabelSelector>,
+    /// Only for clusters whose Kubernetes version, less any suffix, is in this range, such as `>=1.34`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kubernetes_version: Option<String>,
+    /// Parts of components, merged in by name: maps merge and lists replace. A new name adds a whole component.
+    #[schemars(schema_with = "partial_components")]
+    pub components: Vec<Value>,
+}
+
+recipe!(Bundle {
+    always { priority: "priority", deletion_policy: "deletionPolicy" }
+    if_set {
+        hub_service_account_name: "hubServiceAccountName",
+        components: "components",
+        overrides: "overrides",
+        stages: "stages",
+    }
+});
+recipe!(Override {
+    always { components: "components" }
+    if_set { cluster_selector: "clusterSelector", kubernetes_version: "kubernetesVersion" }
+});
+
+/// Components in which only the name is required. They have no defaults, which would overwrite what they change.
+fn partial_components(_: &mut SchemaGenerator) -> Schema {
+    let mut component = structural::<Component>();
+    visit(&mut component, &|node| node.retain(|keyword, _| !["default", "required"].contains(&keyword.as_str())));
+    component["required"] = json!(["name"]);
+    json_schema!({"type": "array", "items": component, "maxItems": 100, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
+}
+
+impl Bundle {
+    pub(crate) fn validate(&self, old: Option<&Self>, faults: &mut Faults) {
+        if !self.hub_service_account_name.is_empty() {
+            faults.check("spec.hubServiceAccountName", &self.hub_service_account_name, names::dns_subdomain);
+        }
+        for (index, component) in self.components.iter().enumerate() {
+            let path = format!("spec.components[{index}]");
+            component.validate(&path, faults);
+            let before =
+                old.and_then(|old| old.components.iter().find(|before| before.name == component.name)?.helm.as_ref());
+            if let Some(helm) = &component.helm {
+                let advice = "give the component another name, and keep its releaseName and namespace";
+                faults.immutable(
+                    &format!("{path}.helm.delivery"),
+                    &helm.delivery,
+                    before.map(|before| &before.delivery),
+                    advice,
+                );
+            }
+        }
+        for (index, change) in self.overrides.iter().enumerate() {
+            if let Some(selector) = &change.cluster_selector {
+                selector.validate(&format!("spec.overrides[{index}].clusterSelector"), faults);
+            }
+        }
+    }
+
+    pub(crate) fn uses(&self) -> Vec<Use> {
+        let source = |kind, name| if kind == ConfigKind::ConfigMap { Use::ConfigMap(name) } else { Use::Secret(name) };
+        let mut uses = Vec::new();
+        for Component { helm, secret_copy, .. } in &self.components {
+            let login = helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.secret_ref.as_ref()?.name));
+            uses.extend(
+                login.into_iter().chain(secret_copy.as_ref().map(|copy| &copy.source)).cloned().map(Use::Secret),
+            );
+            uses.extend(
+                helm.iter().flat_map(|helm| &helm.values_from).map(|values| source(values.kind, values.name.clone())),
+            );
+        }
+        // An override is only part of a component, and so is JSON.
+        for fragment in self.overrides.iter().flat_map(|change| &change.components) {
+            let name = |value: &Value| value.as_str().map(str::to_owned);
+            let secrets = [&fragment["helm"]["chart"]["secretRef"]["name"], &fragment["secretCopy"]["source"]];
+            uses.extend(secrets.into_iter().filter_map(name).map(Use::Secret));
+            for values in fragment["helm"]["valuesFrom"].as_array().into_iter().flatten() {
+                let kind = if values["kind"] == "ConfigMap" { ConfigKind::ConfigMap } else { ConfigKind::Secret };
+                uses.extend(name(&values["name"]).map(|name| source(kind, name)));
+            }
+        }
+        uses.extend(
+            (!self.hub_service_account_name.is_empty())
+                .then(|| Use::ServiceAccount(self.hub_service_account_name.clone())),
+        );
+        uses.sort();
+        uses.dedup();
+        uses
+    }
+
+    /// The ServiceTemplates that it names, for any cluster.
+    pub fn service_templates(&self) -> impl Iterator<Item = &str> {
+        let own = self.components.iter().filter_map(Component::service_template);
+        let overrides = self.overrides.iter().flat_map(|change| &change.components);
+        own.chain(overrides.filter_map(|fragment| fragment["helm"]["serviceTemplate"].as_str()))
+    }
+}

@@ -1,0 +1,70 @@
+//! One version of a service's components, with what its ranges and `valuesFrom` meant at the time.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bundle, Chart, ConfigKind, is_default, recipe::recipe};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Revision {
+    /// A digest of the components and of all that is pinned here.
+    pub id: String,
+    /// What each version range means in this revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub versions: Vec<PinnedVersion>,
+    /// What each of `valuesFrom` holds in this revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Vec<PinnedValues>,
+    /// Set after a soak, to have health proved again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub soaked: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct PinnedVersion {
+    /// The chart's repository.
+    pub repository: String,
+    /// The chart's name.
+    pub name: String,
+    /// The range.
+    pub range: String,
+    /// The newest version in it when the revision was made.
+    pub version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PinnedValues {
+    /// The kind of the object.
+    pub kind: ConfigKind,
+    /// The name of the object.
+    pub name: String,
+    /// The key.
+    pub key: String,
+    /// A digest of the content, or of its absence.
+    pub digest: String,
+    /// The content itself, if it is a ConfigMap's and at most 32 KiB.
+    #[serde(skip_serializing_if = "is_default")]
+    pub content: Option<String>,
+}
+
+recipe!(PinnedVersion { always { repository: "repository", name: "name", range: "range", version: "version" } });
+recipe!(PinnedValues {
+    always { kind: "kind", name: "name", key: "key", digest: "digest" }
+    if_set { content: "content" }
+});
+
+impl Revision {
+    pub fn version_of(&self, chart: &Chart) -> Option<&str> {
+        let fits = |pin: &&PinnedVersion| {
+            (&pin.repository, &pin.name, &pin.range) == (&chart.repository, &chart.name, &chart.version)
+        };
+        self.versions.iter().find(fits).map(|pin| pin.version.as_str())
+    }
+}
+
+/// All that a service hands to a ClusterAddon in one revision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RevisionContent {
+    pub revision: Revision,
+    pub bundle: Bundle,
+}

@@ -1,0 +1,229 @@
+//! The decision for one component of the spec: whether its job may run, the job, and its status.
+
+use outfitter_api::{Cause, Component, ComponentStatus, Drift, InventoryEntry, Phase, Reason, Run};
+use outfitter_drivers::{AnyTarget, ApplyPolicy, Checkpoint, Request, Unresolved};
+use outfitter_plan::{
+    Identity,
+    guard::{Hold, HoldEvent},
+};
+
+use super::{
+    dependencies,
+    draft::{Draft, task_spec, with_phase},
+    inventory,
+    snapshot::Snapshot,
+    stages,
+};
+use crate::addons::{
+    addon::{Addon, Content, Desired, DesiredState},
+    claims::Rival,
+    job::{Apply, Job, Report, Resume, Site, Task, TaskKey},
+};
+
+pub(super) fn decide<'a>(
+    snapshot: &Snapshot<'a>,
+    addon: &'a Addon,
+    Desired { component, state }: &Desired,
+    draft: &mut Draft,
+) {
+    let name = &component.name;
+    let mut current =
+        addon.inventory().iter().filter(|entry| entry.component == *name && snapshot.is_current(addon, entry));
+    let status = match state {
+        DesiredState::Absent => {
+            with_phase(addon, name, Phase::Absent, Cause::new(Reason::NotInstalled, "it is not to be installed"))
+        }
+        DesiredState::Unrendered(cause) => {
+            draft.inventory.extend(current.map(|stored| {
+                let mut entry = InventoryEntry { deletion_policy: component.deletion_policy, ..stored.clone() };
+                snapshot.claims.inherit_marks(addon, &mut entry);
+                Hold::update(&mut entry, HoldEvent::Unrendered);
+                entry
+            }));
+            let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
+            ComponentStatus { contested, ..with_phase(addon, name, Phase::Failed, cause.clone()) }
+        }
+        DesiredState::Present(identity, content) => {
+            let install = Install { snapshot, addon, component, identity };
+            match snapshot.claims.rival(addon, component, identity) {
+                Some(rival) => {
+                    draft.inventory.extend(current.cloned());
+                    install.lost_to(rival)
+                }
+                None => install.decide(content, current.next(), draft),
+            }
+        }
+    };
+    draft.components.push(status);
+}
+
+struct Install<'s, 'a> {
+    snapshot: &'s Snapshot<'a>,
+    addon: &'a Addon,
+    component: &'s Component,
+    identity: &'s Identity,
+}
+
+impl Install<'_, '_> {
+    fn in_phase(&self, phase: Phase, cause: Cause) -> ComponentStatus {
+        with_phase(self.addon, &self.component.name, phase, cause)
+    }
+
+    /// The stored status, if it speaks of this content.
+    fn stored_for(&self, content: &Content) -> Option<&ComponentStatus> {
+        self.addon.stored(&self.component.name).filter(|stored| stored.digest == content.digest)
+    }
+
+    fn lost_to(&self, rival: Rival) -> ComponentStatus {
+        let (holder, phase, reason, priority) = match rival {
+            Rival::Sibling { component, object } => {
+                let cause = Cause::new(Reason::WantedTwice, format!("the component {component} has {object} too"));
+                return self.in_phase(Phase::Conflict, cause);
+            }
+            Rival::SamePriority(holder) => (holder, Phase::Conflict, Reason::WantedTwice, "the same priority".into()),
+            Rival::HigherPriority(holder) => {
+                (holder, Phase::Superseded, Reason::Superseded, format!("priority {}", holder.addon.bundle().priority))
+            }
+        };
+        let (identity, addon, component) = (self.identity, holder.addon.name(), holder.component);
+        let cause =
+            Cause::new(reason, format!("{identity} is held by the component {component} of {addon}, at {priority}"));
+        let contested = Some(identity.contested(self.component.placement, addon, component));
+        ComponentStatus { contested, ..self.in_phase(phase, cause) }
+    }
+
+    fn decide(
+        &self,
+        content: &Result<Content, Unresolved>,
+        stored: Option<&InventoryEntry>,
+        draft: &mut Draft,
+    ) -> ComponentStatus {
+        let Self { snapshot, addon, component, identity } = *self;
+        let mut entry = inventory::entry(snapshot, addon, component, identity, stored);
+        let (content, site) = match self.gate(content, stored.is_some(), draft.run.as_ref()) {
+            Ok(open) => open,
+            Err(status) => {
+                // Taking over from another entry cannot wait, or that entry could not be let go.
+                if stored.is_some() || inventory::is_inheriting(snapshot, addon, component, identity) {
+                    draft.inventory.push(entry);
+                }
+                return *status;
+            }
+        };
+        let (key, spec) =
+            (TaskKey::of_entry(addon.name(), &entry), task_spec(addon, &entry, site, self.job(content, &entry)));
+        let report = snapshot.report(&key, &spec);
+        // If this changes the entry, storing it brings another pass, which replaces the task.
+        if matches!(report, Some(Report::Installed { .. })) {
+            inventory::confirm(snapshot, addon, identity, &mut entry);
+        }
+        let status = self.status(content, report, &entry);
+        draft.tasks.push(Task { key, spec, resume: self.resume(content, &status) });
+        draft.inventory.push(entry);
+        status
+    }
+
+    /// What to install and where, or else the status that says why no job may run.
+    fn gate<'c>(
+        &self,
+        content: &'c Result<Content, Unresolved>,
+        is_recorded: bool,
+        run: Option<&Run>,
+    ) -> Result<(&'c Content, Site), Box<ComponentStatus>> {
+        let Self { snapshot, addon, component, .. } = *self;
+        let stored_or_pending = |stored: Option<&ComponentStatus>, cause| {
+            Box::new(stored.cloned().unwrap_or_else(|| self.in_phase(Phase::Pending, cause)))
+        };
+        let content = content.as_ref().map_err(|unresolved| match unresolved {
+            Unresolved::Failed(cause) => Box::new(self.in_phase(Phase::Failed, cause.clone())),
+            Unresolved::Waiting(cause) => {
+                // What was being applied is taken up again after a restart, and not when its values have gone.
+                let stands = |stored: &&ComponentStatus| {
+                    cause.reason == Reason::ResolvingVersion || stored.phase != Phase::Applying
+                };
+                let stored = addon.stored(&component.name).filter(|_| is_recorded && addon.is_unedited());
+                stored_or_pending(stored.filter(stands), cause.clone())
+            }
+        })?;
+        let stored = self.stored_for(content);
+        let ready = stored.filter(|stored| stored.phase == Phase::Ready);
+        let blocked_by = stages::blocked_by(snapshot, addon, run, &component.name)
+            .or_else(|| dependencies::blocked_by(snapshot, addon, component));
+        match (snapshot.site(component.placement, &addon.bundle().hub_service_account_name), blocked_by) {
+            // What was said before a restart stands until the cluster has answered.
+            (Err(cause), blocked_by) if cause.reason == Reason::Connecting => {
+                Err(stored_or_pending(stored, blocked_by.unwrap_or(cause)))
+            }
+            (Err(cause), _) => Err(stored_or_pending(ready, cause)),
+            (Ok(_), Some(cause)) if ready.is_none() => Err(stored_or_pending(None, cause)),
+            (Ok(site), _) => Ok((content, site)),
+        }
+    }
+
+    fn job(&self, content: &Content, entry: &InventoryEntry) -> Job {
+        let Self { snapshot, addon, component, .. } = *self;
+        let recorded = Identity::recorded(entry).narrowed_to(inventory::objects_to_prune(addon, component, entry));
+        let target = AnyTarget::new(recorded, snapshot.cluster);
+        let drift =
+            component.drift.clone().unwrap_or(Drift { policy: target.default_drift_policy(), ignore: Vec::new() });
+        let policy = ApplyPolicy { adopt: component.adopt, drift, wait: component.wait };
+        Job::Apply(Box::new(Apply {
+            request: Request { target, resolved: content.resolved.clone(), policy },
+            precondition: component.wait_for_pre_condition.clone(),
+            postcondition: component.wait_for_post_condition.clone(),
+            soaked: addon.object.spec.revision.as_ref().is_some_and(|revision| revision.soaked),
+        }))
+    }
+
+    fn status(&self, content: &Content, report: Option<&Report>, entry: &InventoryEntry) -> ComponentStatus {
+        let stored = self.stored_for(content);
+        let in_phase = |phase, cause| ComponentStatus { digest: content.digest.clone(), ..self.in_phase(phase, cause) };
+        let stored_cause = |reason| {
+            stored.filter(|stored| stored.reason == reason).map(|stored| Cause::new(reason.clone(), &stored.message))
+        };
+        match report {
+            None | Some(Report::Done) => {
+                stored.cloned().unwrap_or_else(|| match self.component.wait_for_pre_condition {
+                    Some(_) => in_phase(
+                        Phase::WaitingForPreCondition,
+                        Cause::new(Reason::WaitingForPreCondition, "looking at its objects"),
+                    ),
+                    None => in_phase(Phase::Applying, Cause::new(Reason::Applying, "starting")),
+                })
+            }
+            Some(Report::Working(cause)) => match cause.reason {
+                Reason::WaitingForPreCondition => in_phase(Phase::WaitingForPreCondition, cause.clone()),
+                Reason::WaitingForPostCondition => in_phase(Phase::WaitingForPostCondition, cause.clone()),
+                _ => in_phase(Phase::Applying, cause.clone()),
+            },
+            // Only the first report of a rollback has its cause.
+            Some(Report::Failed(cause)) if cause.reason == Reason::RolledBack => {
+                in_phase(Phase::Failed, stored_cause(Reason::RolledBack).unwrap_or_else(|| cause.clone()))
+            }
+            Some(Report::Failed(cause)) => in_phase(Phase::Failed, cause.clone()),
+            Some(Report::Conflict(cause)) => in_phase(Phase::Conflict, cause.clone()),
+            Some(Report::Installed { revision, version, note }) => {
+                let cause = note.clone().or_else(|| stored_cause(Reason::DriftCorrected));
+                let cause = cause.unwrap_or_else(|| Cause::new(Reason::Installed, Identity::recorded(entry)));
+                let version = version.as_ref().unwrap_or(&content.resolved.version).clone();
+                ComponentStatus { version, revision: *revision, ..in_phase(Phase::Ready, cause) }
+            }
+        }
+    }
+
+    fn resume(&self, content: &Content, status: &ComponentStatus) -> Resume {
+        let was_never_ready = |stored: &ComponentStatus| {
+            stored.revision.is_none() && [Phase::Applying, Phase::Failed].contains(&stored.phase)
+        };
+        let checkpoint = Checkpoint {
+            proven: status.phase == Phase::Ready,
+            in_progress: self.stored_for(content).is_some_and(|stored| stored.phase == Phase::Applying),
+            good_revision: status.revision,
+            prior_revision: None,
+            never_ready: self.addon.stored(&self.component.name).is_some_and(was_never_ready),
+        };
+        let is_past_precondition =
+            [Phase::Applying, Phase::WaitingForPostCondition, Phase::Ready].contains(&status.phase);
+        Resume { checkpoint, is_past_precondition }
+    }
+}

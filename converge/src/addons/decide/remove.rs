@@ -1,0 +1,171 @@
+//! The decision for an inventory entry that is no longer wanted: hand it over, leave it, or remove it in its turn.
+
+use outfitter_api::{Cause, ComponentStatus, InventoryEntry, Phase, Placement, Reason};
+use outfitter_drivers::{AnyTarget, ProfileTarget};
+use outfitter_plan::{
+    Claim, Identity,
+    guard::{Hold, HoldEvent, is_cleared, is_orphaned},
+};
+
+use super::{
+    dependencies,
+    draft::{Draft, task_spec, with_phase},
+    inventory::unwanted_objects,
+    snapshot::Snapshot,
+    stages,
+};
+use crate::addons::{
+    addon::{Addon, Desired, Intent},
+    job::{Job, Report, Resume, Site, Task, TaskKey, TaskSpec},
+};
+
+pub(super) fn decide<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon, entry: &'a InventoryEntry, draft: &mut Draft) {
+    let Some((phase, cause)) = (Removal { snapshot, addon, entry }).decide(draft) else { return };
+    let mut kept = entry.clone();
+    Hold::update(&mut kept, HoldEvent::Unwanted { awaits_clearance: cause.reason == Reason::RemovalHeld });
+    draft.inventory.push(kept);
+    let status = with_phase(addon, &entry.component, phase, cause);
+    match draft.components.iter_mut().find(|other| other.name == entry.component) {
+        None => draft.components.push(status),
+        Some(own) if own.phase == Phase::Absent => *own = status,
+        // The component has moved on, and stays in its phase so that its dependents are not disturbed.
+        Some(own) if own.phase.is_settled() => (own.reason, own.message) = (status.reason, status.message),
+        Some(_) => {}
+    }
+}
+
+/// Where an entry's removal stands. `None` when the entry can be forgotten.
+type Progress = Option<(Phase, Cause)>;
+
+struct Removal<'s, 'a> {
+    snapshot: &'s Snapshot<'a>,
+    addon: &'a Addon,
+    entry: &'a InventoryEntry,
+}
+
+impl<'a> Removal<'_, 'a> {
+    fn decide(&self, draft: &mut Draft) -> Progress {
+        let Self { snapshot, addon, entry } = *self;
+        let (identity, claim) = (Identity::recorded(entry), Claim::of_entry(entry));
+        let waiting = |reason, until: &str| {
+            Some((Phase::Deleting, Cause::new(reason, format!("{identity} stays until {until}"))))
+        };
+        if let Some((claim, holder)) = claim.as_ref().and_then(|claim| Some((claim, snapshot.claims.holder(claim)?))) {
+            if snapshot.claims.has_inherited(claim, holder, (addon, entry)) {
+                // The Profile passes to a holder that Sveltos delivers for, and would fight with any other.
+                let takes_profile = |record: &InventoryEntry| {
+                    record.component == holder.component
+                        && record.profile == entry.profile
+                        && !self.is_leaving(holder.addon, record)
+                };
+                return if holder.addon.inventory().iter().any(takes_profile) { None } else { self.detach(draft) };
+            }
+            // A holder that is not at work may take long, and Orphan is the way out of waiting for it.
+            if holder.addon.desired_named(holder.component).and_then(Desired::identity).is_some() || !self.is_orphaned()
+            {
+                return waiting(Reason::HandingOver, &format!("{} has taken it over", holder.addon.name()));
+            }
+        }
+        if self.is_orphaned() {
+            let progress = self.detach(draft);
+            draft.left_in_place.extend(progress.is_none().then_some(identity));
+            return progress;
+        }
+        let stage = stages::blocked_by(snapshot, addon, draft.run.as_ref(), &entry.component);
+        if let Some(cause) = stage.or_else(|| self.blocked_by(&draft.components)) {
+            return Some((Phase::Deleting, cause));
+        }
+        let unwanted = unwanted_objects(addon, entry);
+        if claim.is_none() && unwanted.is_empty() {
+            return None;
+        }
+        if addon.guards(entry) && !is_cleared(&addon.object, entry) {
+            return waiting(Reason::RemovalHeld, "its service clears the removal");
+        }
+        match snapshot.site(entry.placement, &entry.service_account) {
+            Ok(site) => {
+                let job = Job::Remove(AnyTarget::new(identity.clone().narrowed_to(unwanted), snapshot.cluster));
+                self.run(TaskKey::of_entry(addon.name(), entry), task_spec(addon, entry, site, job), &identity, draft)
+            }
+            Err(cause) => Some((Phase::Deleting, cause)),
+        }
+    }
+
+    /// Takes the entry's Profile away, if it has one, and leaves the release.
+    fn detach(&self, draft: &mut Draft) -> Progress {
+        let Identity::Profile(profile) = Identity::recorded(self.entry) else { return None };
+        let key = TaskKey::Profile(profile.name.clone());
+        let job = Job::Detach(ProfileTarget::new(profile, self.snapshot.cluster));
+        self.run(key, task_spec(self.addon, self.entry, Site::HubAsOutfitter, job), &"its Profile", draft)
+    }
+
+    fn run(&self, key: TaskKey, spec: TaskSpec, what: &dyn std::fmt::Display, draft: &mut Draft) -> Progress {
+        let progress = match self.snapshot.report(&key, &spec) {
+            Some(Report::Done) => return None,
+            Some(Report::Failed(cause) | Report::Conflict(cause)) => (Phase::Failed, cause.clone()),
+            Some(Report::Working(cause)) => (Phase::Deleting, cause.clone()),
+            Some(Report::Installed { .. }) | None => {
+                (Phase::Deleting, Cause::new(Reason::Uninstalling, format!("removing {what}")))
+            }
+        };
+        draft.tasks.push(Task { key, spec, resume: Resume::default() });
+        Some(progress)
+    }
+
+    /// What has to happen before the entry is removed.
+    fn blocked_by(&self, decided: &[ComponentStatus]) -> Option<Cause> {
+        let Self { addon, entry, .. } = *self;
+        // A component that cannot be rendered just now may want the same things.
+        let is_new =
+            |desired: &Desired| addon.inventory().iter().all(|other| other.component != desired.component.name);
+        let unrendered = match Claim::of_entry(entry) {
+            Some(_) => addon.desired().iter().find(|desired| desired.is_unrendered() && is_new(desired)),
+            None => addon.unrendered_objects(),
+        };
+        if let Some(Desired { component, .. }) = unrendered {
+            let message = format!("it stays until the component {} can be rendered", component.name);
+            return Some(Cause::new(Reason::WaitingForReplacement, message));
+        }
+        let is_successor = |status: &&ComponentStatus| {
+            status.name == entry.component && ![Phase::Absent, Phase::Deleting].contains(&status.phase)
+        };
+        if let Some(successor) = decided.iter().find(is_successor) {
+            let message = format!("{} stays until its replacement is Ready", Identity::recorded(entry));
+            return (!successor.phase.is_settled()).then(|| Cause::new(Reason::WaitingForReplacement, message));
+        }
+        let mut records =
+            self.snapshot.addons.iter().flat_map(|other| other.inventory().iter().map(move |record| (other, record)));
+        let (other, dependent) = records.find(|(other, record)| self.must_outlast(other, record))?;
+        let message =
+            format!("the component {} of {} depends on it, and goes first", dependent.component, other.name());
+        Some(Cause::new(Reason::WaitingForDependents, message))
+    }
+
+    fn must_outlast(&self, other: &'a Addon, record: &InventoryEntry) -> bool {
+        let Self { snapshot, addon, entry } = *self;
+        dependencies::recorded(snapshot, other, record)
+            .any(|(owner, name)| owner.name() == addon.name() && name == entry.component)
+            && match self.is_leaving(other, record) {
+                // The members of a cycle go together.
+                true => !dependencies::depends_on(snapshot, addon, entry, (other.name(), &record.component)),
+                // One edit is atomic, so a dependent that stays in this addon is meant to. Another's may be next to go.
+                false => other.name() != addon.name() && !addon.ends_with_cluster(&entry.component),
+            }
+    }
+
+    fn is_leaving(&self, addon: &Addon, entry: &InventoryEntry) -> bool {
+        matches!(addon.intent, Intent::Converge(_) | Intent::Uninstall { .. })
+            && !self.snapshot.is_current(addon, entry)
+    }
+
+    /// Whether a policy says to leave it in place.
+    fn is_orphaned(&self) -> bool {
+        let Self { addon, entry, .. } = *self;
+        let (bundle, hub_only) = match &addon.intent {
+            Intent::Uninstall { policies, hub_only } => (&**policies, *hub_only),
+            _ => (addon.bundle(), false),
+        };
+        let rendered = addon.desired_named(&entry.component).map(|desired| &desired.component);
+        is_orphaned(bundle, rendered, entry) || (hub_only && entry.placement == Placement::Cluster)
+    }
+}

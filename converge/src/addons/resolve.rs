@@ -1,0 +1,85 @@
+//! From components to what they install on one cluster. It reads the hub, and waits for no cluster or repository.
+
+use std::sync::Arc;
+
+use outfitter_api::{Cause, ClusterAddon, Component, ManagedCluster, Placement, Reason, ServiceTemplateSpec};
+use outfitter_drivers::{ClusterInfo, Drivers, Inputs};
+use outfitter_plan::{Installation, Rendered, Scope, cloud::followed_version};
+use outfitter_remote::Waker;
+
+use super::addon::{Content, Desired, DesiredState};
+use crate::store::Store;
+
+#[derive(Clone)]
+pub(crate) struct Resolver {
+    pub(crate) templates: Store<ServiceTemplateSpec>,
+    pub(crate) drivers: Arc<Drivers>,
+    pub(crate) installation: Installation,
+}
+
+/// The cluster that components are resolved for.
+pub(super) struct Destination<'a> {
+    pub(super) cluster: &'a ManagedCluster,
+    pub(super) info: &'a ClusterInfo,
+    pub(super) scope: &'a Scope,
+    pub(super) reconcile_at: &'a str,
+    pub(super) waker: &'a Waker,
+}
+
+impl Resolver {
+    pub(super) async fn resolve(
+        &self,
+        addon: &ClusterAddon,
+        components: Vec<Component>,
+        at: &Destination<'_>,
+    ) -> Vec<Desired> {
+        let mut desired = Vec::new();
+        for component in components {
+            let state = self.state(addon, &component, at).await;
+            desired.push(Desired { component, state });
+        }
+        desired
+    }
+
+    async fn state(&self, addon: &ClusterAddon, component: &Component, at: &Destination<'_>) -> DesiredState {
+        if !component.install {
+            return DesiredState::Absent;
+        }
+        let rendered = match Rendered::new(component, at.scope) {
+            Ok(rendered) => rendered,
+            Err(cause) => return DesiredState::Unrendered(cause),
+        };
+        let (identity, revision) = (rendered.identity(), addon.spec.revision.as_ref());
+        let inputs = Inputs {
+            installation: &self.installation,
+            cluster: at.info,
+            scope: at.scope,
+            kubernetes_version: followed_version(at.cluster, &addon.spec.bundle.stages, &component.name),
+            priority: addon.spec.bundle.priority,
+            pins: revision,
+            service_template: match component.service_template() {
+                Some(name) => Some(self.service_template(&addon.metadata.namespace, name).await),
+                None => None,
+            },
+            installed_version: addon.component_status(&component.name).map_or("", |status| &status.version),
+            reconcile_at: at.reconcile_at,
+            waker: at.waker,
+        };
+        let server = at.cluster.status.api_server.as_ref().filter(|_| component.placement == Placement::Cluster);
+        let (server, soaked) =
+            (server.map(|server| server.url.as_str()), revision.is_some_and(|revision| revision.soaked));
+        let content = self.drivers.resolve(rendered, &inputs).await.map(|resolved| Content {
+            digest: self.installation.component_digest(&resolved.digest, component, server, soaked),
+            resolved: resolved.into(),
+        });
+        DesiredState::Present(identity, content)
+    }
+
+    async fn service_template(&self, namespace: &str, name: &str) -> Result<ServiceTemplateSpec, Cause> {
+        match self.templates.get(namespace, name).await {
+            Ok(Some(template)) => Ok(template.spec),
+            Ok(None) => Err(Cause::new(Reason::TemplateNotFound, format!("there is no ServiceTemplate {name:?}"))),
+            Err(error) => Err(Cause::new(Reason::InternalError, error)),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs one job: it retries until it succeeds, and then checks its work at every resync.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
+use outfitter_api::{Cause, Reason};
+use outfitter_drivers::{Attempt, Checkpoint, Drivers, Keep, await_condition};
+use outfitter_remote::{Backoff, Connection, Waker, jitter};
+use parking_lot::Mutex;
+
+use super::job::{Apply, Job, Report, Resume, TaskSpec};
+use crate::metrics::CHECKS;
+
+const RETRY_CAP: Duration = Duration::from_secs(300);
+
+pub(super) struct Worker {
+    pub(super) spec: Arc<TaskSpec>,
+    pub(super) drivers: Arc<Drivers>,
+    /// Woken whenever `report` changes.
+    pub(super) waker: Waker,
+    pub(super) report: Mutex<Option<Report>>,
+}
+
+impl Worker {
+    /// Without a connection it reports why, and ends at the next resync so that another is tried.
+    pub(super) async fn run(
+        self: Arc<Self>,
+        connection: Result<Arc<Connection>, Cause>,
+        resume: Resume,
+        resync_interval: Duration,
+    ) {
+        let connection = match connection {
+            Ok(connection) => connection,
+            Err(cause) => {
+                self.publish(Report::Failed(cause));
+                return tokio::time::sleep(resync_interval).await;
+            }
+        };
+        let (checkpoint, mut is_past_precondition) = (Mutex::new(resume.checkpoint), resume.is_past_precondition);
+        let (mut backoff, mut sessions) = (Backoff::default(), connection.sessions());
+        loop {
+            sessions.mark_unchanged();
+            let next_change = self.next_change();
+            let attempt = Attempt {
+                connection: &connection,
+                owner: &self.spec.owner,
+                timeout: self.spec.timeout,
+                reconcile_at: &self.spec.reconcile_at,
+                is_retry: matches!(*self.report.lock(), Some(Report::Failed(_))),
+                checkpoint: &checkpoint,
+                report: &|cause, keep| self.progress(cause, keep),
+            };
+            // Boxed, so that a task at rest holds next to nothing.
+            let outcome =
+                AssertUnwindSafe(Box::pin(self.perform(&attempt, &mut is_past_precondition))).catch_unwind().await;
+            let report = outcome
+                .unwrap_or_else(|_| Err(Cause::new(Reason::InternalError, "a bug in Outfitter; see its log")))
+                .unwrap_or_else(Report::Failed);
+            self.publish(report.clone());
+            let pause = match report {
+                Report::Done => return,
+                Report::Installed { revision, .. } => {
+                    CHECKS.inc();
+                    *checkpoint.lock() = Checkpoint { proven: true, good_revision: revision, ..Checkpoint::default() };
+                    backoff = Backoff::default();
+                    jitter(resync_interval)
+                }
+                Report::Working(_) | Report::Failed(_) | Report::Conflict(_) => backoff.pause(RETRY_CAP),
+            };
+            // New credentials may be all that was missing, and another controller needs its copy of them renewed.
+            let needs_credentials = next_change.is_some() || !matches!(report, Report::Installed { .. });
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                _ = sessions.changed(), if needs_credentials => {}
+                Some(()) = OptionFuture::from(next_change) => {}
+            }
+        }
+    }
+
+    async fn perform(&self, at: &Attempt<'_>, is_past_precondition: &mut bool) -> Result<Report, Cause> {
+        match &self.spec.job {
+            Job::Apply(apply) => self.apply(at, apply, is_past_precondition).await,
+            Job::Remove(target) => self.drivers.remove(at, target).await.map(Report::from),
+            Job::Detach(profile) => self.drivers.detach(at, profile).await.map(Report::from),
+            Job::Await(condition, _) => {
+                await_condition(at, condition, Reason::WaitingForStage).await.map(|()| Report::Done)
+            }
+        }
+    }
+
+    async fn apply(&self, at: &Attempt<'_>, apply: &Apply, is_past_precondition: &mut bool) -> Result<Report, Cause> {
+        if let Some(condition) = apply.precondition.as_ref().filter(|_| !*is_past_precondition) {
+            await_condition(at, condition, Reason::WaitingForPreCondition).await?;
+            *is_past_precondition = true;
+        }
+        let report = Report::from(self.drivers.apply(at, &apply.request).await?);
+        let needs_proof = matches!(report, Report::Installed { .. }) && !at.checkpoint.lock().proven;
+        if let Some(condition) = apply.postcondition.as_ref().filter(|_| needs_proof) {
+            await_condition(at, condition, Reason::WaitingForPostCondition).await?;
+        }
+        Ok(report)
+    }
+
+    fn next_change(&self) -> Option<BoxFuture<'static, ()>> {
+        match &self.spec.job {
+            Job::Apply(apply) => self.drivers.next_change(&apply.request.target),
+            Job::Remove(target) => self.drivers.next_change(target),
+            Job::Detach(profile) => self.drivers.next_change(&profile.clone().into()),
+            Job::Await(..) => None,
+        }
+    }
+
+    fn progress(&self, cause: Cause, keep: Keep) {
+        let is_kept = matches!(&*self.report.lock(), Some(Report::Failed(last) | Report::Conflict(last)) if keep.covers(&last.reason));
+        if !is_kept {
+            self.publish(Report::Working(cause));
+        }
+    }
+
+    /// Every word of a job leaves through here, redacted first and shortened after.
+    fn publish(&self, mut report: Report) {
+        if let Report::Working(cause)
+        | Report::Failed(cause)
+        | Report::Conflict(cause)
+        | Report::Installed { note: Some(cause), .. } = &mut report
+        {
+            let message = match &self.spec.job {
+                Job::Apply(apply) => apply.request.resolved.redactor.redact(&cause.message),
+                Job::Remove(_) | Job::Detach(_) | Job::Await(..) => cause.message.clone(),
+            };
+            *cause = Cause::new(cause.reason.clone(), message);
+        }
+        if self.report.lock().replace(report.clone()) != Some(report) {
+            self.waker.wake();
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! From a service's fleet to its status and the writes that are due. It is pure.
+
+use std::{collections::HashSet, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    Cause, ClusterAddon, ManagedService, ManagedServiceStatus, Readiness, RevisionContent, RolloutPhase,
+};
+use outfitter_plan::{
+    fleet::{ChildWrite, Fleet},
+    guard::{self, Removals},
+    rollout::Planner,
+};
+
+use super::{revision::Current, summary::summarize};
+
+pub(super) struct Observed<'a> {
+    pub(super) fleet: &'a Fleet<'a>,
+    pub(super) current: &'a Current,
+    pub(super) removals: Removals<'a>,
+    pub(super) rollout: RolloutFacts<'a>,
+}
+
+/// What only a service with a rollout needs.
+#[derive(Default)]
+pub(super) struct RolloutFacts<'a> {
+    /// The children that someone else has edited.
+    pub(super) edited: HashSet<&'a str>,
+    pub(super) last_good: Option<RevisionContent>,
+    /// The values that it pinned can still be had.
+    pub(super) is_last_good_usable: bool,
+}
+
+pub(super) struct Plan<'a> {
+    pub(super) status: ManagedServiceStatus,
+    pub(super) readiness: (Readiness, Cause),
+    /// What the guard has let go, or how far the rollout has come, has changed. That must outlast a restart.
+    pub(super) must_record_first: bool,
+    pub(super) writes: Vec<Write<'a>>,
+    /// During a soak, what is left of it.
+    pub(super) soak_left: Option<Duration>,
+}
+
+pub(super) enum Write<'a> {
+    /// A new value for a child's annotation `cleared-removals`.
+    Clearance(&'a ClusterAddon, String),
+    Child(Box<ChildWrite>),
+}
+
+impl<'a> Observed<'a> {
+    pub(super) fn decide(self, now: Timestamp) -> Plan<'a> {
+        let Self { fleet, current, removals, rollout: RolloutFacts { edited, last_good, is_last_good_usable } } = self;
+        let service = fleet.service;
+        let mut status =
+            ManagedServiceStatus { observed_generation: service.metadata.generation, ..service.status.clone() };
+        let mut writes = Vec::new();
+        if fleet.may_act() {
+            let (guard, mut children) = (guard::assess(service, &removals, now), Vec::new());
+            if let Some(current) = current.as_ref().ok().filter(|_| !service.metadata.is_deleting()) {
+                let planner = Planner { fleet, current, guard: &guard, edited: &edited };
+                (status.rollout, children) = match &service.spec.rollout {
+                    Some(policy) => {
+                        let (rollout, writes) = planner.in_waves(policy, last_good, is_last_good_usable, now);
+                        (Some(rollout), writes)
+                    }
+                    None => (None, planner.all_at_once()),
+                };
+            }
+            children.extend(fleet.deletions(&guard.uncleared));
+            (status.held_removal, status.recent_removals) = (guard.held, guard.recent);
+            writes.extend(guard.clearances.into_iter().map(|(child, value)| Write::Clearance(child, value)));
+            // The children's writes were chosen without those clearances, and follow in the next pass.
+            if writes.is_empty() {
+                writes.extend(children.into_iter().map(|write| Write::Child(write.into())));
+            }
+        }
+        let readiness = summarize(fleet, current, &mut status, now);
+        let must_record_first = checkpoint(&status) != checkpoint(&service.status);
+        Plan { soak_left: soak_left(service, &status, now), status, readiness, must_record_first, writes }
+    }
+}
+
+/// All of a status that steers the next pass.
+fn checkpoint(status: &ManagedServiceStatus) -> impl PartialEq {
+    let mut rollout = status.rollout.clone();
+    rollout.iter_mut().for_each(|rollout| rollout.progress.message.clear());
+    (rollout, &status.held_removal, &status.recent_removals)
+}
+
+fn soak_left(service: &ManagedService, status: &ManagedServiceStatus, now: Timestamp) -> Option<Duration> {
+    let progress =
+        Some(&status.rollout.as_ref()?.progress).filter(|progress| progress.phase == RolloutPhase::Soaking)?;
+    let wave = service.spec.rollout.as_ref()?.waves.iter().find(|wave| wave.name == progress.wave)?;
+    let soaked = now.duration_since(progress.soaking_since.as_ref()?.parse().ok()?).unsigned_abs();
+    Some(wave.soak.span().saturating_sub(soaked))
+}
+
+#[cfg(test)]
+mod tests {
+    use outfitter_api::{CLEARED_REMOVALS, ManagedCluster, Reason};
+    use outfitter_plan::{Installation, revision::with_pins};
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    /// The service selects `new`, and no longer the two clusters on which it has a release.
+    fn plan(spec: &Value, is_cleared: bool, is_resolved: bool) -> String {
+        let selector = json!({"matchLabels": {"env": "prod"}});
+        let mut service =
+            json!({"metadata": {"name": "s", "uid": "u", "generation": 2}, "spec": {"clusterSelector": selector}});
+        outfitter_plan::merge(&mut service["spec"], spec.clone());
+        let service: ManagedService = from_value(service).unwrap();
+        let cluster = |(name, env)| json!({"metadata": {"name": name, "labels": {"env": env}}, "spec": {}});
+        let clusters: Vec<ManagedCluster> =
+            from_value([("a", "dev"), ("b", "dev"), ("new", "prod")].map(cluster).into()).unwrap();
+        let children = ["a", "b"].map(|cluster| {
+            let entry = json!({"component": "r", "placement": "Cluster", "timeout": "1m", "release": {"name": "r", "namespace": "n"}});
+            let metadata = json!({"name": service.child_name(cluster), "ownerReferences": [service.as_owner(true)]});
+            let child = json!({"metadata": metadata, "spec": {"clusterRef": {"name": cluster}}, "status": {"inventory": [entry]}});
+            let mut child: ClusterAddon = from_value(child).unwrap();
+            let token = guard::token_of(&child.status.inventory[0]);
+            child.metadata.annotations.extend(is_cleared.then(|| (CLEARED_REMOVALS.into(), token)));
+            child
+        });
+        let current = match is_resolved {
+            true => Ok(with_pins(&Installation("i".into()), &service, Vec::new(), Vec::new())),
+            false => Err((Readiness::Stalled, Cause::new(Reason::ChartNotFound, ""))),
+        };
+        let fleet = Fleet::new(&service, &clusters, &children);
+        let removals = guard::removals(&fleet, &service.spec.bundle);
+        let observed = Observed { fleet: &fleet, current: &current, removals, rollout: RolloutFacts::default() };
+        let plan = observed.decide(Timestamp::UNIX_EPOCH);
+        let writes = plan.writes.into_iter().map(|write| match write {
+            Write::Clearance(child, _) => format!("clear {}", child.metadata.name),
+            Write::Child(write) => match *write {
+                ChildWrite::Create(child) | ChildWrite::Update(child) => format!("write {}", child.metadata.name),
+                ChildWrite::Delete(child) => format!("delete {}", child.metadata.name),
+            },
+        });
+        let steps = plan.must_record_first.then(|| "record".into()).into_iter().chain(writes);
+        format!("{}: {}", plan.readiness.1.reason, Vec::from_iter(steps).join(", "))
+    }
+
+    #[test]
+    fn a_removal_is_cleared_before_its_child_goes_and_what_steers_the_next_pass_is_stored_first() {
+        for (spec, is_cleared, is_resolved, expected) in [
+            (json!({"removalLimit": 2}), false, true, "Progressing: clear s.a, clear s.b"),
+            (json!({"removalLimit": 2}), true, true, "Progressing: write s.new, delete s.a, delete s.b"),
+            (json!({"removalLimit": 1}), false, true, "RemovalHeld: record, write s.new"),
+            (json!({"removalLimit": 2}), true, false, "ChartNotFound: delete s.a, delete s.b"),
+            (json!({"suspend": true}), true, true, "Suspended: "),
+            (json!({"rollout": {}}), true, true, "Progressing: record, delete s.a, delete s.b"),
+        ] {
+            assert_eq!(plan(&spec, is_cleared, is_resolved), expected, "{spec} {is_cleared} {is_resolved}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The objects of one kind, as controllers read and write them.
+
+use std::{ops::Deref, sync::Arc};
+
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, FINALIZER, ManagedClusterSpec,
+    ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, SERVICE_LABEL, ServiceTemplateSpec, Spec,
+};
+use outfitter_apiserver::registry::{ApiError, Filter, Handle, Registry};
+
+use crate::events::Events;
+
+/// Writes that run at once share an fsync.
+pub(crate) const WRITES_AT_ONCE: usize = 32;
+/// How many problems a status lists.
+pub(crate) const PROBLEM_LIMIT: usize = 20;
+
+#[derive(Clone)]
+pub(crate) struct Stores {
+    pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) clusters: Store<ManagedClusterSpec>,
+    pub(crate) discoveries: Store<ClusterDiscoverySpec>,
+    pub(crate) services: Store<ManagedServiceSpec>,
+    pub(crate) templates: Store<ServiceTemplateSpec>,
+}
+
+impl Stores {
+    /// Fails with the plural of a kind that the registry does not serve.
+    pub(crate) fn new(registry: &Registry, events: &Events) -> Result<Self, &'static str> {
+        Ok(Self {
+            addons: Store::new(registry, events)?,
+            clusters: Store::new(registry, events)?,
+            discoveries: Store::new(registry, events)?,
+            services: Store::new(registry, events)?,
+            templates: Store::new(registry, events)?,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Store<S: Spec> {
+    handle: Arc<Handle<Object<S>>>,
+    events: Events,
+}
+
+impl<S: Spec> Deref for Store<S> {
+    type Target = Handle<Object<S>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.handle
+    }
+}
+
+impl<S: Spec> Store<S> {
+    fn new(registry: &Registry, events: &Events) -> Result<Self, &'static str> {
+        Ok(Self { handle: registry.handle(S::PLURAL).ok_or(S::PLURAL)?.into(), events: events.clone() })
+    }
+
+    /// Writes a status whose conditions are to show `readiness`, with an Event for a new cause. Returns whether that
+    /// changed anything.
+    pub(crate) async fn write_status(
+        &self,
+        object: &mut Object<S>,
+        mut status: S::Status,
+        (readiness, cause): (Readiness, Cause),
+    ) -> Result<bool, ApiError> {
+        let before = S::conditions(&mut object.status).latest();
+        S::conditions(&mut status).report(readiness, &cause, object.metadata.generation, Timestamp::now());
+        if status == object.status {
+            return Ok(false);
+        }
+        let Metadata { namespace, name, resource_version, .. } = &object.metadata;
+        object.metadata.resource_version = self.update_status(namespace, name, resource_version, &status).await?;
+        object.status = status;
+        let deserves_event = match readiness {
+            Readiness::Stalled => before != Some((readiness, cause.clone())),
+            Readiness::Ready => before.is_none_or(|(before, _)| before != readiness),
+            Readiness::Suspended => before.is_some_and(|(before, _)| before != readiness),
+            Readiness::Reconciling => false,
+        };
+        if deserves_event {
+            self.record_event(object, readiness == Readiness::Stalled, &cause);
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn record_event(&self, object: &Object<S>, is_warning: bool, cause: &Cause) {
+        self.events.record(object, is_warning, cause);
+    }
+
+    /// Makes sure that deleting `object` waits for us. It must come before anything that will need tearing down.
+    pub(crate) async fn add_finalizer(&self, object: &mut Object<S>) -> Result<(), ApiError> {
+        if !object.metadata.is_deleting() && !object.metadata.has_finalizer(FINALIZER) {
+            object.metadata.finalizers.push(FINALIZER.into());
+            *object = self.update_finalizers(object).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn remove_finalizer(&self, mut object: Object<S>) -> Result<(), ApiError> {
+        if object.metadata.has_finalizer(FINALIZER) {
+            object.metadata.finalizers.retain(|finalizer| finalizer != FINALIZER);
+            self.update_finalizers(&object).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Store<ClusterAddonSpec> {
+    pub(crate) async fn of_cluster(&self, cluster: &NamespacedName) -> Result<Vec<ClusterAddon>, ApiError> {
+        self.list(&cluster.namespace, Filter::Field { path: CLUSTER_REF_FIELD, value: &cluster.name }).await
+    }
+
+    pub(crate) async fn of_service(&self, service: &Metadata) -> Result<Vec<ClusterAddon>, ApiError> {
+        self.list(&service.namespace, Filter::Label { key: SERVICE_LABEL, value: &service.name }).await
+    }
+}

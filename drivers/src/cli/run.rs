@@ -1,0 +1,43 @@
+use std::{ffi::OsString, time::Duration};
+
+use outfitter_api::ReleaseRef;
+use serde_json::{Value, json};
+
+use super::post_render::{self, Kept};
+
+/// One command line.
+pub(crate) struct Run<'a> {
+    pub(super) verb: &'static str,
+    pub(super) release: &'a ReleaseRef,
+    pub(super) timeout: Duration,
+    pub(super) has_hooks: bool,
+    pub(super) arguments: Vec<OsString>,
+    /// Flags whose value is a file, with its content.
+    pub(super) files: Vec<(&'static str, String)>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(verb: &'static str, release: &'a ReleaseRef, timeout: Duration, has_hooks: bool) -> Self {
+        let mut run = Self { verb, release, timeout, has_hooks, arguments: Vec::new(), files: Vec::new() };
+        run.add([verb, &release.name])
+            .add([format!("--namespace={}", release.namespace), format!("--timeout={}ms", timeout.as_millis())]);
+        run
+    }
+
+    pub(crate) fn add(&mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
+        self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    pub(crate) fn set_values(&mut self, values: &Value, large_integers: &[String]) {
+        self.add(large_integers.iter().map(|assignment| format!("--set={assignment}")));
+        self.files.push(("--values", values.to_string()));
+    }
+
+    pub(crate) fn keep_fields(&mut self, kept: &[Kept]) {
+        if !kept.is_empty() {
+            self.add([format!("--post-renderer={}", post_render::PLUGIN)]);
+            self.files.push(("--post-renderer-args", json!(kept).to_string()));
+        }
+    }
+}

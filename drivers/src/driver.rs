@@ -1,0 +1,205 @@
+//! What a driver does. An error's message may hold secret content: the caller redacts it, and shortens it after.
+
+use std::{fmt::Debug, hash::Hash};
+
+use futures::future::BoxFuture;
+use outfitter_api::{
+    AdoptPolicy, Cause, Drift, DriftPolicy, ManagedCluster, ManagedClusterSpec, Minor, NamespacedName, Revision,
+    ServiceTemplateSpec, Spec,
+};
+use outfitter_plan::{Installation, Manifest, Redactor, Scope};
+use outfitter_remote::{Connection, Waker};
+use serde_json::Value;
+
+use crate::Attempt;
+
+pub(crate) trait Driver {
+    /// What its variants of `outfitter_plan::Rendered` and `outfitter_plan::Identity` hold.
+    type Spec<'a>;
+    type Identity;
+    /// From the inventory alone: all that a removal needs.
+    type Target: Debug + Clone + Eq + Hash;
+    /// It may be secret.
+    type Content;
+
+    const DEFAULT_DRIFT_POLICY: DriftPolicy = DriftPolicy::Correct;
+
+    fn target(identity: Self::Identity, cluster: &ClusterInfo) -> Self::Target;
+
+    /// It may read the hub, and waits for no cluster or repository.
+    async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<Self::Content>, Unresolved>;
+
+    /// It is called again at each resync, and must then write nothing unless something differs. It may be cancelled at any
+    /// point.
+    async fn apply(
+        &self,
+        at: &Attempt<'_>,
+        target: &Self::Target,
+        content: &Self::Content,
+        policy: &ApplyPolicy,
+    ) -> Result<Applied, Cause>;
+
+    /// What is not the owner's is left alone, and counts as gone.
+    async fn remove(&self, at: &Attempt<'_>, target: &Self::Target) -> Result<Removal, Cause>;
+
+    /// What going from the first content to the second would change. It adds the secrets that it comes across to `redactor`.
+    async fn preview(
+        &self,
+        at: &Preview<'_>,
+        target: &Self::Target,
+        sides: [Option<&Self::Content>; 2],
+        redactor: &mut Redactor,
+    ) -> Result<Sides, Cause>;
+
+    /// For a driver that hands the work to another controller: ends at that one's next change to the target.
+    fn next_change(&self, _: &Self::Target) -> Option<BoxFuture<'static, ()>> {
+        None
+    }
+
+    /// Removes what it keeps for a cluster as a whole, once that has no add-ons and is going.
+    async fn deregister(&self, _: &ClusterInfo) -> Result<Removal, Cause> {
+        Ok(Removal::Done)
+    }
+}
+
+/// What drivers may know of a ManagedCluster.
+#[derive(Debug, Clone, Default)]
+pub struct ClusterInfo {
+    pub(crate) name: NamespacedName,
+    /// The mark of what belongs to the cluster, and to none of its add-ons.
+    pub(crate) mark: String,
+    /// `None` once it is being deleted.
+    pub(crate) uid: Option<String>,
+    pub(crate) kubeconfig_secret: Option<String>,
+    pub(crate) eks_name: Option<String>,
+    pub(crate) is_hub: bool,
+}
+
+impl ClusterInfo {
+    /// `cluster` is `None` if there is none of that name.
+    pub fn new(installation: &Installation, name: &NamespacedName, cluster: Option<&ManagedCluster>) -> Self {
+        Self {
+            name: name.clone(),
+            mark: installation.mark(ManagedClusterSpec::KIND, &name.namespace, &name.name),
+            uid: cluster.filter(|cluster| !cluster.metadata.is_deleting()).map(|cluster| cluster.metadata.uid.clone()),
+            kubeconfig_secret: cluster.and_then(|cluster| Some(cluster.spec.kubeconfig_secret()?.name)),
+            eks_name: cluster.and_then(|cluster| Some(cluster.spec.eks.as_ref()?.name.clone())),
+            is_hub: cluster.is_some_and(|cluster| cluster.spec.hub.is_some()),
+        }
+    }
+}
+
+/// What a component's content is made from, beside its own spec.
+pub struct Inputs<'a> {
+    pub installation: &'a Installation,
+    pub cluster: &'a ClusterInfo,
+    pub scope: &'a Scope,
+    /// The version of Kubernetes that the component is to fit, at this point of an upgrade.
+    pub kubernetes_version: Option<Minor>,
+    pub priority: i32,
+    /// What its service's revision pins.
+    pub pins: Option<&'a Revision>,
+    /// The ServiceTemplate that it names, if it names one.
+    pub service_template: Option<Result<ServiceTemplateSpec, Cause>>,
+    /// The version that was last Ready, or empty.
+    pub installed_version: &'a str,
+    pub reconcile_at: &'a str,
+    /// To be woken when something that was read changes.
+    pub waker: &'a Waker,
+}
+
+#[derive(Default)]
+pub struct Resolved<C> {
+    pub content: C,
+    /// Stands for the content, and is left on the cluster.
+    pub digest: String,
+    /// Stands for the inputs that change how it is installed and not what, such as credentials.
+    pub options: String,
+    /// Empty if it has none.
+    pub version: String,
+    pub redactor: Redactor,
+    /// The values that are known not to be secret.
+    pub public_values: Value,
+}
+
+impl<C> Resolved<C> {
+    /// With no options, version or secrets.
+    pub(crate) fn new(content: C, digest: String) -> Self {
+        Self {
+            content,
+            digest,
+            options: String::new(),
+            version: String::new(),
+            redactor: Redactor::default(),
+            public_values: Value::Null,
+        }
+    }
+
+    pub(crate) fn map<D>(self, change: impl FnOnce(C) -> D) -> Resolved<D> {
+        let Self { content, digest, options, version, redactor, public_values } = self;
+        Resolved { content: change(content), digest, options, version, redactor, public_values }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unresolved {
+    /// For a repository to say what a range means, or for a rollout to bring new values.
+    Waiting(Cause),
+    Failed(Cause),
+}
+
+impl From<Cause> for Unresolved {
+    fn from(cause: Cause) -> Self {
+        Self::Failed(cause)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ApplyPolicy {
+    pub adopt: AdoptPolicy,
+    pub drift: Drift,
+    /// Whether workloads have to be healthy.
+    pub wait: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Applied {
+    Installed {
+        revision: Option<i32>,
+        /// If only the driver knows it.
+        version: Option<String>,
+        /// Tells of drift.
+        note: Option<Cause>,
+    },
+    /// Another controller is at work. See [`Driver::next_change`].
+    Pending(Cause),
+    /// What is there belongs to someone else.
+    Conflict(Cause),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Removal {
+    Done,
+    Pending(Cause),
+}
+
+/// Where a change would be made.
+pub struct Preview<'a> {
+    /// `None` if the cluster is unreachable.
+    pub connection: Result<Option<&'a Connection>, &'a Cause>,
+    pub kubernetes_version: &'a str,
+    /// No component of the cluster has the target on record.
+    pub is_new: bool,
+    /// The mark that the target must carry if it exists.
+    pub required_mark: Option<&'a str>,
+    /// The `public_values` of what the component has now. Any other value on the cluster may be secret.
+    pub public_values: &'a Value,
+}
+
+#[derive(Default)]
+pub struct Sides {
+    pub old: Vec<Manifest>,
+    pub new: Vec<Manifest>,
+    /// What the diff cannot show.
+    pub note: Option<String>,
+}

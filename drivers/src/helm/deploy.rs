@@ -1,0 +1,158 @@
+//! The helm runs that make a revision.
+
+use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, Reason};
+use outfitter_plan::{Manifest, Redactor};
+use outfitter_sources::{Archive, Charts, Hooks};
+use serde_json::{Value, json};
+
+use super::{FIELD_MANAGER, conflict, crds};
+use crate::{
+    ApplyPolicy,
+    cli::{Kept, Run},
+    objects::{
+        self,
+        drift::{self, DriftReport},
+    },
+    release::{History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Revision, is_of_another},
+};
+
+/// Server-side apply, also for a release that Helm 3 made. A field that someone else has changed is taken back,
+/// unless `drift.ignore` names it.
+const APPLY: [&str; 2] = ["--server-side=true", "--force-conflicts"];
+
+pub(super) struct Deployer<'a> {
+    pub(super) release: &'a Release<'a>,
+    pub(super) charts: &'a Charts,
+    pub(super) content: &'a ReleaseContent,
+    pub(super) policy: &'a ApplyPolicy,
+}
+
+impl Deployer<'_> {
+    /// Installs or upgrades. Returns a conflict if objects that are not the release's are in its way.
+    pub(super) async fn deploy(
+        &self,
+        history: &History,
+        is_upgrade: bool,
+        overwritten: &mut DriftReport,
+    ) -> Result<Option<Cause>, Cause> {
+        let (Self { release, content, policy, .. }, Release { at, id, .. }) = (self, self.release);
+        let (doing, failure) = if is_upgrade {
+            (Reason::Upgrading, Reason::UpgradeFailed)
+        } else {
+            (Reason::Installing, Reason::InstallFailed)
+        };
+        let subject = format!("{id} at version {}", content.version);
+        at.begin_change(doing.clone(), subject.clone());
+        let chart = self.charts.fetch(&content.source, &content.version).await?;
+        objects::ensure_namespace(at.connection, &id.namespace).await?;
+        crds::apply(release, &chart, content).await?;
+        let (mut run, mut record) = (self.command(&chart, history, is_upgrade), None);
+        if let Some(current) = history.deployed().or(history.latest()).filter(|_| is_upgrade) {
+            let (current, objects) = self.protect_from_pruning(current).await?;
+            // After a failed revision, what differs from the deployed one is not drift.
+            if policy.drift.policy != DriftPolicy::Ignore
+                && history.latest().is_some_and(|latest| latest.status() == "deployed")
+            {
+                self.note_drift(&objects, overwritten).await;
+            }
+            run.keep_fields(&self.kept_fields(&objects));
+            record = Some(current);
+        }
+        history.move_to(at.connection, &id.namespace).await?;
+
+        at.begin_revision(history.deployed().map(|deployed| deployed.number));
+        at.progress(doing, subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
+        let Err(message) = release.helm.run(at, run).await else { return Ok(None) };
+        let message =
+            record.as_ref().map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(&message);
+        // If the cluster cannot be asked, helm's own words are the better account.
+        if policy.adopt != AdoptPolicy::Always
+            && conflict::is_blocked(release, (&chart, content), history, record.as_ref()).await == Ok(true)
+        {
+            let message = format!("set adopt: Always to take over what is in the way: {message}");
+            return Ok(Some(Cause::uncut(Reason::NotOwned, message)));
+        }
+        Err(Cause::uncut(failure, message))
+    }
+
+    fn command(&self, chart: &Archive, history: &History, is_upgrade: bool) -> Run<'_> {
+        let (Self { content, policy, .. }, Release { at, id, .. }) = (self, self.release);
+        let revision = history.latest().map_or(1, |latest| latest.number.saturating_add(1));
+        let mut labels =
+            format!("--labels={OWNER_MARK}={},{DIGEST}={},{REVISION_LABEL}={revision}", at.owner.mark, content.digest);
+        let mut run =
+            Run::new(if is_upgrade { "upgrade" } else { "install" }, id, at.timeout, chart.hooks != Hooks::None);
+        // Server-side apply refuses unknown fields itself, and reading the OpenAPI document is half of a run.
+        run.add([chart.path()]).add(APPLY).add(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
+        if is_upgrade {
+            labels += &format!(",{REJECTED_LABEL}=null");
+            run.add(["--reset-values"]);
+        } else if history.latest().is_some() {
+            run.add(["--replace"]);
+        }
+        run.add([labels]).set_values(&content.values, &content.large_integers);
+        run.add((policy.adopt == AdoptPolicy::Always).then_some("--take-ownership"));
+        run.add((policy.wait && chart.hooks == Hooks::AfterApply).then_some("--wait=watcher"));
+        run
+    }
+
+    /// Helm deletes whatever `current` has and the next revision lacks. This keeps it from CRDs, and from objects that
+    /// have become another's. Returns the record, and each object that exists with its live state.
+    async fn protect_from_pruning(&self, current: &Revision) -> Result<(Record, Vec<(Manifest, Value)>), Cause> {
+        let (connection, id) = (self.release.at.connection, &self.release.id);
+        let mut record = current.record(connection).await?;
+        let (listed, mut own, mut existing) = (record.objects(id)?, Vec::new(), Vec::new());
+        for object in &listed {
+            match connection.read(&object.id).await? {
+                Some(live) if is_of_another(&live, id) => continue,
+                Some(live) => {
+                    crds::protect(connection, &object.id, &live).await?;
+                    existing.push((object.clone(), live));
+                }
+                None => {}
+            }
+            own.push(object.clone());
+        }
+        if own.len() < listed.len() {
+            record.set_objects(&own);
+            current.amend(connection, json!({}), Some(&record)).await?;
+        }
+        Ok((record, existing))
+    }
+
+    /// Notes whose changes the upgrade will undo.
+    async fn note_drift(&self, objects: &[(Manifest, Value)], overwritten: &mut DriftReport) {
+        for (object, live) in objects {
+            let wanted = drift::with_ignored_fields(object.clone(), Some(live), &self.policy.drift.ignore);
+            // An old object that can no longer be applied must not stop the upgrade that mends it.
+            let _ = overwritten.check(self.release.at.connection, &wanted, Some(live), FIELD_MANAGER).await;
+        }
+    }
+
+    /// The ignored fields that someone has changed. Those that nobody has follow the chart.
+    fn kept_fields(&self, objects: &[(Manifest, Value)]) -> Vec<Kept> {
+        let mut kept = Vec::new();
+        for (Manifest { id, body }, live) in objects {
+            let changed = drift::ignored_paths(&self.policy.drift.ignore, id)
+                .filter(|pointer| drift::is_changed_by_others(live, body, pointer, FIELD_MANAGER));
+            kept.extend(changed.map(|pointer| Kept {
+                id: id.clone(),
+                pointer: pointer.clone(),
+                value: live.pointer(pointer).cloned(),
+            }));
+        }
+        kept
+    }
+
+    pub(super) async fn roll_back(&self, history: &History, failed: &Revision, good: &Revision) -> Result<(), Cause> {
+        let Release { at, helm, id, .. } = self.release;
+        self.protect_from_pruning(failed).await?;
+        let (restored, _) = self.protect_from_pruning(good).await?;
+        history.move_to(at.connection, &id.namespace).await?;
+        let mut run = Run::new("rollback", id, at.timeout, restored.has_hooks());
+        run.add([good.number.to_string(), "--history-max=10".into()]).add(APPLY);
+        let outcome = helm.run(at, run).await;
+        outcome
+            .map_err(|message| Cause::uncut(Reason::RollbackFailed, restored.redactor(&Value::Null).redact(&message)))
+    }
+}

@@ -1,0 +1,77 @@
+//! The driver of releases that Outfitter installs itself, by running helm.
+
+mod apply;
+mod conflict;
+mod crds;
+mod decide;
+mod deploy;
+
+use std::sync::Arc;
+
+use outfitter_api::{Cause, ReleaseRef};
+use outfitter_plan::{Redactor, ReleaseSpec};
+use outfitter_remote::Hub;
+use outfitter_sources::Charts;
+
+use self::deploy::Deployer;
+use crate::{
+    Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, HelmCli, Inputs, Preview, Removal, Resolved, Sides,
+    Unresolved,
+    driver::Driver,
+    release::{self, Release, ReleaseContent},
+};
+
+/// Helm's own, so that a correction of ours and its next upgrade do not contend.
+const FIELD_MANAGER: &str = "helm";
+
+pub(crate) struct Helm {
+    hub: Arc<Hub>,
+    charts: Arc<Charts>,
+    cli: Arc<HelmCli>,
+}
+
+impl Helm {
+    pub(crate) fn new(Clients { hub, charts, helm, .. }: &Clients) -> Self {
+        Self { hub: hub.clone(), charts: charts.clone(), cli: helm.clone() }
+    }
+}
+
+impl Driver for Helm {
+    type Spec<'a> = ReleaseSpec<'a>;
+    type Identity = ReleaseRef;
+    type Target = ReleaseRef;
+    type Content = ReleaseContent;
+
+    fn target(release: ReleaseRef, _: &ClusterInfo) -> ReleaseRef {
+        release
+    }
+
+    async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ReleaseContent>, Unresolved> {
+        release::resolve(&self.hub, &self.charts, spec, inputs).await
+    }
+
+    async fn apply(
+        &self,
+        at: &Attempt<'_>,
+        recorded: &ReleaseRef,
+        content: &ReleaseContent,
+        policy: &ApplyPolicy,
+    ) -> Result<Applied, Cause> {
+        let release = Release::new(at, &self.cli, recorded, &content.release);
+        apply::apply(&Deployer { release: &release, charts: &self.charts, content, policy }).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, recorded: &ReleaseRef) -> Result<Removal, Cause> {
+        release::uninstall(&Release::new(at, &self.cli, recorded, recorded)).await.map(|()| Removal::Done)
+    }
+
+    async fn preview(
+        &self,
+        at: &Preview<'_>,
+        target: &ReleaseRef,
+        [_, new]: [Option<&ReleaseContent>; 2],
+        redactor: &mut Redactor,
+    ) -> Result<Sides, Cause> {
+        release::preview((&self.cli, &self.charts), at, target, new, redactor).await
+    }
+}

@@ -1,0 +1,61 @@
+//! The ways to install. Each driver is a folder that implements [`driver::Driver`], and a line at the end of this file.
+//!
+//! A driver sees its own target and content, a connection and a way to report. It knows no controller, queue or status.
+
+// What drivers are given, and give back.
+mod accounts;
+mod attempt;
+mod clients;
+mod driver;
+mod registry;
+
+// What they share, each on top of the one before.
+mod objects;
+
+mod cli;
+
+mod release;
+
+// The drivers.
+mod eks;
+mod helm;
+mod manifests;
+mod sveltos;
+
+pub use self::{
+    accounts::AwsAccounts,
+    attempt::{Attempt, Checkpoint, Keep, Owner},
+    cli::{HelmCli, post_render},
+    clients::Clients,
+    driver::{Applied, ApplyPolicy, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved},
+    objects::await_condition,
+    sveltos::ProfileTarget,
+};
+
+// Each variant of `outfitter_plan::Identity`, with its driver.
+registry::register! {
+    Release => helm: helm::Helm,
+    Profile => sveltos: sveltos::Sveltos,
+    Objects => manifests: manifests::Manifests,
+    EksAddon => eks: eks::EksAddons,
+}
+
+impl Drivers {
+    /// Takes a Profile away, and leaves its release on the cluster.
+    pub async fn detach(&self, at: &Attempt<'_>, profile: &ProfileTarget) -> Result<Removal, outfitter_api::Cause> {
+        self.sveltos.detach(at, profile).await
+    }
+}
+
+impl From<ProfileTarget> for AnyTarget {
+    fn from(profile: ProfileTarget) -> Self {
+        Self(TargetOf::Profile(profile))
+    }
+}
+
+/// No objects.
+impl Default for AnyContent {
+    fn default() -> Self {
+        Self(ContentOf::Objects(Default::default()))
+    }
+}

@@ -1,0 +1,74 @@
+//! The driver of plain objects: `manifests`, and the copy of a Secret.
+
+mod apply;
+mod content;
+
+use std::{collections::HashSet, sync::Arc};
+
+use outfitter_api::{Cause, NamespacedName, ObjectRef};
+use outfitter_plan::{ObjectsSpec, Redactor};
+use outfitter_remote::Hub;
+
+use self::content::ObjectsContent;
+use crate::{
+    Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved,
+    driver::Driver,
+};
+
+pub(crate) struct Manifests {
+    hub: Arc<Hub>,
+}
+
+impl Manifests {
+    pub(crate) fn new(clients: &Clients) -> Self {
+        Self { hub: clients.hub.clone() }
+    }
+}
+
+impl Driver for Manifests {
+    type Spec<'a> = ObjectsSpec<'a>;
+    type Identity = Vec<ObjectRef>;
+    /// The objects to delete: all of them for a removal, and those to prune for an apply.
+    type Target = Vec<ObjectRef>;
+    type Content = ObjectsContent;
+
+    fn target(objects: Vec<ObjectRef>, _: &ClusterInfo) -> Vec<ObjectRef> {
+        objects
+    }
+
+    async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ObjectsContent>, Unresolved> {
+        Ok(match spec {
+            ObjectsSpec::Manifests(manifests) => content::of_manifests(inputs.installation, manifests),
+            ObjectsSpec::SecretCopy(copy, id) => {
+                let source = NamespacedName::new(&inputs.cluster.name.namespace, &copy.source);
+                content::of_secret_copy(inputs.installation, &*self.hub.secret(source, inputs.waker).await?, id)
+            }
+        })
+    }
+
+    async fn apply(
+        &self,
+        at: &Attempt<'_>,
+        unwanted: &Vec<ObjectRef>,
+        content: &ObjectsContent,
+        policy: &ApplyPolicy,
+    ) -> Result<Applied, Cause> {
+        apply::apply(at, unwanted, content, policy).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, unwanted: &Vec<ObjectRef>) -> Result<Removal, Cause> {
+        apply::delete(at, unwanted, &HashSet::new()).await.map(|()| Removal::Done)
+    }
+
+    async fn preview(
+        &self,
+        _: &Preview<'_>,
+        _: &Vec<ObjectRef>,
+        sides: [Option<&ObjectsContent>; 2],
+        _: &mut Redactor,
+    ) -> Result<Sides, Cause> {
+        let [old, new] =
+            sides.map(|side| side.iter().flat_map(|side| &side.objects).map(|(_, object)| object.clone()).collect());
+        Ok(Sides { old, new, note: None })
+    }
+}

@@ -1,0 +1,15 @@
+//! Objects on a cluster, whichever driver put them there: their drift, their health, and waiting for them.
+
+mod condition;
+pub(crate) mod difference;
+pub(crate) mod drift;
+mod health;
+mod namespace;
+pub(crate) mod wait;
+
+pub use self::condition::await_condition;
+pub(crate) use self::namespace::ensure_namespace;
+
+/// The annotations by which Helm knows an object for a release's.
+pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";

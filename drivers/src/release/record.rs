@@ -1,0 +1,129 @@
+//! The content of one of Helm's Secrets.
+
+use std::io::{Read, Write};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use outfitter_api::{Cause, OWNER_MARK, Reason, ReleaseRef};
+use outfitter_plan::{Manifest, Redactor, Version, merge, yaml};
+use outfitter_remote::annotation;
+use serde_json::{Value, json};
+
+use super::content::ReleaseContent;
+use crate::objects::{RELEASE_NAME, RELEASE_NAMESPACE};
+
+const UNPACKED_LIMIT: u64 = 128 << 20;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+/// It holds the values, so it has no `Debug`.
+pub(crate) struct Record(Value);
+
+impl Record {
+    /// `field` is `data.release` as the API gives it: base64 of Helm's base64 of JSON, which may be compressed.
+    pub(crate) fn decode(field: &str) -> Option<Self> {
+        let mut json = BASE64_STANDARD.decode(BASE64_STANDARD.decode(field).ok()?).ok()?;
+        if json.starts_with(GZIP_MAGIC) {
+            GzDecoder::new(&std::mem::take(&mut json)[..]).take(UNPACKED_LIMIT).read_to_end(&mut json).ok()?;
+        }
+        serde_json::from_slice(&json).ok().filter(Value::is_object).map(Self)
+    }
+
+    pub(crate) fn encode(&self) -> String {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+        // Writing to a Vec cannot fail.
+        let packed =
+            encoder.write_all(self.0.to_string().as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default();
+        BASE64_STANDARD.encode(BASE64_STANDARD.encode(packed))
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        self.0["namespace"].as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn set_failed(&mut self, description: &str) {
+        merge(&mut self.0, json!({"info": {"status": "failed", "description": description}}));
+    }
+
+    /// What keeps the release from being just what `content` would install.
+    pub(crate) fn difference_from(&self, content: &ReleaseContent) -> Option<String> {
+        let chart = &self.0["chart"]["metadata"];
+        let version = chart["version"].as_str().and_then(|version| version.parse::<Version>().ok());
+        if chart["name"] != content.source.name {
+            Some(format!("its chart is {}", chart["name"]))
+        } else if !version.is_some_and(|version| version == content.version || version.is_build_of(&content.version)) {
+            Some(format!("its version is {}", chart["version"]))
+        } else if !same(self.0.get("config").filter(|config| !config.is_null()).unwrap_or(&json!({})), &content.values)
+        {
+            Some("its values differ".into())
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn has_hooks(&self) -> bool {
+        self.0["hooks"].as_array().is_some_and(|hooks| !hooks.is_empty())
+    }
+
+    /// For the values that differ from `current`.
+    pub(crate) fn redactor(&self, current: &Value) -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.add_former_values(&self.0["config"], current);
+        redactor
+    }
+
+    fn manifest(&self) -> &str {
+        self.0["manifest"].as_str().unwrap_or_default()
+    }
+
+    /// The release's objects as its chart rendered them.
+    pub(crate) fn rendered(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
+        let unreadable =
+            |why| Cause::new(Reason::ReleaseUnreadable, format!("the manifest of {release} cannot be read: {why}"));
+        let documents =
+            yaml::documents(self.manifest().as_bytes()).map_err(|error| unreadable(error.without_content()))?;
+        Manifest::all_in(documents).map_err(unreadable)
+    }
+
+    /// The release's objects as Helm applied them, with its marks of ownership.
+    pub(crate) fn objects(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
+        let mut objects = self.rendered(release)?;
+        let marks = json!({"metadata": {
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
+        }});
+        for Manifest { id, body } in &mut objects {
+            merge(body, marks.clone());
+            // It is passed over for a kind that has no namespace.
+            if id.namespace.is_empty() {
+                id.namespace.clone_from(&release.namespace);
+            }
+        }
+        Ok(objects)
+    }
+
+    pub(crate) fn set_objects(&mut self, objects: &[Manifest]) {
+        let documents = objects.iter().map(|object| format!("---\n# Source: {}\n{}\n", object.id.kind, object.body));
+        self.0["manifest"] = documents.collect::<String>().into();
+    }
+}
+
+/// Whether a live object has become another release's, or a component's of plain objects.
+pub(crate) fn is_of_another(live: &Value, release: &ReleaseRef) -> bool {
+    match (annotation(live, RELEASE_NAME), annotation(live, RELEASE_NAMESPACE)) {
+        (None, _) => annotation(live, OWNER_MARK).is_some(),
+        marked => marked != (Some(&release.name), Some(&release.namespace)),
+    }
+}
+
+/// Helm stores every number as a float, so numbers are compared by value.
+fn same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+        }
+        _ => a == b,
+    }
+}

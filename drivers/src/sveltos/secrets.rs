@@ -1,0 +1,108 @@
+//! The Secrets that a Profile reads. Each is named after its content, so a Profile and its inputs change as one.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use outfitter_api::{Cause, ObjectRef, Reason};
+use outfitter_plan::{Redactor, short_hash};
+use outfitter_remote::{Connection, FIELD_MANAGER, SECRET};
+use serde_json::{Value, json};
+
+use super::target::{ProfileTarget, is_owned_by};
+use crate::{Owner, objects::difference::covers, release::ReleaseContent};
+
+/// Sveltos reads values from no other type. It runs them as a template only if an annotation asks for that.
+const VALUES_TYPE: &str = "addons.projectsveltos.io/cluster-profile";
+const VALUES_KEY: &str = "values.yaml";
+const PROFILE_LABEL: &str = "outfitter.dev/profile";
+
+pub(super) struct Secrets {
+    pub(super) values: (ObjectRef, Value),
+    /// The login and the CA, in the keys that Sveltos expects.
+    pub(super) repository: Option<(ObjectRef, Value)>,
+}
+
+impl Secrets {
+    pub(super) fn new(
+        owner: &Owner,
+        ProfileTarget { profile, cluster }: &ProfileTarget,
+        content: &ReleaseContent,
+    ) -> Self {
+        let secret = |role: &str, stands_for: &str, kind: &str, data: Vec<(&str, &[u8])>| {
+            let id = cluster.id(SECRET, &format!("{}-{role}-{}", profile.name, short_hash(stands_for, 10)));
+            let mut body = cluster.object(&id, &owner.mark);
+            body["metadata"]["labels"][PROFILE_LABEL] = profile.name.as_str().into();
+            body["type"] = kind.into();
+            body["data"] = data.into_iter().map(|(key, bytes)| (key, json!(BASE64_STANDARD.encode(bytes)))).collect();
+            (id, body)
+        };
+        let login = content
+            .source
+            .login
+            .iter()
+            .flat_map(|login| [("username", login.username.as_bytes()), ("password", login.password().as_bytes())]);
+        let access: Vec<_> = login.chain(content.source.ca.as_deref().map(|ca| ("ca.crt", ca))).collect();
+        Self {
+            values: secret(
+                "values",
+                &content.digest,
+                VALUES_TYPE,
+                vec![(VALUES_KEY, content.values.to_string().as_bytes())],
+            ),
+            repository: (!access.is_empty()).then(|| secret("repository", &content.access_digest, "Opaque", access)),
+        }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &(ObjectRef, Value)> {
+        [&self.values].into_iter().chain(&self.repository)
+    }
+}
+
+pub(super) async fn ensure_secret(
+    hub: &Connection,
+    id: &ObjectRef,
+    wanted: &Value,
+    ours: impl Fn(&Value) -> bool,
+) -> Result<(), Cause> {
+    match hub.read(id).await? {
+        Some(live) if !ours(&live) => {
+            Err(Cause::new(Reason::NotOwned, format!("{id} exists on the hub, and is not Outfitter's")))
+        }
+        Some(live) if covers(&live, wanted) => Ok(()),
+        _ => hub.apply(id, FIELD_MANAGER, wanted).await.map(drop),
+    }
+}
+
+fn selector(target: &ProfileTarget) -> String {
+    format!("{PROFILE_LABEL}={}", target.profile.name)
+}
+
+/// A message of Sveltos' may be about earlier values. Their Secrets stay until later ones have succeeded, and say what
+/// to take out of it.
+pub(super) async fn redact(
+    hub: &Connection,
+    target: &ProfileTarget,
+    current: &Value,
+    message: &str,
+) -> Result<String, Cause> {
+    let mut redactor = Redactor::default();
+    for secret in hub.list(&target.cluster.id(SECRET, ""), &selector(target)).await? {
+        let content = secret["data"][VALUES_KEY].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        redactor.add_former_values(&serde_json::from_slice(&content.unwrap_or_default()).unwrap_or_default(), current);
+    }
+    Ok(redactor.redact(message))
+}
+
+/// Deletes the Profile's Secrets, but for those of `kept`.
+pub(super) async fn prune(
+    hub: &Connection,
+    owner: &Owner,
+    target: &ProfileTarget,
+    kept: Option<&Secrets>,
+) -> Result<(), Cause> {
+    for secret in hub.secrets(&target.cluster.namespace, &selector(target)).await? {
+        let id = target.cluster.id(SECRET, secret["metadata"]["name"].as_str().unwrap_or_default());
+        if is_owned_by(&secret, owner) && !kept.is_some_and(|kept| kept.all().any(|(own, _)| *own == id)) {
+            hub.delete(&id, &secret["metadata"], "Background").await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Looking at the release on the cluster, since Sveltos itself takes over whatever has the name.
+
+use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK};
+use serde_json::json;
+
+use crate::release::{NameTaken, Release, ReleaseContent, adopt, not_owned};
+
+/// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
+pub(super) async fn take(
+    release: &Release<'_>,
+    content: &ReleaseContent,
+    policy: AdoptPolicy,
+) -> Result<Option<Cause>, Cause> {
+    let (connection, owner) = (release.at.connection, release.at.owner);
+    let history = match release.history().await? {
+        Ok(history) => history,
+        Err(NameTaken(cause)) => return Ok(Some(cause)),
+    };
+    match history.latest() {
+        None => {}
+        Some(_) if history.owner() == Some(&owner.mark) => {}
+        Some(latest) if history.is_owned_by(owner) => {
+            latest.amend(connection, json!({OWNER_MARK: owner.mark}), None).await?
+        }
+        Some(latest) if latest.status() == "uninstalled" && history.owner().is_none() => {}
+        Some(_) if policy == AdoptPolicy::Never => return Ok(Some(not_owned(&release.id, None))),
+        Some(latest) => return adopt(release, content, latest, policy).await,
+    }
+    if release.former_storage_namespace.is_some() {
+        history.move_to(connection, &release.id.namespace).await?;
+    }
+    Ok(None)
+}
+
+/// How the release differs from `content`, if it was made from other inputs of ours.
+pub(super) async fn outdated_part(release: &Release<'_>, content: &ReleaseContent) -> Result<Option<String>, Cause> {
+    let history = release.history().await?.unwrap_or_default();
+    match history.latest().filter(|latest| latest.label(DIGEST).is_some_and(|digest| digest != content.digest)) {
+        Some(latest) => Ok(latest.record(release.at.connection).await?.difference_from(content)),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,204 @@
+//! Which inventory entries a change would uninstall.
+
+use std::collections::HashSet;
+
+use outfitter_api::{
+    Bundle, ClusterAddon, Component, DeletionPolicy, InventoryEntry, ManagedCluster, Presence, Readiness,
+};
+
+use crate::{Identity, Rendered, Scope, components_for, fleet::Fleet, identity, template};
+
+/// Each child, with what it would uninstall.
+pub type Removals<'a> = Vec<(&'a ClusterAddon, Vec<&'a InventoryEntry>)>;
+
+/// Whether a policy says to leave the entry in place. `rendered` is its component with the cluster's overrides.
+pub fn is_orphaned(bundle: &Bundle, rendered: Option<&Component>, entry: &InventoryEntry) -> bool {
+    let listed = bundle.components.iter().find(|component| component.name == entry.component);
+    let own = match rendered {
+        Some(component) => component.deletion_policy,
+        // Of two answers, leaving is the safer.
+        None if entry.deletion_policy == Some(DeletionPolicy::Orphan) => entry.deletion_policy,
+        None => listed.and_then(|component| component.deletion_policy).or(entry.deletion_policy),
+    };
+    own.unwrap_or(bundle.deletion_policy) == DeletionPolicy::Orphan
+}
+
+/// What deleting `addon` would uninstall under the policies of `bundle`.
+fn by_deletion<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+    let components = components_for(bundle, cluster).unwrap_or_else(|_| bundle.components.clone());
+    let policies = Bundle { components, ..bundle.clone() };
+    addon.status.inventory.iter().filter(|entry| !is_orphaned(&policies, None, entry)).collect()
+}
+
+/// What giving `bundle` to `addon` would uninstall.
+fn by_update<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+    let Ok(components) = components_for(bundle, cluster) else { return Vec::new() };
+    let scope = Scope::new(cluster, None);
+    let wanted = components.iter().filter(|component| component.install && !addon.status.inventory.is_empty());
+    let wanted: Vec<_> = wanted
+        .map(|component| (component, Rendered::new(component, &scope).map(|rendered| rendered.identity())))
+        .collect();
+    let is_kept = |entry: &InventoryEntry| {
+        wanted.iter().any(|(component, identity)| match identity {
+            Ok(identity) => keeps(component, identity, entry),
+            Err(_) => {
+                component.name == entry.component
+                    && identity::could_be(component, entry)
+                    && !is_renamed_by_capi(addon, component, cluster)
+            }
+        })
+    };
+    let rendered = |entry: &InventoryEntry| components.iter().find(|component| component.name == entry.component);
+    addon
+        .status
+        .inventory
+        .iter()
+        .filter(|entry| !is_kept(entry) && !is_orphaned(bundle, rendered(entry), entry))
+        .collect()
+}
+
+/// Under its own name an entry of objects lives on in any of them, and under another in all of them.
+fn keeps(component: &Component, identity: &Identity, entry: &InventoryEntry) -> bool {
+    let kept = || entry.objects.iter().map(|object| identity.contains(object));
+    identity.is_same_thing(component.placement, entry)
+        && (kept().all(|is_kept| is_kept) || (component.name == entry.component && kept().any(|is_kept| is_kept)))
+}
+
+/// Cluster API's objects are not at hand, so a name that is made from them is known only by its template.
+fn is_renamed_by_capi(addon: &ClusterAddon, component: &Component, cluster: &ManagedCluster) -> bool {
+    let templates = identity::claim_templates(component);
+    let is_new = || {
+        let before = components_for(&addon.spec.bundle, cluster).unwrap_or_default();
+        before.iter().all(|old| identity::claim_templates(old) != templates)
+    };
+    templates.iter().any(|source| template::reads_capi(source)) && is_new()
+}
+
+/// What goes with a cluster was not asked for by a service, and is not guarded.
+pub fn is_guarded(cluster: &ManagedCluster) -> bool {
+    !cluster.is_being_torn_down() && !cluster.is_gone()
+}
+
+/// Nor is what a cluster's upgrade or deletion makes a child uninstall.
+pub fn by_transition<'a>(child: &'a ClusterAddon, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+    match &cluster.status.upgrade {
+        _ if child.metadata.is_deleting() => Vec::new(),
+        _ if cluster.presence() == Some(Presence::Deleting) => child.status.inventory.iter().collect(),
+        None => Vec::new(),
+        Some(upgrade) => {
+            let mut before = cluster.clone();
+            (before.status.upgrade, before.status.kubernetes_version) = (None, upgrade.from.clone());
+            let [mut entries, anyway] = [cluster, &before].map(|cluster| by_update(child, &child.spec.bundle, cluster));
+            entries.retain(|entry| !anyway.contains(entry));
+            entries
+        }
+    }
+}
+
+/// What each child would uninstall, if those that stay had `bundle` and the others were deleted.
+pub fn removals<'a>(fleet: &Fleet<'a>, bundle: &Bundle) -> Removals<'a> {
+    let staying = fleet.targets.iter().filter_map(|(cluster, child)| {
+        let child = child.filter(|child| !child.metadata.is_deleting())?;
+        let has_bundle = child.spec.bundle == *bundle;
+        let mut entries = if has_bundle && child.is_ready() { Vec::new() } else { by_update(child, bundle, cluster) };
+        if !entries.is_empty() {
+            let planned = by_transition(child, cluster);
+            entries.retain(|entry| !planned.contains(entry));
+        }
+        Some(with_requests(child, entries, has_bundle))
+    });
+    let leaving = fleet.leftovers.iter().filter_map(|child| {
+        let cluster = fleet.cluster(child).filter(|cluster| is_guarded(cluster))?;
+        Some(with_requests(
+            child,
+            by_deletion(child, &fleet.service.spec.bundle, cluster),
+            child.metadata.is_deleting(),
+        ))
+    });
+    staying.chain(leaving).collect()
+}
+
+/// What a child itself asks for counts too, since it may know more, once it `is_informed` of what its service wants.
+fn with_requests<'a>(
+    child: &'a ClusterAddon,
+    mut entries: Vec<&'a InventoryEntry>,
+    is_informed: bool,
+) -> (&'a ClusterAddon, Vec<&'a InventoryEntry>) {
+    if is_informed && child.readiness().is_some_and(|(readiness, _)| readiness != Readiness::Suspended) {
+        let requests: Vec<_> =
+            child.status.inventory.iter().filter(|entry| entry.held && !entries.contains(entry)).collect();
+        entries.extend(requests);
+    }
+    (child, entries)
+}
+
+/// Takes out what another ClusterAddon of the namespace is waiting for, and so would take over in place.
+pub fn spare_handovers(removals: &mut Removals, addons: &[ClusterAddon]) {
+    let claims = addons.iter().filter(|addon| !addon.metadata.is_deleting()).flat_map(|addon| {
+        let contested = addon.status.components.iter().filter_map(|component| component.contested.as_ref());
+        contested.filter(|holder| holder.addon != addon.metadata.name).map(|holder| (&holder.addon, &holder.component))
+    });
+    let claims: HashSet<_> = claims.collect();
+    for (child, entries) in removals {
+        entries.retain(|entry| entry.held || !claims.contains(&(&child.metadata.name, &entry.component)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    /// Whether going from one component called `a` to `after` uninstalls what it had.
+    fn removes(mut before: Value, after: Value) -> bool {
+        before["name"] = "a".into();
+        let cluster = from_value(json!({"metadata": {"name": "c"}, "spec": {}})).unwrap();
+        let mut addon: ClusterAddon =
+            from_value(json!({"metadata": {}, "spec": {"clusterRef": {"name": "c"}, "components": [before]}})).unwrap();
+        let mut entry = from_value(json!({"component": "a", "placement": "Cluster", "timeout": "1m"})).unwrap();
+        let scope = Scope::new(&cluster, Some(&json!({"Cluster": {"name": "theirs"}})));
+        Rendered::new(&addon.spec.bundle.components[0], &scope).unwrap().identity().record(&mut entry, None);
+        addon.status.inventory.push(entry);
+        let mut component = json!({"name": "a"});
+        crate::merge(&mut component, after);
+        !by_update(&addon, &from_value(json!({"components": [component]})).unwrap(), &cluster).is_empty()
+    }
+
+    #[test]
+    fn an_entry_goes_unless_some_component_keeps_what_it_holds() {
+        let release = |name: &str| json!({"helm": {"releaseName": name, "namespace": "n"}});
+        let objects = |names: &[&str]| {
+            let object = |name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '{name}'}}}}");
+            json!({"manifests": {"template": names.iter().map(object).collect::<Vec<_>>().join("\n---\n")}})
+        };
+        let with = |mut base: Value, changes: Value| {
+            crate::merge(&mut base, changes);
+            base
+        };
+        let (capi, broken) = ("{{ .CAPI.Cluster.name }}", "{{ .Cluster.missing }}");
+        for (before, after, expected) in [
+            (release("r"), release("r"), false),
+            (release("r"), with(release("r"), json!({"name": "b", "helm": {"delivery": "Sveltos"}})), false),
+            (release("r"), release("other"), true),
+            (release("r"), with(release("r"), json!({"placement": "Hub"})), true),
+            (release("r"), with(release("r"), json!({"install": false})), true),
+            (release("r"), with(release("other"), json!({"deletionPolicy": "Orphan"})), false),
+            (release("r"), release(broken), false),
+            (release("r"), with(release(broken), json!({"name": "b"})), true),
+            (release("r"), release(capi), true),
+            (release(capi), release(capi), false),
+            (release("r"), objects(&["x"]), true),
+            (release("r"), objects(&[broken]), true),
+            (objects(&["x", "y"]), objects(&["y"]), false),
+            (objects(&["x", "y"]), objects(&["z"]), true),
+            (objects(&["x", "y"]), objects(&[broken]), false),
+            (objects(&["x", "y"]), with(objects(&["y"]), json!({"name": "b"})), true),
+            (objects(&["x", "y"]), with(objects(&["y", "x"]), json!({"name": "b"})), false),
+            (json!({"eksAddon": {"name": "e"}}), json!({"name": "b", "eksAddon": {"name": "e"}}), false),
+            (json!({"eksAddon": {"name": "e"}}), json!({"eksAddon": {"name": "f"}}), true),
+        ] {
+            assert_eq!(removes(before.clone(), after.clone()), expected, "{before} to {after}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A service's revisions. With a rollout, one pins what ranges mean and what `valuesFrom` holds.
+
+use outfitter_api::{
+    Cause, Chart, ClusterAddon, ConfigKind, ManagedCluster, ManagedService, PinnedValues, PinnedVersion, Readiness,
+    Reason, Revision, RevisionContent, ValuesSource,
+};
+
+use crate::{Installation, Range, Version, components_for, fleet::wants, overrides::possible_components};
+
+const CONTENT_LIMIT: usize = 32 << 10;
+
+/// What can change while the spec does not.
+pub enum Input {
+    Range(Chart),
+    Values(ValuesSource),
+}
+
+/// What a revision of the service has to pin, in the order of the spec.
+pub fn inputs(service: &ManagedService) -> Vec<Input> {
+    let is_range = |chart: &Chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none());
+    let components = service.spec.rollout.iter().flat_map(|_| possible_components(&service.spec.bundle));
+    let of_release = |helm: outfitter_api::Helm| {
+        helm.chart.filter(is_range).map(Input::Range).into_iter().chain(helm.values_from.into_iter().map(Input::Values))
+    };
+    components.filter_map(|component| component.helm).flat_map(of_release).collect()
+}
+
+pub fn resolving() -> Cause {
+    Cause::new(Reason::ResolvingVersion, "asking the repository for its versions")
+}
+
+/// `newest` is `None` until the repository has answered. While it cannot say, the last pin stands.
+pub fn pin_version(
+    service: &ManagedService,
+    chart: &Chart,
+    newest: Option<Result<Version, Cause>>,
+) -> Result<PinnedVersion, (Readiness, Cause)> {
+    let version = match (newest, service.status.rollout.as_ref().and_then(|rollout| rollout.revision.version_of(chart)))
+    {
+        (Some(Ok(version)), _) => version.to_string(),
+        (_, Some(pinned)) => pinned.into(),
+        (Some(Err(cause)), None) => return Err((Readiness::Stalled, cause)),
+        (None, None) => return Err((Readiness::Reconciling, resolving())),
+    };
+    let Chart { repository, name, version: range, .. } = chart.clone();
+    Ok(PinnedVersion { repository, name, range, version })
+}
+
+pub fn pin_values(
+    installation: &Installation,
+    (kind, name, key): (ConfigKind, &str, &str),
+    content: Option<&[u8]>,
+) -> PinnedValues {
+    let public = content.filter(|content| kind == ConfigKind::ConfigMap && content.len() <= CONTENT_LIMIT);
+    PinnedValues {
+        kind,
+        name: name.into(),
+        key: key.into(),
+        digest: installation.values_digest(content),
+        content: public.and_then(|content| String::from_utf8(content.into()).ok()),
+    }
+}
+
+/// Overrides can combine into a chart that does not exist, and that no cluster gets.
+pub fn is_unused(service: &ManagedService, clusters: &[ManagedCluster], chart: &Chart) -> bool {
+    let selected = clusters.iter().filter(|cluster| wants(service, cluster));
+    let mut components = selected.flat_map(|cluster| components_for(&service.spec.bundle, cluster).unwrap_or_default());
+    !components.any(|component| component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)))
+}
+
+/// The revision of the service's spec with these pins. Each pin counts once.
+pub fn with_pins(
+    installation: &Installation,
+    service: &ManagedService,
+    mut versions: Vec<PinnedVersion>,
+    values: Vec<PinnedValues>,
+) -> RevisionContent {
+    versions.sort();
+    versions.dedup();
+    let (bundle, mut revision) = (service.spec.bundle.clone(), Revision { versions, ..Revision::default() });
+    for pin in values {
+        revision.values.extend((!revision.values.contains(&pin)).then_some(pin));
+    }
+    revision.id = installation.revision_id(&bundle, &revision);
+    RevisionContent { revision, bundle }
+}
+
+/// Whether a child is as some revision of its service made it.
+pub fn is_intact(installation: &Installation, child: &ClusterAddon) -> bool {
+    let revision = child.spec.revision.as_ref();
+    revision.is_some_and(|revision| revision.id == installation.revision_id(&child.spec.bundle, revision))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_last_pin_stands_while_the_repository_cannot_say() {
+        let chart: Chart = from_value(json!({"repository": "https://r", "name": "c", "version": "1.x"})).unwrap();
+        let pin = json!({"repository": "https://r", "name": "c", "range": "1.x", "version": "1.0.0"});
+        let outage = || Some(Err(Cause::new(Reason::RepositoryUnavailable, "")));
+        for (pins, newest, expected) in [
+            (json!([pin]), Some(Ok("1.1.0".parse().unwrap())), Ok("1.1.0".to_owned())),
+            (json!([pin]), outage(), Ok("1.0.0".into())),
+            (json!([pin]), None, Ok("1.0.0".into())),
+            (json!([]), outage(), Err(Readiness::Stalled)),
+            (json!([]), None, Err(Readiness::Reconciling)),
+        ] {
+            let status = json!({"rollout": {"phase": "Complete", "revision": {"id": "", "versions": pins}}});
+            let service =
+                from_value(json!({"metadata": {}, "spec": {"clusterSelector": {}}, "status": status})).unwrap();
+            let pinned = pin_version(&service, &chart, newest);
+            assert_eq!(pinned.map(|pin| pin.version).map_err(|(readiness, _)| readiness), expected);
+        }
+    }
+}

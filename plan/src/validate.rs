@@ -1,0 +1,63 @@
+//! The checks of whole components, which admission makes and which are made again once overrides are merged in.
+
+use outfitter_api::{
+    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, TemplateField, WaitCondition, Yield,
+};
+
+use crate::{Range, condition, graph, manifest::parse_manifests, template, values};
+
+/// Checks the pre-condition and the post-condition of what is at `path`.
+pub(crate) fn check_conditions(path: &str, conditions: [&Option<WaitCondition>; 2], faults: &mut Faults) {
+    for (field, condition) in ["waitForPreCondition", "waitForPostCondition"].into_iter().zip(conditions) {
+        let (Some(condition), path) = (condition, format!("{path}.{field}")) else { continue };
+        condition.validate(&path, faults);
+        if condition.expression.chars().count() <= EXPRESSION_LIMIT {
+            condition::check(condition)
+                .unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.expression"), why));
+        }
+    }
+}
+
+/// Checks those of `components` for which `path_of` gives a path.
+pub(crate) fn check_components(
+    bundle: &Bundle,
+    components: &[Component],
+    path_of: impl Fn(usize) -> Option<String>,
+    faults: &mut Faults,
+) {
+    for (index, why) in graph::faults(components) {
+        path_of(index).inspect(|path| faults.add(FaultKind::Invalid, format_args!("{path}.dependsOn"), why));
+    }
+    for (index, component) in components.iter().enumerate() {
+        let Some(path) = path_of(index) else { continue };
+        if component.placement == Placement::Hub && bundle.hub_service_account_name.is_empty() {
+            faults.add(FaultKind::Required, "spec.hubServiceAccountName", format_args!("{path} has placement Hub"));
+        }
+        check_payload(component, &path, faults);
+        check_conditions(&path, [&component.wait_for_pre_condition, &component.wait_for_post_condition], faults);
+    }
+}
+
+fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
+    for field in component.payload().iter().flat_map(Payload::templates) {
+        let outcome =
+            if template::is_literal(field.text) { check_literal(&field) } else { template::check(field.text) };
+        outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.{}", field.path), why));
+    }
+    if let Some(chart) = component.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
+        faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
+    }
+    if let Some(Err(why)) = component.manifests.as_ref().and_then(|source| source.raw.as_deref()).map(parse_manifests) {
+        faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why);
+    }
+}
+
+/// A template with nothing to fill in is its own result, which can be checked now.
+fn check_literal(TemplateField { text, yields, .. }: &TemplateField) -> Result<(), String> {
+    match yields {
+        Yield::Name { required: false, .. } | Yield::Values | Yield::Objects if text.is_empty() => Ok(()),
+        Yield::Name { check, .. } => check(text).map_err(|why| format!("{text:?}: {why}")),
+        Yield::Values => values::parse(text.as_bytes(), false).map(drop),
+        Yield::Objects => parse_manifests(text).map(drop),
+    }
+}

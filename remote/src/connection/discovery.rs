@@ -1,0 +1,75 @@
+//! From a kind to its URL.
+
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use outfitter_api::ObjectRef;
+
+use super::{
+    Connection,
+    error::{CallError, unless_absent},
+    transport::{JSON, escape},
+};
+
+fn root(id: &ObjectRef) -> String {
+    format!("/{}/{}", if id.group().is_empty() { "api" } else { "apis" }, id.api_version)
+}
+
+impl Connection {
+    /// Asks discovery anew, since a kind can go as well as come.
+    pub async fn serves(&self, id: &ObjectRef) -> Result<bool, CallError> {
+        self.resources.lock().remove(&id.api_version);
+        Ok(self.resource(id).await?.is_some())
+    }
+
+    pub(super) async fn path(&self, id: &ObjectRef) -> Result<String, CallError> {
+        Ok(format!("{}/{}", self.collection(id).await?, escape(&id.name)))
+    }
+
+    pub(super) async fn collection(&self, id: &ObjectRef) -> Result<String, CallError> {
+        let unknown = || CallError::UnknownKind { api_version: id.api_version.clone(), kind: id.kind.clone() };
+        let resource = self.resource(id).await?.ok_or_else(unknown)?;
+        let scope =
+            if resource.namespaced { format!("/namespaces/{}", escape(id.identity()[2])) } else { String::new() };
+        Ok(format!("{}{scope}/{}", root(id), escape(&resource.name)))
+    }
+
+    async fn resource(&self, id: &ObjectRef) -> Result<Option<APIResource>, CallError> {
+        let find = |all: &Vec<APIResource>| {
+            all.iter().find(|resource| resource.kind == id.kind && !resource.name.contains('/')).cloned()
+        };
+        if let Some(known) = self.resources.lock().get(&id.api_version).and_then(find) {
+            return Ok(Some(known));
+        }
+        let list = unless_absent(self.call(Method::GET, &root(id), JSON, None).await)?
+            .map(serde_json::from_value::<APIResourceList>);
+        let list =
+            list.transpose().map_err(|error| CallError::NoAnswer(format!("its discovery cannot be read: {error}")))?;
+        let resources = list.unwrap_or_default().resources;
+        Ok(find(self.resources.lock().entry(id.api_version.clone()).insert_entry(resources).get()))
+    }
+
+    /// The `apiVersion` that the server prefers, of those in which it serves the kind.
+    pub(crate) async fn preferred_version(&self, group: &str, kind: &str) -> Result<Option<String>, CallError> {
+        let group = unless_absent(self.call(Method::GET, &format!("/apis/{}", escape(group)), JSON, None).await)?
+            .unwrap_or_default();
+        // They are listed in order of preference.
+        for version in
+            group["versions"].as_array().into_iter().flatten().filter_map(|version| version["groupVersion"].as_str())
+        {
+            if self.resource(&ObjectRef::new((version, kind), "", "")).await?.is_some() {
+                return Ok(Some(version.into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The same object in another version of its group, if its own version is no longer served.
+    pub(super) async fn in_served_version(&self, id: &ObjectRef) -> Result<Option<ObjectRef>, CallError> {
+        // Kinds of the core group, and of groups without a domain, stay in their version.
+        if !id.group().contains('.') || self.serves(id).await? {
+            return Ok(None);
+        }
+        let served = self.preferred_version(id.group(), &id.kind).await?;
+        Ok(served.map(|api_version| ObjectRef { api_version, ..id.clone() }))
+    }
+}

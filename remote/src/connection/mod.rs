@@ -1,0 +1,83 @@
+//! One cluster's client, credentials and limits.
+
+mod discovery;
+mod error;
+mod requests;
+mod session;
+mod transport;
+mod watch;
+
+use std::{collections::HashMap, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{
+    Notify, Semaphore,
+    watch::{Receiver, Sender},
+};
+
+pub use self::{
+    error::CallError,
+    requests::{FIELD_MANAGER, Patch},
+    session::Session,
+};
+
+const REQUESTS_AT_ONCE: usize = 8;
+const PROCESSES_AT_ONCE: usize = 4;
+
+/// An API version and a kind.
+pub type Kind = (&'static str, &'static str);
+pub const SECRET: Kind = ("v1", "Secret");
+
+/// The way to one API server. It outlives its credentials, so a rotation interrupts nothing.
+pub struct Connection {
+    pub server: String,
+    session: Sender<Arc<Session>>,
+    pub(crate) probe_requested: Notify,
+    requests: Semaphore,
+    /// Limits the programs, such as helm, that work on the cluster.
+    pub processes: Arc<Semaphore>,
+    /// Discovery, by API version.
+    resources: Mutex<HashMap<String, Vec<APIResource>>>,
+}
+
+impl Connection {
+    pub fn new(session: Session) -> Arc<Self> {
+        Arc::new(Self {
+            server: session.server(),
+            session: Sender::new(session.into()),
+            probe_requested: Notify::new(),
+            requests: Semaphore::new(REQUESTS_AT_ONCE),
+            processes: Semaphore::new(PROCESSES_AT_ONCE).into(),
+            resources: Mutex::default(),
+        })
+    }
+
+    pub fn session(&self) -> Arc<Session> {
+        self.session.borrow().clone()
+    }
+
+    /// The current credentials, and each renewal.
+    pub fn sessions(&self) -> Receiver<Arc<Session>> {
+        self.session.subscribe()
+    }
+
+    pub fn renew(&self, session: Session) {
+        self.session.send_replace(session.into());
+        self.request_probe();
+    }
+
+    /// Makes the prober look now, as after a request that got no answer or a 401.
+    pub fn request_probe(&self) {
+        self.probe_requested.notify_one();
+    }
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][key].as_str()
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}

@@ -1,0 +1,98 @@
+//! Requests about objects of any kind.
+
+use http::Method;
+use outfitter_api::{Cause, ObjectRef};
+use serde_json::{Value, json};
+
+use super::{
+    Connection,
+    error::{CallError, unless_absent},
+    transport::{JSON, escape},
+};
+
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub const FIELD_MANAGER: &str = "outfitter";
+
+#[derive(Clone, Copy)]
+pub enum Patch<'a> {
+    Merge,
+    /// A forced server-side apply.
+    Apply {
+        manager: &'a str,
+        dry_run: bool,
+    },
+}
+
+impl Connection {
+    pub async fn get(&self, id: &ObjectRef) -> Result<Option<Value>, CallError> {
+        let get = async |id: &ObjectRef| self.call(Method::GET, &self.path(id).await?, JSON, None).await;
+        let found = unless_absent(get(id).await)?;
+        if found.is_none()
+            && let Some(moved) = self.in_served_version(id).await?
+        {
+            return unless_absent(get(&moved).await);
+        }
+        Ok(found)
+    }
+
+    /// As `get`, with an error that names the object.
+    pub async fn read(&self, id: &ObjectRef) -> Result<Option<Value>, Cause> {
+        self.get(id).await.map_err(|error| error.about(id))
+    }
+
+    /// The metadata of the Secrets that `selector` matches.
+    pub async fn secrets(&self, namespace: &str, selector: &str) -> Result<Vec<Value>, CallError> {
+        let path = format!("/api/v1/namespaces/{}/secrets?labelSelector={}", escape(namespace), escape(selector));
+        self.items(&path, METADATA_LIST).await
+    }
+
+    /// The objects that `selector` matches, of the kind and in the namespace of `like`.
+    pub async fn list(&self, like: &ObjectRef, selector: &str) -> Result<Vec<Value>, CallError> {
+        self.items(&format!("{}?labelSelector={}", self.collection(like).await?, escape(selector)), JSON).await
+    }
+
+    async fn items(&self, path: &str, accept: &str) -> Result<Vec<Value>, CallError> {
+        match self.call(Method::GET, path, accept, None).await?.get_mut("items").map(Value::take) {
+            Some(Value::Array(items)) => Ok(items),
+            Some(Value::Null) => Ok(Vec::new()),
+            _ => Err(CallError::NoAnswer("the answer is not a list".into())),
+        }
+    }
+
+    pub async fn create(&self, id: &ObjectRef, body: &Value) -> Result<Value, CallError> {
+        self.call(
+            Method::POST,
+            &format!("{}?fieldManager={FIELD_MANAGER}", self.collection(id).await?),
+            JSON,
+            Some((JSON, body)),
+        )
+        .await
+    }
+
+    pub async fn patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, Cause> {
+        let (content_type, query) = match patch {
+            Patch::Merge => ("application/merge-patch+json", format!("fieldManager={FIELD_MANAGER}")),
+            Patch::Apply { manager, dry_run } => (
+                "application/apply-patch+yaml",
+                format!("fieldManager={manager}&force=true{}", if dry_run { "&dryRun=All" } else { "" }),
+            ),
+        };
+        let send = async {
+            self.call(Method::PATCH, &format!("{}?{query}", self.path(id).await?), JSON, Some((content_type, body)))
+                .await
+        };
+        send.await.map_err(|error| error.about(id))
+    }
+
+    pub async fn apply(&self, id: &ObjectRef, manager: &str, body: &Value) -> Result<Value, Cause> {
+        self.patch(id, Patch::Apply { manager, dry_run: false }, body).await
+    }
+
+    /// Deletes the very object that `metadata` was read from, and not a later one of its name.
+    pub async fn delete(&self, id: &ObjectRef, metadata: &Value, propagation: &str) -> Result<(), Cause> {
+        let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": metadata["uid"]}});
+        let path = self.path(id).await.map_err(|error| error.about(id))?;
+        let outcome = self.call(Method::DELETE, &path, JSON, Some((JSON, &options))).await;
+        unless_absent(outcome).map(drop).map_err(|error| error.about(id))
+    }
+}

@@ -1,0 +1,87 @@
+//! One request, within the connection's limits.
+
+use std::time::Duration;
+
+use http::{
+    Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use http_body_util::{BodyExt, Limited};
+use outfitter_api::describe;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{Connection, error::CallError};
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+/// Several times the largest object.
+const BODY_LIMIT: usize = 16 << 20;
+pub(super) const JSON: &str = "application/json";
+
+pub(super) fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+pub(super) fn request(
+    method: Method,
+    path: &str,
+    accept: &str,
+    body: Option<(&str, &Value)>,
+) -> Result<Request<Vec<u8>>, CallError> {
+    let request = Request::builder().method(method).uri(path).header(ACCEPT, accept);
+    let request = match body {
+        Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.to_string().into_bytes()),
+        None => request.body(Vec::new()),
+    };
+    request.map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })
+}
+
+async fn read_json(body: Limited<kube::client::Body>) -> Result<serde_json::Result<Value>, CallError> {
+    let body = body.collect().await.map_err(|error| CallError::NoAnswer(describe(&*error)))?;
+    Ok(serde_json::from_slice(&body.to_bytes()))
+}
+
+impl Connection {
+    /// The body of a success. It is read by us, because the client's own methods have no limit, and log what they cannot
+    /// decode.
+    pub(super) async fn send(&self, request: Request<Vec<u8>>) -> Result<Limited<kube::client::Body>, CallError> {
+        let client = self.session.borrow().client.clone();
+        let response =
+            client.send(request.map(Into::into)).await.map_err(|error| CallError::NoAnswer(describe(&error)))?;
+        let (status, body) = (response.status(), Limited::new(response.into_body(), BODY_LIMIT));
+        if status.is_success() {
+            return Ok(body);
+        }
+        let message = read_json(body).await?.ok().and_then(|answer| Some(answer["message"].as_str()?.to_owned()));
+        Err(CallError::Refused { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
+    }
+
+    async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Value, CallError> {
+        read_json(self.send(request).await?).await?.map_err(|_| CallError::NoAnswer("the answer is not JSON".into()))
+    }
+
+    /// It goes around the queue of requests, which may be full of hanging ones, and has no timeout.
+    pub(crate) async fn version(&self) -> Result<Value, CallError> {
+        self.exchange(request(Method::GET, "/version", JSON, None)?).await
+    }
+
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value, CallError> {
+        let request = request(method, path, accept, body)?;
+        let _permit = self.requests.acquire().await;
+        let outcome = timeout(TIMEOUT, Box::pin(self.exchange(request))).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(CallError::NoAnswer(format!("no answer within {TIMEOUT:?}"))));
+        outcome.inspect_err(|error| {
+            if matches!(error, CallError::NoAnswer(_)) || error.has_code(401) {
+                self.request_probe();
+            }
+        })
+    }
+}

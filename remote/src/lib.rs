@@ -1,0 +1,21 @@
+//! Reaching Kubernetes: the hub, and one connection for each cluster, with its credentials, limits, probe and watches.
+
+mod access;
+pub mod address;
+mod backoff;
+pub mod cluster_api;
+mod connection;
+mod hub;
+mod probe;
+mod waker;
+mod watches;
+
+pub use self::{
+    access::Access,
+    backoff::{Backoff, jitter, poll_pause},
+    connection::{CallError, Connection, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating},
+    hub::{ConfigData, Hub, not_found},
+    probe::{Health, Prober},
+    waker::Waker,
+    watches::{Watched, Watches},
+};

@@ -1,0 +1,107 @@
+//! The circuit breaker. While a cluster is down, the probe is the only thing that talks to it.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use outfitter_api::{Cause, Reason};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Connection, Waker,
+    backoff::{Backoff, jitter},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// However many requests fail, probes come no closer than this.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+/// Healthy clusters are probed in this many groups an interval, since waking an idle process costs more than a probe.
+const GROUPS: u32 = 20;
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    Unknown,
+    Up { version: String },
+    Down(Cause),
+}
+
+/// Probes one connection until it is dropped.
+pub struct Prober {
+    health: Arc<Mutex<Health>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Prober {
+    /// `waker` is woken when the health changes.
+    pub fn start(connection: Arc<Connection>, interval: Duration, waker: Waker) -> Self {
+        let (health, interval) = (Arc::new(Mutex::new(Health::Unknown)), interval.min(LONGEST_PAUSE));
+        let shared = health.clone();
+        let task = tokio::spawn(async move {
+            let mut backoff = Backoff::default();
+            loop {
+                let (found, due) = match Box::pin(probe(&connection)).await {
+                    Ok(version) => {
+                        backoff = Backoff::default();
+                        (
+                            Health::Up { version },
+                            on_a_tick(*EPOCH, Instant::now() + jitter(interval), interval / GROUPS),
+                        )
+                    }
+                    Err(cause) => (Health::Down(cause), Instant::now() + backoff.pause(interval)),
+                };
+                if std::mem::replace(&mut *shared.lock(), found.clone()) != found {
+                    waker.wake();
+                }
+                sleep(SHORTEST_PAUSE).await;
+                let _ = timeout_at(due, connection.probe_requested.notified()).await;
+            }
+        });
+        Self { health, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.lock().clone()
+    }
+}
+
+/// The last whole number of `tick`s after `epoch` that is no later than `due`.
+fn on_a_tick(epoch: Instant, due: Instant, tick: Duration) -> Instant {
+    due - Duration::from_nanos_u128((due - epoch).as_nanos().checked_rem(tick.as_nanos()).unwrap_or(0))
+}
+
+/// The cluster's version.
+async fn probe(connection: &Connection) -> Result<String, Cause> {
+    let server = &connection.server;
+    let unreachable = |why: String| Cause::new(Reason::Unreachable, format!("cannot reach {server}: {why}"));
+    let ask = async {
+        connection.session().check_address().await.map_err(unreachable)?;
+        match connection.version().await.map(|info| Some(info["gitVersion"].as_str()?.to_owned())) {
+            Ok(Some(version)) => Ok(outfitter_api::shorten(version.trim_start_matches('v'), 64)),
+            Ok(None) => Err(unreachable("it is not a Kubernetes API server".into())),
+            Err(error) if error.has_code(401) => {
+                Err(Cause::new(Reason::Unauthorized, format!("{server} does not accept the credentials")))
+            }
+            Err(error) => Err(unreachable(error.to_string())),
+        }
+    };
+    timeout(TIMEOUT, ask).await.unwrap_or_else(|_| Err(unreachable(format!("no answer within {TIMEOUT:?}"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_that_are_due_close_together_share_a_moment_and_none_is_late() {
+        let epoch = Instant::now();
+        let at = |milliseconds| epoch + Duration::from_millis(milliseconds);
+        for (due, tick, moment) in [(48_000, 3, 48_000), (50_999, 3, 48_000), (51_001, 3, 51_000), (1500, 0, 1500)] {
+            assert_eq!(on_a_tick(epoch, at(due), Duration::from_secs(tick)), at(moment));
+        }
+    }
+}
