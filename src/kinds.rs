@@ -85,6 +85,10 @@ impl<S: Spec> Strategy for Typed<S> {
         S::deserialize(&object["spec"]).iter().flat_map(references).collect()
     }
 
+    fn deletion_protection(&self, object: &Value) -> Option<&'static str> {
+        S::deserialize(&object["spec"]).ok()?.deletion_protection()
+    }
+
     fn cells(&self, object: &Value) -> Vec<Value> {
         let cells = |object| self.columns.iter().map(|column| (column.cell)(&object)).collect();
         Object::<S>::deserialize(object).map(cells).unwrap_or_default()

@@ -2,9 +2,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, Hook, InventoryEntry, NameRef, NamespacedName,
-    Object, Phase, Placement, Readiness, Reason, ReleaseRef, Revision, Run, SERVICE_LABEL, Spec, Use, is_default,
-    names,
+    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, HeldRemoval, Hook, InventoryEntry, NameRef,
+    NamespacedName, Object, Phase, Placement, Readiness, Reason, ReleaseRef, Restored, Revision, Run, SERVICE_LABEL,
+    Spec, Use, is_default, names,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -47,6 +47,12 @@ pub struct ClusterAddonStatus {
     /// Everything that may be installed. An entry is written before the installation, and stays until removal is confirmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inventory: Vec<InventoryEntry>,
+    /// The removals that wait for approval. Those of a service's ClusterAddon are in the service's status.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_removal: Option<HeldRemoval>,
+    /// Set by a restore, until the cluster is found to match, the spec changes, or someone approves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored: Option<Restored>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +70,9 @@ pub struct ComponentStatus {
     /// A digest of the inputs that the phase speaks of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: String,
+    /// The `revision.recheck` that the phase speaks of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recheck: String,
     /// The cause of the phase, as one word.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Reason,
@@ -92,6 +101,11 @@ pub struct Contested {
     pub component: String,
 }
 
+/// The ManagedService that makes the ClusterAddon of this name.
+pub fn service_of(addon: &str) -> Option<&str> {
+    addon.split_once('.').map(|(service, _)| service)
+}
+
 impl ClusterAddon {
     /// What its conditions say of the current spec, if they speak of it.
     pub fn readiness(&self) -> Option<(Readiness, Cause)> {
@@ -102,12 +116,30 @@ impl ClusterAddon {
         matches!(self.readiness(), Some((Readiness::Ready, _)))
     }
 
+    pub fn has_reason(&self, reason: &Reason) -> bool {
+        self.status.conditions.ready(self.metadata.generation).is_some_and(|ready| ready.reason == *reason)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.spec.revision.as_ref().is_some_and(|revision| revision.paused)
+    }
+
+    pub fn has_unproved_change(&self) -> bool {
+        self.status.inventory.iter().any(|entry| entry.unproved)
+    }
+
     pub fn cluster(&self) -> NamespacedName {
         self.metadata.sibling(&self.spec.cluster_ref.name)
     }
 
     pub fn component_status(&self, component: &str) -> Option<&ComponentStatus> {
         self.status.components.iter().find(|status| status.name == component)
+    }
+
+    /// Whether the entry's component ever was. Plain objects have no version to tell by, and count as if they were.
+    pub fn has_been_ready(&self, entry: &InventoryEntry) -> bool {
+        !entry.objects.is_empty()
+            || self.component_status(&entry.component).is_some_and(|status| !status.version.is_empty())
     }
 
     /// Whether every stage of `hook` is done.
@@ -117,7 +149,7 @@ impl ClusterAddon {
 
     /// The ManagedService that made it, as its name says.
     pub fn service_name(&self) -> Option<&str> {
-        self.metadata.name.split_once('.').map(|(service, _)| service)
+        service_of(&self.metadata.name)
     }
 }
 

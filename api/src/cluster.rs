@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, Hook, Management, NameRef, Object, Ownership,
-    Spec, Use, Values, is_default, names, schema::free_form,
+    Column, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, HeldRemoval, Hook, Management, NameRef,
+    Object, Ownership, RecentDeletion, Restored, Spec, Teardown, Use, Values, is_default, names, schema::free_form,
 };
 
 pub type ManagedCluster = Object<ManagedClusterSpec>;
@@ -22,8 +22,12 @@ pub struct ManagedClusterSpec {
     #[schemars(schema_with = "free_form")]
     pub vars: Values,
     /// What deleting this object does to the add-ons on the cluster: Delete uninstalls them, and Orphan leaves them.
+    /// Orphan also leaves an EKS cluster, unless `eks.deletionPolicy` is Delete.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// Refuses the deletion of this object, unless its namespace is deleted. On EKS it sets EKS's own protection too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletion_protection: bool,
     /// Stops all work on this cluster but deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -80,6 +84,12 @@ pub struct ManagedClusterStatus {
     /// Where the API server is.
     #[serde(skip_serializing_if = "is_default")]
     pub api_server: Option<Endpoint>,
+    /// The UID of the cluster's `kube-system` namespace, if the credentials may read it.
+    #[serde(default, rename = "clusterID", skip_serializing_if = "is_default")]
+    pub cluster_id: String,
+    /// While another cluster answers: its ID, which is the value for the annotation `outfitter.dev/approve-cluster`.
+    #[serde(default, rename = "newClusterID", skip_serializing_if = "is_default")]
+    pub new_cluster_id: String,
     /// The upgrade that is under way.
     #[serde(skip_serializing_if = "is_default")]
     pub upgrade: Option<Upgrade>,
@@ -92,6 +102,18 @@ pub struct ManagedClusterStatus {
     /// Whether the ClusterDiscovery that owns it is suspended, which suspends it too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub discovery_suspended: bool,
+    /// Once it is deleted, what the guard has said: Cleared within the limit, Approved, or Kept to leave everything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub teardown: Option<Teardown>,
+    /// The deletions that wait for approval, this one among them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_removal: Option<HeldRemoval>,
+    /// The namespace's deletions of the last ten minutes. Its first ManagedCluster by name holds them for all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recent_deletions: Vec<RecentDeletion>,
+    /// Set by a restore, until EKS is found to match, the spec changes, or someone approves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored: Option<Restored>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +141,9 @@ impl Upgrade {
 pub struct ClusterApiStatus {
     /// Whether the Cluster is there, is being deleted, or has disappeared.
     pub presence: Presence,
+    /// The Cluster's UID. With another, the cluster has been made again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uid: String,
     /// Whether it is paused, which suspends its add-ons.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
@@ -148,7 +173,7 @@ impl ManagedCluster {
         match (&self.spec.cluster_api, &self.status.eks) {
             (Some(_), _) => self.status.cluster_api.as_ref().map(|theirs| theirs.presence),
             (None, Some(eks)) if eks.state == EksState::Gone => Some(Presence::Gone),
-            _ if self.metadata.is_deleting() && !self.is_being_torn_down() => Some(Presence::Deleting),
+            _ if self.is_deletion_cleared() && !self.is_being_torn_down() => Some(Presence::Deleting),
             _ => Some(Presence::Present),
         }
     }
@@ -157,7 +182,18 @@ impl ManagedCluster {
     pub fn takes_eks_along(&self) -> bool {
         let Some(eks) = self.spec.eks.as_ref().filter(|eks| eks.management == Management::Manage) else { return false };
         let adopted = self.status.eks.as_ref().is_some_and(|seen| seen.ownership == Some(Ownership::Adopted));
-        eks.settings.deletion_policy.map_or(!adopted, |policy| policy == DeletionPolicy::Delete)
+        let by_default = if adopted { DeletionPolicy::Orphan } else { self.spec.deletion_policy };
+        eks.settings.deletion_policy.unwrap_or(by_default) == DeletionPolicy::Delete && !self.is_kept()
+    }
+
+    /// It is deleted, and the guard has let that begin.
+    pub fn is_deletion_cleared(&self) -> bool {
+        self.metadata.is_deleting() && self.status.teardown.is_some()
+    }
+
+    /// Its deletion is to leave everything in place.
+    pub fn is_kept(&self) -> bool {
+        self.status.teardown == Some(Teardown::Kept)
     }
 
     /// It is deleted, and its add-ons are to go. Before an EKS cluster is deleted, their stages come first.
@@ -167,7 +203,7 @@ impl ManagedCluster {
         let lingers = self.takes_eks_along()
             && self.spec.deletion_policy == DeletionPolicy::Delete
             && self.status.eks.as_ref().is_some_and(has_stages_ahead);
-        self.metadata.is_deleting() && !lingers
+        self.is_deletion_cleared() && !lingers
     }
 
     pub fn is_gone(&self) -> bool {
@@ -284,6 +320,10 @@ impl Spec for ManagedClusterSpec {
         if let Some(access) = hub {
             faults.check("spec.hub.serviceAccountName", &access.service_account_name, names::dns_subdomain);
         }
+    }
+
+    fn deletion_protection(&self) -> Option<&'static str> {
+        self.deletion_protection.then_some("spec.deletionProtection is set; set it to false first")
     }
 
     /// A cluster receives whatever Secrets the namespace's add-ons send it.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeletionPolicy, Duration, ObjectRef, Placement, ReleaseRef, is_default};
+use crate::{DeletionPolicy, Duration, HeldPrune, ObjectRef, Placement, ReleaseRef, is_default};
 
 /// One release, EKS add-on or set of objects, with all that its removal needs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +39,13 @@ pub struct InventoryEntry {
     /// Ownership marks of earlier holders that the release may still carry, during a handover.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_marks: Vec<String>,
-    /// It is to be uninstalled, and has asked its service to clear that.
+    /// It is to be uninstalled, and has asked the guard to clear that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
+    /// It is to lose objects, and has asked the guard to clear that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_prune: Option<HeldPrune>,
+    /// A change may have reached the cluster, and has not been proved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unproved: bool,
 }

@@ -11,6 +11,7 @@ mod discovery;
 mod duration;
 mod eks;
 mod fault;
+mod guard;
 mod helm;
 mod inventory;
 pub mod names;
@@ -40,6 +41,7 @@ pub use discovery::*;
 pub use duration::*;
 pub use eks::*;
 pub use fault::*;
+pub use guard::*;
 pub use helm::*;
 pub use inventory::*;
 pub use object::*;
@@ -80,10 +82,13 @@ pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
 /// On a ManagedCluster, announces the Kubernetes version that it is about to be upgraded to.
 pub const UPGRADE_TO: &str = "outfitter.dev/upgrade-to";
 
-/// On a ManagedService, each takes a token from its status.
+/// Each takes a token from the object's status.
 pub const APPROVE_REMOVAL: &str = "outfitter.dev/approve-removal";
 pub const APPROVE_WAVE: &str = "outfitter.dev/approve-wave";
-/// On a service's ClusterAddon: the inventory entries that the service has cleared for removal.
+pub const APPROVE_KEEP: &str = "outfitter.dev/approve-keep";
+pub const APPROVE_CLUSTER: &str = "outfitter.dev/approve-cluster";
+pub const APPROVE_RESTORE: &str = "outfitter.dev/approve-restore";
+/// On a ClusterAddon: the removals that the guard has cleared.
 pub const CLEARED_REMOVALS: &str = "outfitter.dev/cleared-removals";
 /// A condition of a ManagedService.
 pub const REMOVAL_HELD: &str = "RemovalHeld";

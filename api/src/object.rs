@@ -28,6 +28,11 @@ pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + Part
 
     /// What the spec makes Outfitter read or act as, in the object's namespace.
     fn uses(&self) -> Vec<Use>;
+
+    /// Why the object may not be deleted.
+    fn deletion_protection(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +130,12 @@ impl Metadata {
     /// Empty if there is none.
     pub fn annotation(&self, key: &str) -> &str {
         self.annotations.get(key).map_or("", String::as_str)
+    }
+
+    /// An empty value removes it.
+    pub fn set_annotation(&mut self, key: &str, value: &str) {
+        self.annotations.remove(key);
+        self.annotations.extend((!value.is_empty()).then(|| (key.into(), value.into())));
     }
 }
 

@@ -9,6 +9,9 @@ pub struct Plan {
     /// What the removal guard would hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// What is likely a mistake, such as a wave that selects no cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// If there are more: the value of `plan` that asks for them.
     #[serde(default, rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
@@ -20,6 +23,9 @@ pub struct ClusterPlan {
     pub changes: Vec<PlannedChange>,
     /// What would fail, each as `<component>: <cause>`.
     pub errors: Vec<String>,
+    /// The changes that would wait for approval because of what they prune, each as `<component>: <objects>`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

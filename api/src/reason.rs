@@ -40,7 +40,7 @@ reasons! {
     Converged, Deleting, InternalError, Pending, Progressing, Suspended,
 
     // Clusters.
-    ClusterAPINotInstalled, ClusterGone, ClusterNotFound, ClusterUnreachable, Connected, Connecting, Forbidden,
+    ClusterAPINotInstalled, ClusterChanged, ClusterGone, ClusterNotFound, ClusterUnreachable, Connected, Connecting, Forbidden,
     InvalidKubeconfig, NoClustersMatch, RequestFailed, Unauthorized, Unreachable,
 
     // Clouds and discovery.
@@ -55,8 +55,8 @@ reasons! {
     SecretNotFound, TemplateFailed, TemplateNotFound,
 
     // Rollouts and plans.
-    NothingHeld, RemovalHeld, RenderFailed, RolloutHalted, RolloutReverted, Soaking, WaitingForApproval,
-    WaitingForRollout,
+    AsSpecified, Inspecting, LostAfterChange, NothingHeld, RemovalHeld, RenderFailed, Restored, RolloutHalted,
+    RolloutReverted, Soaking, WaitingForApproval, WaitingForRollout,
 
     // Installing.
     Applying, AwaitingHealth, CorrectingDrift, DependencyNotReady, DriftCorrected, Drifted, InstallFailed, Installed,

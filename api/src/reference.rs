@@ -94,6 +94,22 @@ impl ObjectRef {
         self.kind == "CustomResourceDefinition" && self.group() == "apiextensions.k8s.io"
     }
 
+    /// Whether deleting it deletes data.
+    pub fn holds_data(&self) -> bool {
+        self.group().is_empty()
+            && ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].contains(&self.kind.as_str())
+    }
+
+    /// Whether it keeps pods running. A Job does not.
+    pub fn is_workload(&self) -> bool {
+        matches!(
+            (self.group(), self.kind.as_str()),
+            ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
+                | ("batch", "CronJob")
+                | ("", "Pod" | "ReplicationController")
+        )
+    }
+
     pub fn is_namespace(&self) -> bool {
         self.kind == "Namespace" && self.group().is_empty()
     }

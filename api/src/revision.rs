@@ -18,6 +18,12 @@ pub struct Revision {
     /// Set after a soak, to have health proved again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soaked: bool,
+    /// Changed before a later wave starts, to have health proved again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recheck: String,
+    /// The cluster is compared with the revision, and not changed: its turn has not come, or the store was restored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +60,11 @@ recipe!(PinnedValues {
 });
 
 impl Revision {
+    /// Without what a rollout has asked of one cluster.
+    pub fn plain(&self) -> Self {
+        Self { soaked: false, recheck: String::new(), paused: false, ..self.clone() }
+    }
+
     pub fn version_of(&self, chart: &Chart) -> Option<&str> {
         let fits = |pin: &&PinnedVersion| {
             (&pin.repository, &pin.name, &pin.range) == (&chart.repository, &chart.name, &chart.version)

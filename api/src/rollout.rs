@@ -1,4 +1,4 @@
-//! How a change of a ManagedService reaches its clusters, and what holds back a mass removal.
+//! How a change of a ManagedService reaches its clusters.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -11,10 +11,11 @@ pub const LAST_WAVE: &str = "rest";
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    /// How many clusters may be changing at once: a number, or a percentage of those that match.
-    #[serde(default)]
+    /// How many clusters may be changing at once: a number, or a percentage of those that match. Without it, a
+    /// revision starts on three clusters, and goes to all others once one has proved it.
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "int_or_string")]
-    pub max_concurrent: Concurrency,
+    pub max_concurrent: Option<Concurrency>,
     /// The clusters that go first, in order. A cluster is in the first wave that selects it, and the rest go last.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 32))]
@@ -37,12 +38,6 @@ fn int_or_string(_: &mut SchemaGenerator) -> Schema {
 pub enum Concurrency {
     Count(i64),
     Percentage(String),
-}
-
-impl Default for Concurrency {
-    fn default() -> Self {
-        Self::Percentage("100%".into())
-    }
 }
 
 impl Concurrency {
@@ -68,7 +63,7 @@ pub struct Wave {
     /// How long to wait after it. Its workloads are then checked again, before the next wave starts.
     #[serde(default = "no_time")]
     pub soak: Duration,
-    /// Whether it starts only once it is approved.
+    /// Whether it starts only once it is approved. If it selects no cluster, that holds for the next wave that does.
     #[serde(default)]
     pub manual: bool,
 }
@@ -86,7 +81,7 @@ pub enum RolloutFailurePolicy {
 
 impl Rollout {
     pub(crate) fn validate(&self, faults: &mut Faults) {
-        if self.max_concurrent.of(1).is_none() {
+        if self.max_concurrent.as_ref().is_some_and(|limit| limit.of(1).is_none()) {
             faults.add(FaultKind::Invalid, "spec.rollout.maxConcurrent", "must be a number above zero, or 1% to 100%");
         }
         for (index, wave) in self.waves.iter().enumerate() {
@@ -146,6 +141,12 @@ pub struct Progress {
     /// The first 100 clusters that are failing. One of them that stops answering still counts as failing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: Vec<String>,
+    /// While the earlier waves are checked, before the wave starts: what their ClusterAddons get as `revision.recheck`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recheck: String,
+    /// The last wave at whose start the earlier ones were found healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_wave: String,
     /// When the wave's soak began.
     #[serde(skip_serializing_if = "is_default")]
     pub soaking_since: Option<String>,
@@ -163,24 +164,4 @@ pub enum RolloutPhase {
     Halted,
     Reverted,
     Complete,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HeldRemoval {
-    /// The value for the annotation `outfitter.dev/approve-removal`. It stands for exactly these removals.
-    pub token: String,
-    /// How many clusters would lose something.
-    pub count: i32,
-    /// The first 20 of them.
-    pub clusters: Vec<String>,
-    /// The components that they would lose.
-    pub components: Vec<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct RecentRemoval {
-    /// When they were let go.
-    pub time: String,
-    /// From how many clusters.
-    pub count: i32,
 }

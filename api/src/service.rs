@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, Reason, RecentRemoval,
-    Rollout, RolloutStatus, Spec, Use, is_default, names,
+    ApprovedPrune, Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, Reason,
+    RecentRemoval, Restored, Rollout, RolloutStatus, Spec, Use, is_default, names,
 };
 
 pub type ManagedService = Object<ManagedServiceSpec>;
@@ -21,7 +21,7 @@ pub struct ManagedServiceSpec {
     #[serde(default = "default_removal_limit")]
     #[schemars(range(min = 0))]
     pub removal_limit: i32,
-    /// How changes reach the clusters. Without it, they reach all at once.
+    /// How changes reach the clusters. Without it, they start on three, and go to all others once one has proved them.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: Option<Rollout>,
     #[serde(flatten)]
@@ -57,6 +57,12 @@ pub struct ManagedServiceStatus {
     /// Removals that changes of labels have led to in the last ten minutes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recent_removals: Vec<RecentRemoval>,
+    /// Prunes that were approved, while their revision is on its way to more clusters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved_prunes: Vec<ApprovedPrune>,
+    /// Set by a restore, until every cluster is found to match, the spec changes, or someone approves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored: Option<Restored>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -169,7 +169,7 @@ impl ApiError {
         self
     }
 
-    pub(crate) fn bad_request(message: impl Display) -> Self {
+    pub fn bad_request(message: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "BadRequest", message)
     }
 
@@ -205,6 +205,11 @@ impl ApiError {
 
     pub(crate) fn already_exists(id: ObjectId, prefix: &str) -> Self {
         Self::new(StatusCode::CONFLICT, "AlreadyExists", format!("{prefix}{id} already exists")).with_details(id)
+    }
+
+    /// For a write that has lost a race.
+    pub fn stale(why: impl Display) -> Self {
+        Self::new(StatusCode::CONFLICT, "Conflict", why)
     }
 
     pub(crate) fn conflict(id: ObjectId, why: impl Display) -> Self {

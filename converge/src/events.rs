@@ -35,6 +35,11 @@ impl Events {
         Self(sender)
     }
 
+    #[cfg(test)]
+    pub(crate) fn discarded() -> Self {
+        Self(mpsc::channel(1).0)
+    }
+
     pub(crate) fn record<S: Spec>(&self, object: &Object<S>, warning: bool, Cause { reason, message }: &Cause) {
         let (metadata, now) = (&object.metadata, Time(Timestamp::now()));
         let (kind, namespace, name, reason) = (S::KIND, &metadata.namespace, &metadata.name, reason.as_str());

@@ -7,10 +7,11 @@ use outfitter_remote::{Hub, Watches};
 use outfitter_sources::Charts;
 
 use crate::{
-    addons::{AddonController, Observer, Resolver},
+    addons::{AddonController, Observer, Peers, Resolver},
     channels::{EksKubeconfigs, UpgradeHints},
     cluster::ClusterController,
     credentials::Credentials,
+    deletions::DeletionController,
     discovery::{DiscoveryController, Sources},
     eks::EksController,
     eks_token::EksTokenController,
@@ -26,6 +27,8 @@ use crate::{
 /// What outlasts a term. No controller sees it: each is handed the parts that it needs.
 pub(crate) struct Leader {
     pub(crate) stores: Stores,
+    /// It has no state.
+    pub(crate) deletions: DeletionController,
     pub(crate) hub: Arc<Hub>,
     pub(crate) charts: Arc<Charts>,
     pub(crate) credentials: Arc<Credentials>,
@@ -37,6 +40,7 @@ pub(crate) struct Leader {
 
 struct Controllers {
     cluster: ClusterController,
+    deletions: DeletionController,
     discovery: DiscoveryController,
     eks: EksController,
     eks_token: EksTokenController,
@@ -48,6 +52,7 @@ impl Controllers {
     async fn reconcile(self: Arc<Self>, key: Key) -> Reconciled {
         match &key {
             Key::Cluster(name) => self.cluster.reconcile(name).await,
+            Key::Deletions(namespace) => self.deletions.reconcile(namespace).await,
             Key::Discovery(name) => self.discovery.reconcile(name).await,
             Key::Eks(name) => self.eks.reconcile(name).await,
             Key::EksToken(name) => self.eks_token.reconcile(name).await,
@@ -81,7 +86,12 @@ impl Leader {
                 clusters: stores.clusters.clone(),
                 discoveries: stores.discoveries.clone(),
                 addons: stores.addons.clone(),
-                addon_controller: AddonController { addons: stores.addons.clone(), observer, resync_interval },
+                addon_controller: AddonController {
+                    addons: stores.addons.clone(),
+                    observer,
+                    peers: Peers::new(&stores.clusters, queue.clone()),
+                    resync_interval,
+                },
                 hub: hub.clone(),
                 drivers: resolver.drivers.clone(),
                 capi_watches: capi_watches.clone(),
@@ -91,6 +101,7 @@ impl Leader {
                 resync_interval,
                 state: Default::default(),
             },
+            deletions: self.deletions.clone(),
             discovery: DiscoveryController {
                 discoveries: stores.discoveries.clone(),
                 clusters: stores.clusters.clone(),

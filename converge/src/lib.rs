@@ -5,9 +5,12 @@
 
 // What controllers are handed.
 mod channels;
+mod clock;
 mod credentials;
 mod events;
 mod kubeconfig_secret;
+#[cfg(test)]
+mod memory;
 mod metrics;
 mod queue;
 mod store;
@@ -15,6 +18,7 @@ mod store;
 // The controllers.
 mod addons;
 mod cluster;
+mod deletions;
 mod discovery;
 mod eks;
 mod eks_token;
@@ -25,6 +29,8 @@ mod template;
 mod hooks;
 mod leader;
 mod preview;
+#[cfg(test)]
+mod simulation;
 mod triggers;
 
 use std::{
@@ -34,17 +40,24 @@ use std::{
 };
 
 use futures::{FutureExt, future::OptionFuture};
-use outfitter_api::{ManagedServiceSpec, Spec};
+use outfitter_api::{ManagedClusterSpec, ManagedServiceSpec, Spec};
 use outfitter_apiserver::registry::Registry;
-use outfitter_drivers::{AwsAccounts, Clients, Drivers, HelmCli};
+use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli};
 use outfitter_plan::Installation;
 use outfitter_remote::{Hub, Watches, cluster_api};
 use outfitter_sources::Charts;
 use tokio::sync::watch;
 
 use crate::{
-    addons::Resolver, channels::UpgradeHints, credentials::Credentials, events::Events, hooks::Hooks, leader::Leader,
-    preview::Previewer, store::Stores,
+    addons::Resolver,
+    channels::UpgradeHints,
+    credentials::Credentials,
+    deletions::DeletionController,
+    events::Events,
+    hooks::Hooks,
+    leader::Leader,
+    preview::{DeletionPreviewer, Previewer},
+    store::Stores,
 };
 pub use crate::{credentials::CloudSettings, hooks::HookServer};
 
@@ -58,6 +71,8 @@ pub struct Settings {
     /// The command that runs [`outfitter_drivers::post_render`], given one more argument.
     pub post_render_command: Vec<String>,
     pub clouds: CloudSettings,
+    /// How many ManagedClusters of a namespace may be deleted in ten minutes, unasked.
+    pub cluster_deletion_limit: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +98,14 @@ pub struct Loop {
 
 impl Loop {
     pub async fn new(registry: &Registry, hub: kube::Config, settings: Settings) -> Result<Self, StartError> {
-        let Settings { data_dir, resync_interval, installation_id, post_render_command, clouds } = settings;
+        let Settings {
+            data_dir,
+            resync_interval,
+            installation_id,
+            post_render_command,
+            clouds,
+            cluster_deletion_limit,
+        } = settings;
         let hub = Arc::new(Hub::new(hub).map_err(StartError::Hub)?);
         let installation = Installation(match installation_id {
             Some(id) => id,
@@ -95,16 +117,29 @@ impl Loop {
         let aws_accounts = AwsAccounts::default();
         let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
         let drivers =
-            Drivers::new(&Clients { hub: hub.clone(), charts: charts.clone(), helm: helm.clone(), aws_accounts });
+            AllDrivers::new(&Clients { hub: hub.clone(), charts: charts.clone(), helm: helm.clone(), aws_accounts });
         let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;
-        let resolver = Resolver { templates: stores.templates.clone(), drivers: drivers.into(), installation };
+        let resolver = Resolver { templates: stores.templates.clone(), drivers: Arc::new(drivers), installation };
 
         let (addons, clusters) = (stores.addons.clone(), stores.clusters.clone());
         let previewer = Previewer { addons, clusters, hub: hub.clone(), resolver: resolver.clone() };
         registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(previewer));
+        let Stores { addons, clusters, services, .. } = stores.clone();
+        let deletions =
+            DeletionController { clusters, addons, services, hub: hub.clone(), limit: cluster_deletion_limit };
+        registry.set_advisor(ManagedClusterSpec::PLURAL, Arc::new(DeletionPreviewer(deletions.clone())));
         let (capi_watches, upgrade_hints) = (Watches::new(&hub, cluster_api::WATCHED).into(), UpgradeHints::default());
-        let leader =
-            Leader { stores, hub, charts, credentials, resolver, capi_watches, upgrade_hints, resync_interval };
+        let leader = Leader {
+            stores,
+            deletions,
+            hub,
+            charts,
+            credentials,
+            resolver,
+            capi_watches,
+            upgrade_hints,
+            resync_interval,
+        };
         Ok(Self { leader, helm })
     }
 

@@ -1,7 +1,6 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use outfitter_api::{Conditions, Object, Phase, Readiness, Spec};
-use outfitter_apiserver::registry::Handle;
+use outfitter_api::{Conditions, Phase, Readiness, Spec};
 use outfitter_drivers::HelmCli;
 use prometheus_client::{
     collector::Collector,
@@ -11,7 +10,7 @@ use prometheus_client::{
 };
 use serde::Deserialize;
 
-use crate::store::Stores;
+use crate::store::{Store, Stores};
 
 pub(crate) static LEADER: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub(crate) static QUEUE_DEPTH: LazyLock<Gauge> = LazyLock::new(Gauge::default);
@@ -62,8 +61,8 @@ struct Counts {
 }
 
 impl Counts {
-    fn add<S: Spec>(&mut self, handle: &Handle<Object<S>>) {
-        handle.for_each_cached(|StatusOnly { status }| {
+    fn add<S: Spec>(&mut self, store: &Store<S>) {
+        store.for_each_cached(|StatusOnly { status }| {
             for Component { phase } in status.components {
                 *self.components.entry(vec![("phase", format!("{phase:?}"))]).or_default() += 1;
             }

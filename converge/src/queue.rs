@@ -23,6 +23,8 @@ pub(crate) type PerObject<T> = Mutex<HashMap<NamespacedName, T>>;
 pub(crate) enum Key {
     /// A ManagedCluster and all of its ClusterAddons.
     Cluster(NamespacedName),
+    /// The deleted ManagedClusters of a namespace.
+    Deletions(String),
     Discovery(NamespacedName),
     /// What a ManagedCluster has in EKS.
     Eks(NamespacedName),
@@ -36,6 +38,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, NamespacedName { namespace, name }) = match self {
             Self::Cluster(name) => ("cluster", name),
+            Self::Deletions(namespace) => return write!(f, "deletions/{namespace}"),
             Self::Discovery(name) => ("discovery", name),
             Self::Eks(name) => ("eks", name),
             Self::EksToken(name) => ("eks-token", name),

@@ -1,15 +1,15 @@
 //! The objects of one kind, as controllers read and write them.
 
-use std::{ops::Deref, sync::Arc};
+use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, FINALIZER, ManagedClusterSpec,
     ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, SERVICE_LABEL, ServiceTemplateSpec, Spec,
 };
-use outfitter_apiserver::registry::{ApiError, Filter, Handle, Registry};
+use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle, Registry};
+use serde::de::DeserializeOwned;
 
-use crate::events::Events;
+use crate::{clock, events::Events};
 
 /// Writes that run at once share an fsync.
 pub(crate) const WRITES_AT_ONCE: usize = 32;
@@ -40,21 +40,78 @@ impl Stores {
 
 #[derive(Clone)]
 pub(crate) struct Store<S: Spec> {
-    handle: Arc<Handle<Object<S>>>,
-    events: Events,
+    pub(crate) backend: Arc<Backend<S>>,
+    pub(crate) events: Events,
 }
 
-impl<S: Spec> Deref for Store<S> {
-    type Target = Handle<Object<S>>;
+pub(crate) enum Backend<S: Spec> {
+    Registry(Handle<Object<S>>),
+    #[cfg(test)]
+    Memory(crate::memory::MemoryStore<S>),
+}
 
-    fn deref(&self) -> &Self::Target {
-        &self.handle
-    }
+/// Gives a store these methods of its backend's.
+macro_rules! forward {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        pub(crate) async fn $name(&self, $($argument: $type),*) -> Result<$output, ApiError> {
+            match &*self.backend {
+                Backend::Registry(handle) => handle.$name($($argument),*).await,
+                #[cfg(test)]
+                Backend::Memory(store) => store.$name($($argument),*).await,
+            }
+        }
+    )*};
 }
 
 impl<S: Spec> Store<S> {
     fn new(registry: &Registry, events: &Events) -> Result<Self, &'static str> {
-        Ok(Self { handle: registry.handle(S::PLURAL).ok_or(S::PLURAL)?.into(), events: events.clone() })
+        Ok(Self {
+            backend: Backend::Registry(registry.handle(S::PLURAL).ok_or(S::PLURAL)?).into(),
+            events: events.clone(),
+        })
+    }
+
+    forward! {
+        fn get(namespace: &str, name: &str) -> Option<Object<S>>;
+        fn list(namespace: &str, filter: Filter<'_>) -> Vec<Object<S>>;
+        fn create(object: &Object<S>) -> Object<S>;
+        fn update(object: &Object<S>) -> Object<S>;
+        fn update_status(namespace: &str, name: &str, resource_version: &str, status: &S::Status) -> String;
+        fn update_finalizers(object: &Object<S>) -> Object<S>;
+        fn update_annotations(object: &Object<S>) -> Object<S>;
+        fn delete(object: &Object<S>) -> ();
+    }
+
+    pub(crate) fn for_each_cached<T: DeserializeOwned>(&self, visit: impl FnMut(T)) {
+        match &*self.backend {
+            Backend::Registry(handle) => handle.for_each_cached(visit),
+            #[cfg(test)]
+            Backend::Memory(store) => store.for_each_cached(visit),
+        }
+    }
+
+    pub(crate) fn for_each_cached_name(&self, visit: impl FnMut(&str, &str)) {
+        match &*self.backend {
+            Backend::Registry(handle) => handle.for_each_cached_name(visit),
+            #[cfg(test)]
+            Backend::Memory(store) => store.for_each_cached_name(visit),
+        }
+    }
+
+    /// Calls `react` for every object that exists, and then for every write. `T` is any type that reads a part of an object.
+    pub(crate) async fn follow<T: DeserializeOwned>(&self, react: impl AsyncFn(Result<Change<T>, ApiError>)) {
+        match &*self.backend {
+            Backend::Registry(handle) => {
+                let mut changes = handle.changes();
+                loop {
+                    for change in changes.next().await {
+                        react(change).await;
+                    }
+                }
+            }
+            #[cfg(test)]
+            Backend::Memory(store) => store.follow(react).await,
+        }
     }
 
     /// Writes a status whose conditions are to show `readiness`, with an Event for a new cause. Returns whether that
@@ -66,7 +123,7 @@ impl<S: Spec> Store<S> {
         (readiness, cause): (Readiness, Cause),
     ) -> Result<bool, ApiError> {
         let before = S::conditions(&mut object.status).latest();
-        S::conditions(&mut status).report(readiness, &cause, object.metadata.generation, Timestamp::now());
+        S::conditions(&mut status).report(readiness, &cause, object.metadata.generation, clock::now());
         if status == object.status {
             return Ok(false);
         }

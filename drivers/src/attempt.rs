@@ -1,10 +1,12 @@
 //! One try at a job, as a driver sees it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use outfitter_api::{Cause, Reason};
 use outfitter_remote::Connection;
 use parking_lot::Mutex;
+
+use crate::owners::Owners;
 
 /// Whom a job works for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub struct Checkpoint {
     pub proven: bool,
     /// These inputs were being applied, so a failure is theirs and may be rolled back.
     pub in_progress: bool,
+    /// A change may have reached the cluster since the last proof.
+    pub has_changed: bool,
     /// The revision that was last Ready.
     pub good_revision: Option<i32>,
     /// The revision that this job first found deployed. It is the one to return to if no better is known.
@@ -55,6 +59,9 @@ impl Keep<'_> {
 pub struct Attempt<'a> {
     pub connection: &'a Connection,
     pub owner: &'a Owner,
+    pub owners: &'a dyn Owners,
+    /// Those in which some component of the cluster wants something. They are never deleted.
+    pub namespaces_in_use: &'a BTreeSet<String>,
     /// For each of hooks, health and removal.
     pub timeout: Duration,
     /// A change of it asks for another try of what has been given up.
@@ -75,8 +82,9 @@ impl Attempt<'_> {
     }
 
     /// To be called before anything is changed: from here on, health has to be proved again.
-    pub(crate) fn begin_change(&self, reason: Reason, message: String) {
-        self.checkpoint.lock().proven = false;
+    pub fn begin_change(&self, reason: Reason, message: String) {
+        let changed = Checkpoint { proven: false, has_changed: true, ..self.checkpoint() };
+        *self.checkpoint.lock() = changed;
         (self.report)(Cause::uncut(reason, message), Keep::AnyFailure);
     }
 

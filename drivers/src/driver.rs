@@ -1,17 +1,17 @@
 //! What a driver does. An error's message may hold secret content: the caller redacts it, and shortens it after.
 
-use std::{fmt::Debug, hash::Hash};
+use std::{collections::BTreeSet, fmt::Debug, hash::Hash};
 
 use futures::future::BoxFuture;
 use outfitter_api::{
-    AdoptPolicy, Cause, Drift, DriftPolicy, ManagedCluster, ManagedClusterSpec, Minor, NamespacedName, Revision,
-    ServiceTemplateSpec, Spec,
+    AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HeldPrune, ManagedCluster, ManagedClusterSpec, Minor,
+    NamespacedName, Revision, ServiceTemplateSpec, Spec,
 };
-use outfitter_plan::{Installation, Manifest, Redactor, Scope};
+use outfitter_plan::{Installation, Manifest, Redactor, Scope, guard::Permit};
 use outfitter_remote::{Connection, Waker};
 use serde_json::Value;
 
-use crate::Attempt;
+use crate::{Attempt, Owners};
 
 pub(crate) trait Driver {
     /// What its variants of `outfitter_plan::Rendered` and `outfitter_plan::Identity` hold.
@@ -39,8 +39,16 @@ pub(crate) trait Driver {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause>;
 
+    /// How what is installed differs from the content, going by its marks. It changes nothing.
+    async fn difference(
+        &self,
+        at: &Attempt<'_>,
+        target: &Self::Target,
+        content: &Self::Content,
+    ) -> Result<Option<String>, Cause>;
+
     /// What is not the owner's is left alone, and counts as gone.
-    async fn remove(&self, at: &Attempt<'_>, target: &Self::Target) -> Result<Removal, Cause>;
+    async fn remove(&self, at: &Attempt<'_>, target: &Self::Target, permit: Permit) -> Result<Removal, Cause>;
 
     /// What going from the first content to the second would change. It adds the secrets that it comes across to `redactor`.
     async fn preview(
@@ -160,6 +168,8 @@ pub struct ApplyPolicy {
     pub drift: Drift,
     /// Whether workloads have to be healthy.
     pub wait: bool,
+    /// The answer to an earlier [`Applied::Held`] of this content.
+    pub prune: Option<Clearance>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -175,6 +185,8 @@ pub enum Applied {
     Pending(Cause),
     /// What is there belongs to someone else.
     Conflict(Cause),
+    /// The guard holds the change, for what it would prune.
+    Held(HeldPrune),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -190,8 +202,11 @@ pub struct Preview<'a> {
     pub kubernetes_version: &'a str,
     /// No component of the cluster has the target on record.
     pub is_new: bool,
-    /// The mark that the target must carry if it exists.
-    pub required_mark: Option<&'a str>,
+    /// The mark that it would get.
+    pub mark: &'a str,
+    pub adopt: AdoptPolicy,
+    pub owners: &'a dyn Owners,
+    pub namespaces_in_use: &'a BTreeSet<String>,
     /// The `public_values` of what the component has now. Any other value on the cluster may be secret.
     pub public_values: &'a Value,
 }
@@ -202,4 +217,6 @@ pub struct Sides {
     pub new: Vec<Manifest>,
     /// What the diff cannot show.
     pub note: Option<String>,
+    /// What the guard would hold, if only the driver can know that.
+    pub held: Option<HeldPrune>,
 }

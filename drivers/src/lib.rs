@@ -7,6 +7,7 @@ mod accounts;
 mod attempt;
 mod clients;
 mod driver;
+mod owners;
 mod registry;
 
 // What they share, each on top of the one before.
@@ -29,6 +30,7 @@ pub use self::{
     clients::Clients,
     driver::{Applied, ApplyPolicy, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved},
     objects::await_condition,
+    owners::Owners,
     sveltos::ProfileTarget,
 };
 
@@ -38,13 +40,6 @@ registry::register! {
     Profile => sveltos: sveltos::Sveltos,
     Objects => manifests: manifests::Manifests,
     EksAddon => eks: eks::EksAddons,
-}
-
-impl Drivers {
-    /// Takes a Profile away, and leaves its release on the cluster.
-    pub async fn detach(&self, at: &Attempt<'_>, profile: &ProfileTarget) -> Result<Removal, outfitter_api::Cause> {
-        self.sveltos.detach(at, profile).await
-    }
 }
 
 impl From<ProfileTarget> for AnyTarget {

@@ -6,12 +6,41 @@ macro_rules! register {
 
         use futures::future::BoxFuture;
         use outfitter_api::{Cause, DriftPolicy, Reason};
-        use outfitter_plan::{Identity, Redactor, Rendered};
+        use outfitter_plan::{Identity, Redactor, Rendered, guard::Permit};
 
         use $crate::driver::Driver;
 
-        pub struct Drivers {
+        pub struct AllDrivers {
             $($field: $driver),*
+        }
+
+        /// Each verb of a driver, for any target.
+        #[async_trait::async_trait]
+        pub trait Drivers: Send + Sync {
+            async fn resolve(&self, rendered: Rendered<'_>, inputs: &Inputs<'_>) -> Result<Resolved<AnyContent>, Unresolved>;
+
+            async fn apply(&self, at: &Attempt<'_>, request: &Request) -> Result<Applied, Cause>;
+
+            async fn difference(&self, at: &Attempt<'_>, request: &Request) -> Result<Option<String>, Cause>;
+
+            async fn remove(&self, at: &Attempt<'_>, target: &AnyTarget, permit: Permit) -> Result<Removal, Cause>;
+
+            /// Takes a Profile away, and leaves its release on the cluster.
+            async fn detach(&self, at: &Attempt<'_>, profile: &ProfileTarget) -> Result<Removal, Cause>;
+
+            /// Content that is not of the target's driver counts as none.
+            async fn preview(
+                &self,
+                at: &Preview<'_>,
+                target: &AnyTarget,
+                sides: [Option<&AnyContent>; 2],
+                redactor: &mut Redactor,
+            ) -> Result<Sides, Cause>;
+
+            fn next_change(&self, target: &AnyTarget) -> Option<BoxFuture<'static, ()>>;
+
+            /// Stops at the first driver that is not done.
+            async fn deregister(&self, cluster: &ClusterInfo) -> Result<Removal, Cause>;
         }
 
         /// What some driver works on.
@@ -58,37 +87,58 @@ macro_rules! register {
             }
         }
 
-        impl Drivers {
+        impl AllDrivers {
             pub fn new(clients: &Clients) -> Self {
                 Self { $($field: <$driver>::new(clients)),* }
             }
+        }
 
-            pub async fn resolve(&self, rendered: Rendered<'_>, inputs: &Inputs<'_>) -> Result<Resolved<AnyContent>, Unresolved> {
+        fn of_another_driver() -> Cause {
+            Cause::new(Reason::InternalError, "the content is another driver's")
+        }
+
+        #[async_trait::async_trait]
+        impl Drivers for AllDrivers {
+            async fn resolve(&self, rendered: Rendered<'_>, inputs: &Inputs<'_>) -> Result<Resolved<AnyContent>, Unresolved> {
                 Ok(match rendered {
                     $(Rendered::$variant(spec) => self.$field.resolve(spec, inputs).await?
                         .map(|content| AnyContent(ContentOf::$variant(content.into())))),*
                 })
             }
 
-            pub async fn apply(&self, at: &Attempt<'_>, request: &Request) -> Result<Applied, Cause> {
+            async fn apply(&self, at: &Attempt<'_>, request: &Request) -> Result<Applied, Cause> {
                 match &request.target.0 {
                     $(TargetOf::$variant(target) => {
                         let ContentOf::$variant(content) = &request.resolved.content.0 else {
-                            return Err(Cause::new(Reason::InternalError, "the content is another driver's"));
+                            return Err(of_another_driver());
                         };
                         Box::pin(self.$field.apply(at, target, content, &request.policy)).await
                     })*
                 }
             }
 
-            pub async fn remove(&self, at: &Attempt<'_>, target: &AnyTarget) -> Result<Removal, Cause> {
-                match &target.0 {
-                    $(TargetOf::$variant(target) => Box::pin(self.$field.remove(at, target)).await),*
+            async fn difference(&self, at: &Attempt<'_>, request: &Request) -> Result<Option<String>, Cause> {
+                match &request.target.0 {
+                    $(TargetOf::$variant(target) => {
+                        let ContentOf::$variant(content) = &request.resolved.content.0 else {
+                            return Err(of_another_driver());
+                        };
+                        Box::pin(self.$field.difference(at, target, content)).await
+                    })*
                 }
             }
 
-            /// Content that is not of the target's driver counts as none.
-            pub async fn preview(
+            async fn remove(&self, at: &Attempt<'_>, target: &AnyTarget, permit: Permit) -> Result<Removal, Cause> {
+                match &target.0 {
+                    $(TargetOf::$variant(target) => Box::pin(self.$field.remove(at, target, permit)).await),*
+                }
+            }
+
+            async fn detach(&self, at: &Attempt<'_>, profile: &ProfileTarget) -> Result<Removal, Cause> {
+                self.sveltos.detach(at, profile).await
+            }
+
+            async fn preview(
                 &self,
                 at: &Preview<'_>,
                 target: &AnyTarget,
@@ -106,14 +156,13 @@ macro_rules! register {
                 }
             }
 
-            pub fn next_change(&self, target: &AnyTarget) -> Option<BoxFuture<'static, ()>> {
+            fn next_change(&self, target: &AnyTarget) -> Option<BoxFuture<'static, ()>> {
                 match &target.0 {
                     $(TargetOf::$variant(target) => self.$field.next_change(target)),*
                 }
             }
 
-            /// Stops at the first driver that is not done.
-            pub async fn deregister(&self, cluster: &ClusterInfo) -> Result<Removal, Cause> {
+            async fn deregister(&self, cluster: &ClusterInfo) -> Result<Removal, Cause> {
                 $(if let pending @ Removal::Pending(_) = self.$field.deregister(cluster).await? {
                     return Ok(pending);
                 })*

@@ -150,6 +150,23 @@ impl Identity {
         }
     }
 
+    /// Whether `entry` has this release or add-on, or one of these objects.
+    pub fn overlaps(&self, entry: &InventoryEntry) -> bool {
+        match self.claim(entry.placement) {
+            Some(claim) => Claim::of_entry(entry) == Some(claim),
+            None => entry.objects.iter().any(|object| self.contains(object)),
+        }
+    }
+
+    /// The namespaces that it lives in, or declares.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let of_release =
+            self.release().into_iter().flat_map(|release| release.storage_namespace.iter().chain([&release.namespace]));
+        let of_objects =
+            self.objects().iter().map(|object| if object.is_namespace() { &object.name } else { &object.namespace });
+        of_release.chain(of_objects).map(String::as_str)
+    }
+
     pub fn objects(&self) -> &[ObjectRef] {
         if let Self::Objects(objects) = self { objects } else { &[] }
     }

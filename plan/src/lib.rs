@@ -17,6 +17,7 @@ mod manifest;
 mod names;
 mod overrides;
 mod redact;
+pub mod restore;
 pub mod revision;
 pub mod rollout;
 mod stages;

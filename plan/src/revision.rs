@@ -1,11 +1,11 @@
-//! A service's revisions. With a rollout, one pins what ranges mean and what `valuesFrom` holds.
+//! A service's revisions. One pins what ranges mean and what `valuesFrom` holds.
 
 use outfitter_api::{
-    Cause, Chart, ClusterAddon, ConfigKind, ManagedCluster, ManagedService, PinnedValues, PinnedVersion, Readiness,
-    Reason, Revision, RevisionContent, ValuesSource,
+    Cause, Chart, ClusterAddon, ConfigKind, ManagedService, PinnedValues, PinnedVersion, Readiness, Reason, Revision,
+    RevisionContent, ValuesSource,
 };
 
-use crate::{Installation, Range, Version, components_for, fleet::wants, overrides::possible_components};
+use crate::{Installation, Range, Version, components_for, fleet::Fleet, overrides::possible_components};
 
 const CONTENT_LIMIT: usize = 32 << 10;
 
@@ -16,13 +16,33 @@ pub enum Input {
 }
 
 /// What a revision of the service has to pin, in the order of the spec.
-pub fn inputs(service: &ManagedService) -> Vec<Input> {
+pub fn inputs(fleet: &Fleet) -> Vec<Input> {
     let is_range = |chart: &Chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none());
-    let components = service.spec.rollout.iter().flat_map(|_| possible_components(&service.spec.bundle));
+    let bundle = (!runs_unpinned(fleet)).then_some(&fleet.service.spec.bundle);
+    let components = bundle.into_iter().flat_map(possible_components);
     let of_release = |helm: outfitter_api::Helm| {
         helm.chart.filter(is_range).map(Input::Range).into_iter().chain(helm.values_from.into_iter().map(Input::Values))
     };
     components.filter_map(|component| component.helm).flat_map(of_release).collect()
+}
+
+/// Storage format 1 has no pins for a service without a rollout. It goes on so while it is well and unedited, since
+/// pinning would make a new revision.
+fn runs_unpinned(fleet: &Fleet) -> bool {
+    let current = || fleet.children().filter(|child| child.spec.bundle == fleet.service.spec.bundle);
+    let has_pins = |revision: &Revision| !revision.versions.is_empty() || !revision.values.is_empty();
+    fleet.service.spec.rollout.is_none()
+        && current().any(ClusterAddon::is_ready)
+        && !current().filter_map(|child| child.spec.revision.as_ref()).any(has_pins)
+}
+
+/// The version that the service's rollout has pinned, or else the newest that a child has.
+fn last_pin(fleet: &Fleet, chart: &Chart) -> Option<String> {
+    if let Some(rollout) = &fleet.service.status.rollout {
+        return rollout.revision.version_of(chart).map(Into::into);
+    }
+    let pins = fleet.children().filter_map(|child| child.spec.revision.as_ref()?.version_of(chart));
+    pins.filter_map(|pin| pin.parse::<Version>().ok()).max().map(|version| version.to_string())
 }
 
 pub fn resolving() -> Cause {
@@ -31,14 +51,13 @@ pub fn resolving() -> Cause {
 
 /// `newest` is `None` until the repository has answered. While it cannot say, the last pin stands.
 pub fn pin_version(
-    service: &ManagedService,
+    fleet: &Fleet,
     chart: &Chart,
     newest: Option<Result<Version, Cause>>,
 ) -> Result<PinnedVersion, (Readiness, Cause)> {
-    let version = match (newest, service.status.rollout.as_ref().and_then(|rollout| rollout.revision.version_of(chart)))
-    {
+    let version = match (newest, last_pin(fleet, chart)) {
         (Some(Ok(version)), _) => version.to_string(),
-        (_, Some(pinned)) => pinned.into(),
+        (_, Some(pinned)) => pinned,
         (Some(Err(cause)), None) => return Err((Readiness::Stalled, cause)),
         (None, None) => return Err((Readiness::Reconciling, resolving())),
     };
@@ -62,9 +81,10 @@ pub fn pin_values(
 }
 
 /// Overrides can combine into a chart that does not exist, and that no cluster gets.
-pub fn is_unused(service: &ManagedService, clusters: &[ManagedCluster], chart: &Chart) -> bool {
-    let selected = clusters.iter().filter(|cluster| wants(service, cluster));
-    let mut components = selected.flat_map(|cluster| components_for(&service.spec.bundle, cluster).unwrap_or_default());
+pub fn is_unused(fleet: &Fleet, chart: &Chart) -> bool {
+    let bundle = &fleet.service.spec.bundle;
+    let mut components =
+        fleet.targets.iter().flat_map(|(cluster, _)| components_for(bundle, cluster).unwrap_or_default());
     !components.any(|component| component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)))
 }
 
@@ -112,7 +132,7 @@ mod tests {
             let status = json!({"rollout": {"phase": "Complete", "revision": {"id": "", "versions": pins}}});
             let service =
                 from_value(json!({"metadata": {}, "spec": {"clusterSelector": {}}, "status": status})).unwrap();
-            let pinned = pin_version(&service, &chart, newest);
+            let pinned = pin_version(&Fleet::new(&service, &[], &[]), &chart, newest);
             assert_eq!(pinned.map(|pin| pin.version).map_err(|(readiness, _)| readiness), expected);
         }
     }

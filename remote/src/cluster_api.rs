@@ -24,6 +24,7 @@ impl View {
         let metadata = &self.cluster()["metadata"];
         ClusterApiStatus {
             presence: if is_terminating(self.cluster()) { Presence::Deleting } else { Presence::Present },
+            uid: metadata["uid"].as_str().unwrap_or_default().into(),
             paused: self.cluster()["spec"]["paused"] == true
                 || !metadata["annotations"]["cluster.x-k8s.io/paused"].is_null(),
             labels: serde_json::from_value(metadata["labels"].clone()).unwrap_or_default(),

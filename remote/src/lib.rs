@@ -13,9 +13,11 @@ mod watches;
 pub use self::{
     access::Access,
     backoff::{Backoff, jitter, poll_pause},
-    connection::{CallError, Connection, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating},
+    connection::{
+        CallError, Connection, Dialer, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating,
+    },
     hub::{ConfigData, Hub, not_found},
-    probe::{Health, Prober},
+    probe::{Health, Prober, probe_anew},
     waker::Waker,
     watches::{Watched, Watches},
 };

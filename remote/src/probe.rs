@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Connection, Waker,
+    CallError, Connection, Waker,
     backoff::{Backoff, jitter},
 };
 
@@ -21,12 +21,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// Healthy clusters are probed in this many groups an interval, since waking an idle process costs more than a probe.
 const GROUPS: u32 = 20;
+/// While a cluster goes on answering, one probe in this many asks for its ID too.
+const PROBES_PER_ID: u32 = 10;
+const NEW_CONNECTION_TRIES: u32 = 3;
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Health {
     Unknown,
-    Up { version: String },
+    /// `id` is the UID of its `kube-system`, if that can be read.
+    Up {
+        version: String,
+        id: Option<String>,
+    },
     Down(Cause),
 }
 
@@ -42,13 +49,16 @@ impl Prober {
         let (health, interval) = (Arc::new(Mutex::new(Health::Unknown)), interval.min(LONGEST_PAUSE));
         let shared = health.clone();
         let task = tokio::spawn(async move {
-            let mut backoff = Backoff::default();
+            let (mut backoff, mut id, mut probes_until_id) = (Backoff::default(), None, 0);
             loop {
-                let (found, due) = match Box::pin(probe(&connection)).await {
-                    Ok(version) => {
-                        backoff = Backoff::default();
+                let (found, due) = match Box::pin(probe(&connection, probes_until_id == 0)).await {
+                    Ok((version, found)) => {
+                        if probes_until_id == 0 {
+                            (id, probes_until_id) = (found, PROBES_PER_ID);
+                        }
+                        (backoff, probes_until_id) = (Backoff::default(), probes_until_id - 1);
                         (
-                            Health::Up { version },
+                            Health::Up { version, id: id.clone() },
                             on_a_tick(*EPOCH, Instant::now() + jitter(interval), interval / GROUPS),
                         )
                     }
@@ -58,7 +68,11 @@ impl Prober {
                     waker.wake();
                 }
                 sleep(SHORTEST_PAUSE).await;
-                let _ = timeout_at(due, connection.probe_requested.notified()).await;
+                if timeout_at(due, connection.probe_requested.notified()).await.is_ok()
+                    || matches!(found, Health::Down(_))
+                {
+                    probes_until_id = 0;
+                }
             }
         });
         Self { health, _task: AbortOnDropHandle::new(task) }
@@ -74,20 +88,35 @@ fn on_a_tick(epoch: Instant, due: Instant, tick: Duration) -> Instant {
     due - Duration::from_nanos_u128((due - epoch).as_nanos().checked_rem(tick.as_nanos()).unwrap_or(0))
 }
 
-/// The cluster's version.
-async fn probe(connection: &Connection) -> Result<String, Cause> {
+/// Whether the cluster takes a new connection. One that is open may outlive a firewall rule or a CNI.
+pub async fn probe_anew(connection: &Connection) -> Result<(), Cause> {
+    let (new, mut tries) = (Connection::new(connection.session().reopened()?), 1);
+    while let Err(cause) = probe(&new, false).await {
+        connection.request_probe();
+        if tries == NEW_CONNECTION_TRIES {
+            return Err(cause);
+        }
+        tries += 1;
+        sleep(SHORTEST_PAUSE).await;
+    }
+    Ok(())
+}
+
+/// The cluster's version, and its ID if that is asked for.
+async fn probe(connection: &Connection, asks_for_id: bool) -> Result<(String, Option<String>), Cause> {
     let server = &connection.server;
     let unreachable = |why: String| Cause::new(Reason::Unreachable, format!("cannot reach {server}: {why}"));
+    let failed = |error: CallError| match error.has_code(401) {
+        true => Cause::new(Reason::Unauthorized, format!("{server} does not accept the credentials")),
+        false => unreachable(error.to_string()),
+    };
     let ask = async {
         connection.session().check_address().await.map_err(unreachable)?;
-        match connection.version().await.map(|info| Some(info["gitVersion"].as_str()?.to_owned())) {
-            Ok(Some(version)) => Ok(outfitter_api::shorten(version.trim_start_matches('v'), 64)),
-            Ok(None) => Err(unreachable("it is not a Kubernetes API server".into())),
-            Err(error) if error.has_code(401) => {
-                Err(Cause::new(Reason::Unauthorized, format!("{server} does not accept the credentials")))
-            }
-            Err(error) => Err(unreachable(error.to_string())),
-        }
+        let info = connection.version().await.map_err(failed)?;
+        let version =
+            info["gitVersion"].as_str().ok_or_else(|| unreachable("it is not a Kubernetes API server".into()))?;
+        let id = if asks_for_id { connection.cluster_id().await.map_err(failed)? } else { None };
+        Ok((outfitter_api::shorten(version.trim_start_matches('v'), 64), id))
     };
     timeout(TIMEOUT, ask).await.unwrap_or_else(|_| Err(unreachable(format!("no answer within {TIMEOUT:?}"))))
 }

@@ -3,8 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use outfitter_api::{API_VERSION, GROUP, ServiceTemplateSpec, Spec};
+use outfitter_api::{
+    API_VERSION, ClusterAddon, ClusterAddonSpec, GROUP, ManagedCluster, ManagedClusterSpec, ManagedService,
+    ManagedServiceSpec, ServiceTemplateSpec, Spec,
+};
+use outfitter_plan::restore::Restorable;
 use outfitter_storage::{EtcdStore, RestoreData, SledStore};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::file::{self, Header};
@@ -48,7 +53,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
 
 fn read(flags: &Flags) -> Result<(Header, RestoreData)> {
     let (bytes, kinds, mut records) = (read_input(&flags.filename)?, crate::kinds::all(), BTreeMap::new());
-    let (header, lines) = file::decode(&bytes)?;
+    let ((header, lines), nonce) = (file::decode(&bytes)?, uuid::Uuid::new_v4().to_string());
     for (line, number) in lines.into_iter().zip(2..) {
         let mut object: Value =
             serde_json::from_slice(line).with_context(|| format!("line {number} cannot be read"))?;
@@ -59,6 +64,7 @@ fn read(flags: &Flags) -> Result<(Header, RestoreData)> {
                 object["kind"], object["apiVersion"]
             )
         })?;
+        hold(&mut object, &nonce).with_context(|| format!("the {} on line {number} cannot be read", kind.name))?;
         if flags.suspend && kind.name != ServiceTemplateSpec::KIND {
             suspend(&mut object);
         }
@@ -73,6 +79,18 @@ fn read(flags: &Flags) -> Result<(Header, RestoreData)> {
         .and_then(|revision| revision.try_into().ok())
         .context("its resourceVersion cannot be read")?;
     Ok((header, RestoreData { revision, records: records.into_iter().collect() }))
+}
+
+/// Has the loop compare the object with its clusters before it changes any.
+fn hold(object: &mut Value, nonce: &str) -> serde_json::Result<()> {
+    let patch = match object["kind"].as_str() {
+        Some(ClusterAddonSpec::KIND) => ClusterAddon::deserialize(&*object)?.restoration(nonce),
+        Some(ManagedClusterSpec::KIND) => ManagedCluster::deserialize(&*object)?.restoration(nonce),
+        Some(ManagedServiceSpec::KIND) => ManagedService::deserialize(&*object)?.restoration(nonce),
+        _ => return Ok(()),
+    };
+    json_patch::merge(object, &patch);
+    Ok(())
 }
 
 /// A child of one of our kinds is left to inherit it, so that it also resumes with its owner.

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use outfitter_api::{API_VERSION, ManagedService, ManagedServiceSpec, Object, Spec, names};
+use outfitter_api::{API_VERSION, ManagedService, Object, Spec, names};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -159,12 +159,24 @@ impl Hub {
         Ok(self.call::<List<_>>(Method::GET, &path, None).await?.items)
     }
 
+    /// A user may have rights to services alone.
+    async fn list_if_allowed<S: Spec>(&self, all_namespaces: bool) -> Result<Vec<Object<S>>> {
+        match self.list(all_namespaces, "").await {
+            Err(error) if error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 403) => {
+                eprintln!("warning: you may not list {}, so they are left out", S::PLURAL);
+                Ok(Vec::new())
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn get<S: Spec>(&self, name: &str) -> Result<Object<S>> {
+        self.call(Method::GET, &format!("{}/{name}", path::<S>(Some(&self.namespace))), None).await
+    }
+
     async fn services(&self, flags: &ServiceFlags) -> Result<Vec<ManagedService>> {
         match &flags.service {
-            Some(name) => Ok(vec![
-                self.call(Method::GET, &format!("{}/{name}", path::<ManagedServiceSpec>(Some(&self.namespace))), None)
-                    .await?,
-            ]),
+            Some(name) => Ok(vec![self.get(name).await?]),
             None => self.list(flags.all_namespaces, "").await,
         }
     }

@@ -110,7 +110,8 @@ async fn request_plan(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
 fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
     // Grouped by change and not by cluster, so that one component's differences between clusters do not repeat another's diff.
     let (mut groups, mut errors) = (Vec::<(PlannedChange, Vec<&str>)>::new(), BTreeMap::<_, Vec<_>>::new());
-    for ClusterPlan { name, changes, errors: own } in &plan.clusters {
+    let mut holds = BTreeMap::<_, Vec<_>>::new();
+    for ClusterPlan { name, changes, errors: own, holds: held } in &plan.clusters {
         for change in changes {
             let change =
                 PlannedChange { diff: if summary { String::new() } else { change.diff.clone() }, ..change.clone() };
@@ -119,6 +120,7 @@ fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
                 None => groups.push((change, vec![name])),
             }
         }
+        held.iter().for_each(|hold| holds.entry(hold).or_default().push(name));
         own.iter().for_each(|error| errors.entry(error).or_default().push(name));
     }
     for (PlannedChange { component, action, from, to, diff }, clusters) in groups {
@@ -134,9 +136,14 @@ fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
             page.line(style.map_or(Style::Plain, |(_, style)| style), format!("  {line}"));
         }
     }
+    for (hold, clusters) in holds {
+        page.gap()
+            .add(Style::Busy, "Held")
+            .line(Style::Plain, format!(" on {}, since it prunes\n  {hold}", brief_list(clusters)));
+    }
     for (error, clusters) in errors {
         page.gap().add(Style::Bad, "Error").line(Style::Plain, format!(" on {}\n  {error}", brief_list(clusters)));
     }
     page.gap().add(Style::Bold, service).line(Style::Plain, format!(": {}", plan_summary(&plan.clusters)));
-    plan.hold.iter().for_each(|hold| _ = page.line(Style::Busy, hold));
+    plan.hold.iter().chain(&plan.warnings).for_each(|warning| _ = page.line(Style::Busy, warning));
 }

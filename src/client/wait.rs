@@ -3,9 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Result, bail};
-use outfitter_api::{
-    APPROVE_REMOVAL, APPROVE_WAVE, ClusterCounts, ManagedService, Readiness, Reason, RolloutPhase, parse_duration,
-};
+use outfitter_api::{APPROVE_WAVE, ClusterCounts, ManagedService, Readiness, Reason, RolloutPhase, parse_duration};
+use outfitter_plan::{guard, restore::Restorable};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -37,9 +36,10 @@ enum State {
 }
 
 /// Whether someone has just let it go on, and its status does not show that yet.
-fn is_released(ManagedService { metadata, status, .. }: &ManagedService) -> bool {
+fn is_released(service @ ManagedService { metadata, status, .. }: &ManagedService) -> bool {
     let progress = status.rollout.as_ref().map(|rollout| &rollout.progress);
-    status.held_removal.as_ref().is_some_and(|held| held.token == metadata.annotation(APPROVE_REMOVAL))
+    status.held_removal.as_ref().is_some_and(|held| guard::answer(metadata, held).is_some())
+        || status.restored.as_ref() != service.restored()
         || progress.is_some_and(|progress| match progress.phase {
             RolloutPhase::Reverted => !outfitter_plan::rollout::stays_reverted(progress, metadata.reconcile_at()),
             RolloutPhase::WaitingForApproval => progress.token == metadata.annotation(APPROVE_WAVE),

@@ -44,6 +44,9 @@ pub(crate) struct Flags {
     /// How often to look for drift and for new chart versions.
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration)]
     pub(super) resync_interval: Duration,
+    /// How many ManagedClusters of a namespace may be deleted within ten minutes before that waits for approval.
+    #[arg(long, value_name = "COUNT", default_value_t = 5)]
+    pub(super) cluster_deletion_limit: usize,
     /// What tells this installation's releases from another's. By default the UID of the hub's kube-system namespace.
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(super) installation_id: Option<String>,

@@ -99,6 +99,7 @@ fn loop_settings(flags: &Flags) -> Result<Settings> {
         data_dir: flags.data_dir.clone(),
         resync_interval: flags.resync_interval,
         installation_id: flags.installation_id.clone(),
+        cluster_deletion_limit: flags.cluster_deletion_limit,
         clouds: CloudSettings {
             ambient_namespaces: flags.ambient_credentials_namespaces.clone(),
             aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),

@@ -50,6 +50,9 @@ pub struct EksStatus {
     /// Whether Outfitter may have created a role for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub role_created: bool,
+    /// Whether Outfitter may have turned EKS's deletion protection on, and so turns it off with the spec's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletion_protection: bool,
     /// The tags that Outfitter may have set, and so removes when they leave the spec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tag_keys: Vec<String>,

@@ -51,6 +51,10 @@ impl HubAdmission {
         self.webhooks.validate(&request, object).await
     }
 
+    pub(crate) async fn does_namespace_stay(&self, name: &str) -> Result<bool, ApiError> {
+        Ok(self.namespaces.get(name).await?.is_some_and(|namespace| !namespace::is_terminating(&namespace)))
+    }
+
     async fn request<'a>(&self, attributes: &'a Attributes<'a>) -> Result<Option<Request<'a>>, ApiError> {
         if matches!(attributes.write.caller, Caller::ServerWithoutAdmission) {
             return Ok(None);

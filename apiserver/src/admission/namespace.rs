@@ -21,7 +21,7 @@ pub(super) struct Namespaces {
     cache: Store<Namespace>,
 }
 
-fn is_terminating(namespace: &Namespace) -> bool {
+pub(super) fn is_terminating(namespace: &Namespace) -> bool {
     namespace.metadata.deletion_timestamp.is_some()
 }
 

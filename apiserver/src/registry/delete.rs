@@ -93,6 +93,11 @@ impl Resource {
     ) -> Result<Option<DeleteResult>, ApiError> {
         let live = Encoded::from(record).decode()?;
         self.check_preconditions(&live, delete_options)?;
+        if let Some(why) = self.kind.strategy.deletion_protection(live.value()).filter(|_| !live.is_deleting())
+            && self.api.admission.does_namespace_stay(&request.namespace).await?
+        {
+            return Err(ApiError::forbidden(self.object_id(live.name()), why));
+        }
         let attributes = self.attributes(request, Operation::Delete, Some(&live));
         self.mutate(&attributes, None).await?;
         self.api.admission.validate(&attributes, None).await?;

@@ -146,6 +146,15 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
             .for_each(&mut visit);
     }
 
+    /// The namespace and name of every object that this process knows of. It reads no object.
+    pub fn for_each_cached_name(&self, mut visit: impl FnMut(&str, &str)) {
+        let (snapshot, prefix) = (self.resource.api.store.cache().latest(), self.resource.prefix(None));
+        snapshot
+            .range(&prefix, None)
+            .map(|record| super::list::namespace_and_name(record))
+            .for_each(|(namespace, name)| visit(namespace, name));
+    }
+
     /// Follows the kind in every namespace, starting with the objects that exist.
     /// `T` is any type that reads a part of an object.
     pub fn changes<T>(&self) -> Changes<T> {

@@ -52,6 +52,9 @@ pub trait Strategy: Send + Sync {
     /// What the spec makes the server use. Whoever changes the spec must be allowed the same.
     fn references(&self, object: &Value) -> Vec<Reference>;
 
+    /// Why the object may not be deleted while its namespace stays.
+    fn deletion_protection(&self, object: &Value) -> Option<&'static str>;
+
     /// One cell for each column.
     fn cells(&self, object: &Value) -> Vec<Value>;
 }

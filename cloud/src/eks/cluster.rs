@@ -23,6 +23,7 @@ pub struct ObservedCluster {
     pub endpoint_access: EndpointAccess,
     pub logging: Vec<LogType>,
     pub encryption_key_arn: String,
+    pub deletion_protection: bool,
     /// `None` if the answer does not say.
     pub takes_access_entries: Option<bool>,
     pub tags: Tags,
@@ -36,6 +37,7 @@ pub enum ClusterChange {
     Logging(Vec<LogType>),
     EndpointAccess(EndpointAccess),
     Encryption(String),
+    DeletionProtection(bool),
     /// The aws-auth ConfigMap goes on working beside them.
     EnableAccessEntries,
 }
@@ -106,6 +108,7 @@ impl From<sdk::Cluster> for ObservedCluster {
             encryption_key_arn: text(
                 cluster.encryption_config().iter().find_map(|config| config.provider()?.key_arn()),
             ),
+            deletion_protection: cluster.deletion_protection == Some(true),
             takes_access_entries: cluster
                 .access_config()
                 .and_then(|config| Some(*config.authentication_mode()? != AuthenticationMode::ConfigMap)),
@@ -168,6 +171,7 @@ impl Eks<'_> {
                     Box::pin(request.send()).await.map_err(Error::from_sdk("AssociateEncryptionConfig"))?.update,
                 ));
             }
+            ClusterChange::DeletionProtection(is_on) => request.deletion_protection(*is_on),
             ClusterChange::Logging(enabled) => request.logging(logging(enabled)),
             ClusterChange::EndpointAccess(access) => request.resources_vpc_config(endpoint_access(access).build()),
             ClusterChange::EnableAccessEntries => request.access_config(

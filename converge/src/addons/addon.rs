@@ -1,13 +1,13 @@
 //! A ClusterAddon, with all that was observed of it.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use outfitter_api::{
-    Action, Bundle, Cause, ClusterAddon, Component, ComponentStatus, Hook, InventoryEntry, ManagedCluster, ObjectRef,
-    Placement, Presence, Readiness,
+    Action, Bundle, Cause, ClusterAddon, ClusterAddonSpec, Component, ComponentStatus, DeletionPolicy, Hook,
+    InventoryEntry, ManagedCluster, ObjectRef, Placement, Presence, Readiness, Spec,
 };
 use outfitter_drivers::{AnyContent, Resolved, Unresolved};
-use outfitter_plan::{Identity, guard, has_plain_objects};
+use outfitter_plan::{Identity, Installation, guard::Guard, has_plain_objects};
 
 pub(super) struct Addon {
     pub(super) object: ClusterAddon,
@@ -22,26 +22,28 @@ pub(super) struct Addon {
 /// `C` holds the components.
 pub(super) enum Intent<C> {
     Converge(C),
+    /// Compare the cluster with the components, and change nothing.
+    Inspect(C),
     /// Stop its jobs, touch nothing, and say why.
     Hold(Readiness, Cause),
     /// Leave even its status and its jobs, because it is about to change.
     Wait,
-    /// `hub_only` leaves what is on the cluster.
     Uninstall {
         policies: Box<Bundle>,
-        hub_only: bool,
+        leave: Leave,
     },
     /// Let the object go, and leave everything.
     Orphan,
+    /// It is another ManagedCluster's, and counts only for what it holds or awaits.
+    Peer,
 }
 
-/// Whether an addon uninstalls only what its service has cleared.
-pub(super) enum Guard {
-    Off,
-    /// `exempt` has the tokens of the entries that the cluster's upgrade or deletion takes away.
-    On {
-        exempt: Vec<String>,
-    },
+/// What an uninstallation leaves, whatever the addon's policies say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leave {
+    Nothing,
+    WhatIsOnTheCluster,
+    Everything,
 }
 
 /// The hook that a cluster has come to, if any, and the Kubernetes version that goes with it.
@@ -110,6 +112,12 @@ impl Desired {
 }
 
 impl Addon {
+    /// For one that is not reconciled in this pass.
+    pub(super) fn as_stored(installation: &Installation, object: ClusterAddon, intent: Intent<Vec<Desired>>) -> Self {
+        let mark = installation.mark(ClusterAddonSpec::KIND, &object.metadata.namespace, &object.metadata.name);
+        Self { object, mark, reconcile_at: String::new(), intent, guard: Guard::Own, lifecycle: Lifecycle::default() }
+    }
+
     pub(super) fn name(&self) -> &str {
         &self.object.metadata.name
     }
@@ -127,7 +135,7 @@ impl Addon {
     }
 
     pub(super) fn desired(&self) -> &[Desired] {
-        if let Intent::Converge(desired) = &self.intent { desired } else { &[] }
+        if let Intent::Converge(desired) | Intent::Inspect(desired) = &self.intent { desired } else { &[] }
     }
 
     pub(super) fn desired_named(&self, component: &str) -> Option<&Desired> {
@@ -138,8 +146,24 @@ impl Addon {
         self.desired_named(component).is_none_or(Desired::is_absent)
     }
 
-    pub(super) fn guards(&self, entry: &InventoryEntry) -> bool {
-        matches!(&self.guard, Guard::On { exempt } if !exempt.contains(&guard::token_of(entry)))
+    pub(super) fn is_peer(&self) -> bool {
+        matches!(self.intent, Intent::Peer)
+    }
+
+    /// What a rollout has last asked its health to be proved for.
+    pub(super) fn recheck(&self) -> &str {
+        self.object.spec.revision.as_ref().map_or("", |revision| &revision.recheck)
+    }
+
+    pub(super) fn prunes(&self, component: &Component) -> bool {
+        component.deletion_policy.unwrap_or(self.bundle().deletion_policy) == DeletionPolicy::Delete
+    }
+
+    /// The objects of an entry that none of its components wants.
+    pub(super) fn unwanted_objects(&self, entry: &InventoryEntry) -> Vec<ObjectRef> {
+        let wanted = self.desired().iter().flat_map(|desired| desired.objects_at(entry.placement));
+        let wanted: HashSet<_> = wanted.map(ObjectRef::identity).collect();
+        entry.objects.iter().filter(|object| !wanted.contains(&object.identity())).cloned().collect()
     }
 
     /// A component of plain objects that cannot be rendered, and so may want any object.

@@ -1,11 +1,17 @@
 //! Who holds what several components of one cluster want. The loop and the plan both ask here.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+};
 
-use outfitter_api::{Component, InventoryEntry, ObjectRef};
+use outfitter_api::{Component, InventoryEntry, ObjectRef, Placement};
 use outfitter_plan::{Claim, Identity};
 
-use super::addon::{Addon, DesiredState, Intent};
+use super::{
+    addon::{Addon, Desired, DesiredState, Intent},
+    owners::{is_letting_go, wanted_entries},
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Holder<'a> {
@@ -34,13 +40,14 @@ pub(super) enum Rival<'a> {
 pub(super) type Record<'a> = (&'a Addon, &'a InventoryEntry);
 
 pub(super) struct Claims<'a> {
+    addons: &'a [Addon],
     holders: HashMap<Claim, Holder<'a>>,
     records: HashMap<Claim, Vec<Record<'a>>>,
 }
 
 impl<'a> Claims<'a> {
     pub(super) fn new(addons: &'a [Addon]) -> Self {
-        let mut claims = Self { holders: HashMap::new(), records: HashMap::new() };
+        let mut claims = Self { addons, holders: HashMap::new(), records: HashMap::new() };
         for addon in addons {
             for (claim, entry) in addon.inventory().iter().filter_map(|entry| Some((Claim::of_entry(entry)?, entry))) {
                 claims.records.entry(claim).or_default().push((addon, entry));
@@ -98,10 +105,59 @@ impl<'a> Claims<'a> {
         self.records(&claim).iter().filter(|(addon, entry)| !holder.is(addon, &entry.component)).copied().collect()
     }
 
-    /// Gives the holder's entry the marks that its release may still carry.
+    /// The entries whose things pass to this one: those of a claim that it holds, or objects that are being let go.
+    pub(super) fn donors(&self, addon: &Addon, entry: &InventoryEntry) -> Vec<Record<'a>> {
+        match Claim::of_entry(entry) {
+            Some(claim) if self.holder(&claim).is_some_and(|holder| holder.is(addon, &entry.component)) => {
+                self.predecessors(Some(claim))
+            }
+            Some(_) => Vec::new(),
+            None => self.sharing_objects(addon, entry, true),
+        }
+    }
+
+    /// The entries of other addons that want some of this one's objects.
+    pub(super) fn heirs(&self, addon: &Addon, entry: &InventoryEntry) -> Vec<Record<'a>> {
+        self.sharing_objects(addon, entry, false)
+    }
+
+    fn sharing_objects(&self, addon: &Addon, entry: &InventoryEntry, letting_go: bool) -> Vec<Record<'a>> {
+        let others = self.addons.iter().filter(|other| other.name() != addon.name());
+        let records = others.flat_map(|other| other.inventory().iter().map(move |record| (other, record)));
+        let shares = |(other, record): &Record| {
+            record.placement == entry.placement
+                && is_letting_go(&other.object, record) == letting_go
+                && record.objects.iter().any(|theirs| {
+                    entry.objects.iter().any(|ours| ours.name == theirs.name && ours.identity() == theirs.identity())
+                })
+        };
+        records.filter(shares).collect()
+    }
+
+    /// The namespaces in which some component wants something, or has something whose removal is held.
+    pub(super) fn namespaces_in_use(&self, placement: Placement) -> BTreeSet<String> {
+        let mut namespaces = BTreeSet::new();
+        for addon in self.addons {
+            let desired = addon.desired().iter().filter(|desired| desired.component.placement == placement);
+            namespaces.extend(desired.filter_map(Desired::identity).flat_map(Identity::namespaces).map(Into::into));
+            let is_unknown = |entry: &&InventoryEntry| match addon.intent {
+                Intent::Converge(_) => addon.desired_named(&entry.component).is_some_and(Desired::is_unrendered),
+                _ => true,
+            };
+            let staying = wanted_entries(&addon.object)
+                .filter(is_unknown)
+                .chain(addon.inventory().iter().filter(|entry| entry.held));
+            for entry in staying.filter(|entry| entry.placement == placement) {
+                let lived_in = entry.objects.iter().filter(|object| !object.is_namespace()).cloned().collect();
+                namespaces.extend(Identity::recorded(entry).narrowed_to(lived_in).namespaces().map(Into::into));
+            }
+        }
+        namespaces
+    }
+
+    /// Gives an entry the marks that its things may still carry.
     pub(super) fn inherit_marks(&self, addon: &Addon, entry: &mut InventoryEntry) {
-        let is_holder = |claim: &Claim| self.holder(claim).is_some_and(|holder| holder.is(addon, &entry.component));
-        for (other, record) in self.predecessors(Claim::of_entry(entry).filter(is_holder)) {
+        for (other, record) in self.donors(addon, entry) {
             for mark in record.inherited_marks.iter().chain([&other.mark]) {
                 if *mark != addon.mark && !entry.inherited_marks.contains(mark) {
                     entry.inherited_marks.push(mark.clone());
@@ -112,18 +168,24 @@ impl<'a> Claims<'a> {
 
     /// Whether the holder's stored entry has all that is needed to manage what `addon` had.
     pub(super) fn has_inherited(&self, claim: &Claim, holder: Holder, (addon, entry): Record) -> bool {
-        self.record(claim, holder).is_some_and(|record| {
-            let mut marks = entry.inherited_marks.iter().chain([&addon.mark]);
-            marks.all(|mark| *mark == holder.addon.mark || record.inherited_marks.contains(mark))
-        })
+        self.record(claim, holder).is_some_and(|record| has_marks_of((holder.addon, record), (addon, entry)))
     }
+}
+
+pub(super) fn has_marks_of((heir, record): Record, (addon, entry): Record) -> bool {
+    entry
+        .inherited_marks
+        .iter()
+        .chain([&addon.mark])
+        .all(|mark| *mark == heir.mark || record.inherited_marks.contains(mark))
 }
 
 /// Where it is not known what a component wants, it goes on wanting what it has or was waiting for.
 fn wanted(addon: &Addon) -> Vec<(Claim, &str)> {
     let as_before = |component: Option<&str>| {
-        let held =
-            addon.inventory().iter().filter_map(|entry| Some((Claim::of_entry(entry)?, entry.component.as_str())));
+        // Only its status says that a peer's addon has moved on.
+        let entries = addon.inventory().iter().filter(|entry| !addon.is_peer() || !is_letting_go(&addon.object, entry));
+        let held = entries.filter_map(|entry| Some((Claim::of_entry(entry)?, entry.component.as_str())));
         let statuses = addon.object.status.components.iter();
         let awaited = statuses
             .filter_map(|status| Some((Claim::of_contested(status.contested.as_ref()?)?, status.name.as_str())));
@@ -142,6 +204,11 @@ fn wanted(addon: &Addon) -> Vec<(Claim, &str)> {
                 }
             })
             .collect(),
-        Intent::Hold(..) | Intent::Wait | Intent::Uninstall { .. } | Intent::Orphan => as_before(None),
+        Intent::Inspect(_)
+        | Intent::Hold(..)
+        | Intent::Wait
+        | Intent::Uninstall { .. }
+        | Intent::Orphan
+        | Intent::Peer => as_before(None),
     }
 }

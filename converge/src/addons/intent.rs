@@ -1,11 +1,12 @@
 //! What a ClusterAddon is to do, given its cluster, its service and its namespace. It is pure.
 
 use outfitter_api::{
-    Cause, ClusterAddon, Component, DeletionPolicy, ManagedCluster, ManagedService, Readiness, Reason,
+    CONTROL_PLANE_READY, Cause, ClusterAddon, Component, DeletionPolicy, ManagedCluster, ManagedService, Metadata,
+    Readiness, Reason,
 };
-use outfitter_plan::{components_for, fleet::orders_removal};
+use outfitter_plan::{components_for, fleet::orders_removal, restore::Restorable};
 
-use super::addon::Intent;
+use super::addon::{Intent, Leave};
 
 pub(super) struct Facts<'a, 'c> {
     pub(super) addon: &'a ClusterAddon,
@@ -37,10 +38,17 @@ impl<'c> Facts<'_, 'c> {
             return Intent::Hold(Readiness::Stalled, cause.clone());
         }
         let Some(cluster) = self.cluster else {
-            return Intent::Hold(Readiness::Stalled, cluster_not_found(&self.addon.spec.cluster_ref.name));
+            return match self.service {
+                // It is about to delete its child.
+                Some(_) => Intent::Wait,
+                None => Intent::Hold(Readiness::Stalled, cluster_not_found(&self.addon.spec.cluster_ref.name)),
+            };
         };
         if cluster.is_being_torn_down() {
             return Intent::Wait;
+        }
+        if let Some(cause) = changed(cluster) {
+            return Intent::Hold(Readiness::Stalled, cause);
         }
         // Until then, templates and overrides lack what EKS will say of the cluster.
         if cluster.spec.eks.is_some() && !cluster.has_eks_control_plane() {
@@ -52,6 +60,9 @@ impl<'c> Facts<'_, 'c> {
             return Intent::Wait;
         }
         match components_for(&self.addon.spec.bundle, cluster) {
+            Ok(components) if self.addon.is_paused() || self.addon.restored().is_some() => {
+                Intent::Inspect((cluster, components))
+            }
             Ok(components) => Intent::Converge((cluster, components)),
             Err(cause) => Intent::Hold(Readiness::Stalled, cause),
         }
@@ -76,7 +87,9 @@ impl<'c> Facts<'_, 'c> {
         let is_ordered = addon.service_name().is_none()
             || is_cluster_going
             || service.is_some_and(|service| orders_removal(service, cluster));
+        let hold = self.hold_on_deletion().filter(|_| !addon.status.inventory.is_empty());
         match (is_ordered, self.is_namespace_terminating) {
+            (_, Ok(false)) if let Some((readiness, cause)) = hold => Intent::Hold(readiness, cause),
             (false, _) | (true, Ok(true)) => Intent::Orphan,
             (true, Err(cause)) => Intent::Hold(Readiness::Stalled, cause.clone()),
             (true, Ok(false)) => {
@@ -88,10 +101,44 @@ impl<'c> Facts<'_, 'c> {
                 let is_left = |cluster: &ManagedCluster| {
                     is_cluster_going && cluster.spec.deletion_policy == DeletionPolicy::Orphan
                 };
-                Intent::Uninstall { policies, hub_only: self.is_cluster_gone() || cluster.is_none_or(is_left) }
+                let leave = match cluster {
+                    Some(cluster) if cluster.is_kept() => Leave::Everything,
+                    Some(cluster) if !cluster.is_gone() && !is_left(cluster) => Leave::Nothing,
+                    Some(_) | None => Leave::WhatIsOnTheCluster,
+                };
+                Intent::Uninstall { policies, leave }
             }
         }
     }
+
+    fn hold_on_deletion(&self) -> Option<(Readiness, Cause)> {
+        let Metadata { namespace, name, .. } = &self.addon.metadata;
+        match self.cluster {
+            Some(cluster) if cluster.status.held_removal.is_some() => Some((
+                Readiness::Reconciling,
+                Cause::new(Reason::RemovalHeld, "the deletion of its cluster waits for approval"),
+            )),
+            Some(cluster) if cluster.metadata.is_deleting() && !cluster.is_deletion_cleared() => Some((
+                Readiness::Reconciling,
+                Cause::new(Reason::Deleting, "the deletion of its cluster is being judged"),
+            )),
+            _ if self.addon.metadata.is_deleting() && self.addon.restored().is_some() => {
+                let way_on = format!(
+                    "set deletionPolicy: Orphan to keep it all, or run `outfitter approve -n {namespace} cad/{name}`"
+                );
+                Some((
+                    Readiness::Stalled,
+                    Cause::new(Reason::Restored, format!("its deletion is from a backup; {way_on}")),
+                ))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn changed(cluster: &ManagedCluster) -> Option<Cause> {
+    let condition = cluster.status.conditions.get(CONTROL_PLANE_READY)?;
+    (condition.reason == Reason::ClusterChanged).then(|| condition.cause())
 }
 
 pub(crate) fn cluster_not_found(name: &str) -> Cause {
@@ -138,9 +185,11 @@ mod tests {
         match facts.intent() {
             Intent::Converge(_) => "converge".into(),
             Intent::Hold(readiness, cause) => format!("{readiness:?} {}", cause.reason),
-            Intent::Wait => "wait".into(),
-            Intent::Uninstall { hub_only: false, .. } => "uninstall".into(),
-            Intent::Uninstall { hub_only: true, .. } => "hub only".into(),
+            Intent::Inspect(_) => "inspect".into(),
+            Intent::Wait | Intent::Peer => "wait".into(),
+            Intent::Uninstall { leave: Leave::Everything, .. } => "keep".into(),
+            Intent::Uninstall { leave: Leave::Nothing, .. } => "uninstall".into(),
+            Intent::Uninstall { leave: Leave::WhatIsOnTheCluster, .. } => "hub only".into(),
             Intent::Orphan => "orphan".into(),
         }
     }
@@ -151,13 +200,15 @@ mod tests {
             (json!({"addon": {"metadata": {"deletionTimestamp": DELETED}}}), "hub only"),
             (json!({"service": {"spec": {"suspend": true}}}), "Suspended Suspended"),
             (json!({"capiFails": true}), "Stalled HubUnavailable"),
-            (json!({"noCluster": true}), "Stalled ClusterNotFound"),
+            (json!({"noCluster": true}), "wait"),
+            (json!({"noCluster": true, "noService": true}), "Stalled ClusterNotFound"),
             (
                 json!({"cluster": {"spec": {"eks": {"name": "c", "region": "r", "management": "Observe"}}}}),
                 "Reconciling WaitingForCluster",
             ),
             (json!({"edited": true}), "wait"),
             (json!({"holderWillReturn": true}), "wait"),
+            (json!({"addon": {"spec": {"revision": {"id": "", "paused": true}}}}), "inspect"),
             (json!({}), "converge"),
         ];
         for (rank, (change, expected)) in ranked.iter().enumerate() {
@@ -171,7 +222,12 @@ mod tests {
             json!({"cluster": {"spec": {"clusterAPI": {"name": "c"}}, "status": {"clusterAPI": {"presence": "Gone"}}}});
         let entry = json!({"component": "a", "placement": "Cluster", "timeout": "1m"});
         let installed = json!({"addon": {"status": {"inventory": [entry]}}, "capiFails": true});
-        assert_eq!(intent(&[&json!({"cluster": {"metadata": {"deletionTimestamp": DELETED}}})]), "wait");
+        assert_eq!(
+            intent(&[
+                &json!({"cluster": {"metadata": {"deletionTimestamp": DELETED}, "status": {"teardown": "Cleared"}}})
+            ]),
+            "wait"
+        );
         assert_eq!(intent(&[&gone, &installed]), "hub only");
         assert_eq!(intent(&[&gone, &installed, &json!({"namespace": "unknown"})]), "Stalled HubUnavailable");
     }
@@ -180,7 +236,9 @@ mod tests {
     fn a_deleted_child_uninstalls_only_on_its_services_or_its_clusters_word() {
         let deleted = json!({"metadata": {"deletionTimestamp": DELETED}});
         let orphaning = json!({"metadata": {"deletionTimestamp": DELETED, "finalizers": ["orphan"]}});
-        let left = json!({"metadata": {"deletionTimestamp": DELETED}, "spec": {"deletionPolicy": "Orphan"}});
+        let left = json!({"metadata": {"deletionTimestamp": DELETED}, "spec": {"deletionPolicy": "Orphan"}, "status": {"teardown": "Cleared"}});
+        let going = |teardown| json!({"metadata": {"deletionTimestamp": DELETED}, "status": {"teardown": teardown}});
+        let installed = json!({"status": {"inventory": [{"component": "a", "placement": "Cluster", "timeout": "1m"}]}});
         let relabelled = json!({"metadata": {"labels": {"env": "dev"}}});
         for (change, expected) in [
             (json!({}), "orphan"),
@@ -191,7 +249,9 @@ mod tests {
             (json!({"service": deleted}), "uninstall"),
             (json!({"cluster": relabelled}), "uninstall"),
             (json!({"cluster": relabelled, "service": {"spec": {"suspend": true}}}), "uninstall"),
-            (json!({"noService": true, "cluster": deleted}), "uninstall"),
+            (json!({"noService": true, "cluster": going("Cleared")}), "uninstall"),
+            (json!({"cluster": going("Kept")}), "keep"),
+            (json!({"service": deleted, "cluster": deleted, "addon": installed}), "Reconciling Deleting"),
             (json!({"noService": true, "cluster": left}), "hub only"),
             (json!({"noCluster": true}), "hub only"),
         ] {

@@ -1,16 +1,22 @@
 //! What a task is asked to do, and what it tells of how that goes.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
-use outfitter_api::{Cause, Hook, InventoryEntry, Phase, Placement, WaitCondition};
+use outfitter_api::{Cause, HeldPrune, Hook, InventoryEntry, Phase, Placement, Reason, WaitCondition};
 use outfitter_drivers::{AnyTarget, Applied, Checkpoint, Owner, ProfileTarget, Removal, Request};
-use outfitter_plan::Claim;
+use outfitter_plan::{Claim, guard::Permit};
 
 /// Each variant is an order in so many words: nothing is removed for the lack of one. Match on it with no wildcard.
 #[derive(PartialEq)]
 pub(super) enum Job {
     Apply(Box<Apply>),
-    Remove(AnyTarget),
+    /// Say how the cluster differs from the request.
+    Inspect(Box<Request>),
+    Remove(AnyTarget, Permit),
     /// Take a Profile away, and leave its release.
     Detach(ProfileTarget),
     Await(WaitCondition, StageStep),
@@ -23,6 +29,7 @@ pub(super) struct Apply {
     pub(super) postcondition: Option<WaitCondition>,
     /// A rollout asks for health to be proved again.
     pub(super) soaked: bool,
+    pub(super) recheck: String,
 }
 
 /// The point of a run that a condition guards. Its having held at one point says nothing of another.
@@ -38,7 +45,7 @@ pub(super) struct StageStep {
 /// Where a job runs, and with whose rights.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Site {
-    Cluster { server: String },
+    Cluster { connection: u64 },
     Hub { service_account: String },
     HubAsOutfitter,
 }
@@ -82,6 +89,13 @@ pub(super) struct Task {
     pub(super) key: TaskKey,
     pub(super) spec: TaskSpec,
     pub(super) resume: Resume,
+    pub(super) namespaces_in_use: Arc<BTreeSet<String>>,
+}
+
+impl Task {
+    pub(super) fn new(key: TaskKey, spec: TaskSpec) -> Self {
+        Self { key, spec, resume: Resume::default(), namespaces_in_use: Arc::default() }
+    }
 }
 
 /// What the status says of earlier tasks for the same inputs.
@@ -107,10 +121,27 @@ pub(super) enum Report {
     Failed(Cause),
     /// What is there belongs to someone else.
     Conflict(Cause),
+    Held(HeldPrune),
+    /// With the difference, if there is one.
+    Inspected(Option<String>),
 }
 
-/// The last word of each task that has spoken, with the spec that it speaks of.
-pub(super) type Reports = HashMap<TaskKey, (Arc<TaskSpec>, Report)>;
+pub(super) struct TaskState {
+    pub(super) spec: Arc<TaskSpec>,
+    /// Its last word.
+    pub(super) report: Option<Report>,
+    /// It has begun a change that is not proved, or has taken one over.
+    pub(super) has_changed: bool,
+}
+
+pub(super) type TaskStates = HashMap<TaskKey, TaskState>;
+
+pub(super) fn lost_after_change(unreachable: &Cause) -> Cause {
+    Cause::new(
+        Reason::LostAfterChange,
+        format!("the cluster stopped answering after its change began: {}", unreachable.message),
+    )
+}
 
 impl From<Applied> for Report {
     fn from(applied: Applied) -> Self {
@@ -118,6 +149,7 @@ impl From<Applied> for Report {
             Applied::Installed { revision, version, note } => Self::Installed { revision, version, note },
             Applied::Pending(cause) => Self::Working(cause),
             Applied::Conflict(cause) => Self::Conflict(cause),
+            Applied::Held(held) => Self::Held(held),
         }
     }
 }

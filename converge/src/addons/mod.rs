@@ -7,6 +7,8 @@ mod decide;
 mod intent;
 mod job;
 mod observe;
+mod owners;
+mod peers;
 mod preview;
 mod resolve;
 mod tasks;
@@ -18,7 +20,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterAddonSpec, ClusterAddonStatus, ComponentStatus, FINALIZER, Phase, Readiness, Reason,
+    CLEARED_REMOVALS, Cause, ClusterAddon, ClusterAddonSpec, ClusterAddonStatus, ComponentStatus, FINALIZER, Phase,
+    Readiness, Reason,
 };
 use outfitter_apiserver::registry::ApiError;
 use outfitter_remote::Connection;
@@ -33,6 +36,8 @@ pub(crate) use self::{
     intent::cluster_not_found,
     job::Site,
     observe::{ObservedCluster, Observer},
+    owners::StoredOwners,
+    peers::Peers,
     preview::{Change, Proposal},
     resolve::Resolver,
     tasks::Tasks,
@@ -42,6 +47,7 @@ use crate::store::Store;
 pub(crate) struct AddonController {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) observer: Observer,
+    pub(crate) peers: Peers,
     pub(crate) resync_interval: Duration,
 }
 
@@ -55,16 +61,49 @@ impl AddonController {
         tasks: &mut Tasks,
         connect: impl FnMut(&Site) -> Result<Arc<Connection>, Cause>,
     ) -> Result<(), ApiError> {
-        let addons = self.observer.observe(cluster, addons).await?;
-        let decisions = decide::decide(&addons, cluster.info, connectivity, &tasks.reports());
+        self.peers.set(cluster.name, cluster.object.map_or("", |cluster| &cluster.status.cluster_id));
+        let is_notified = self.peers.take_notice(cluster.name);
+        let outcome = self.pass(cluster, connectivity, addons, (tasks, connect), is_notified).await;
+        if outcome.is_err() && is_notified {
+            self.peers.keep_notice(cluster.name.clone());
+        }
+        outcome
+    }
+
+    async fn pass(
+        &self,
+        cluster: ObservedCluster<'_>,
+        connectivity: &Connectivity,
+        addons: Vec<ClusterAddon>,
+        (tasks, connect): (&mut Tasks, impl FnMut(&Site) -> Result<Arc<Connection>, Cause>),
+        is_notified: bool,
+    ) -> Result<(), ApiError> {
+        let (mut addons, states) = (self.observer.observe(cluster, addons).await?, tasks.states());
+        let mut decisions = decide::decide(&addons, cluster.info, connectivity, &states);
+        // Most passes take nothing from anyone and give nothing up, and so need not read the peers' addons.
+        if is_notified || addons.iter().zip(&decisions).any(|(addon, decision)| decision.concerns_peers(addon)) {
+            let installation = &self.observer.resolver.installation;
+            for peer in self.peers.of(cluster.name) {
+                let theirs = self.addons.of_cluster(&peer).await?.into_iter();
+                addons.extend(theirs.map(|object| Addon::as_stored(installation, object, Intent::Peer)));
+            }
+            if addons.len() > decisions.len() {
+                decisions = decide::decide(&addons, cluster.info, connectivity, &states);
+            }
+        }
+        let peers = &addons[decisions.len()..];
         let writes: Vec<_> =
             addons.iter().zip(&decisions).map(|(addon, decision)| self.record(addon, decision)).collect();
         let written = join_all(writes).await;
 
         let (mut desired, mut undisturbed, mut failure) = (Vec::new(), HashSet::new(), None);
         for ((addon, decision), written) in addons.iter().zip(decisions).zip(written) {
+            if matches!(written, Ok(true)) {
+                let concerned = peers.iter().filter(|peer| decision.concerns(addon, peer));
+                concerned.for_each(|peer| self.peers.notify(peer.object.cluster()));
+            }
             match (written, decision.write) {
-                (Ok(()), Write::Status(..) | Write::RemoveFinalizer) => {
+                (Ok(_), Write::Status(..) | Write::RemoveFinalizer) => {
                     desired.extend(decision.tasks.into_iter().map(|task| (addon.name(), task)));
                 }
                 (written, _) => {
@@ -74,21 +113,28 @@ impl AddonController {
             }
         }
         let (drivers, resync_interval) = (&self.observer.resolver.drivers, self.resync_interval);
-        tasks.sync(desired, &undisturbed, Launcher { drivers, waker: cluster.waker, resync_interval, connect });
+        let owners =
+            &StoredOwners { addons: self.addons.clone(), installation: self.observer.resolver.installation.clone() };
+        tasks.sync(desired, &undisturbed, Launcher { drivers, owners, waker: cluster.waker, resync_interval, connect });
         failure.map_or(Ok(()), Err)
     }
 
-    /// The finalizer and the inventory are stored here, before any task that they cover starts.
-    async fn record(&self, addon: &Addon, decision: &Decision) -> Result<(), ApiError> {
+    /// The finalizer and the inventory are stored here, before any task that they cover starts. Returns whether anything was.
+    async fn record(&self, addon: &Addon, decision: &Decision) -> Result<bool, ApiError> {
         let mut object = addon.object.clone();
         if matches!(addon.intent, Intent::Converge(_)) {
             self.addons.add_finalizer(&mut object).await?;
         }
+        if let Some(value) = &decision.clearances {
+            object.metadata.set_annotation(CLEARED_REMOVALS, value);
+            object = self.addons.update_annotations(&object).await?;
+        }
+        let mut has_changed = false;
         match &decision.write {
             Write::Nothing => {}
-            Write::RemoveFinalizer => self.finalize(&mut object).await?,
+            Write::RemoveFinalizer => has_changed = self.finalize(&mut object).await.map(|()| true)?,
             Write::Status(status, readiness) => {
-                self.addons.write_status(&mut object, (**status).clone(), readiness.clone()).await?;
+                has_changed = self.addons.write_status(&mut object, (**status).clone(), readiness.clone()).await?;
                 for component in &status.components {
                     // The addon's own Event already tells of the failure that its conditions show.
                     let cause = cause_of(component);
@@ -102,7 +148,7 @@ impl AddonController {
         for left in &decision.left_in_place {
             self.addons.record_event(&object, false, &Cause::new(Reason::Orphaned, format!("left in place: {left}")));
         }
-        Ok(())
+        Ok(has_changed)
     }
 
     async fn finalize(&self, object: &mut ClusterAddon) -> Result<(), ApiError> {

@@ -7,11 +7,11 @@ use outfitter_api::{
 };
 use outfitter_apiserver::registry::ApiError;
 use outfitter_drivers::ClusterInfo;
-use outfitter_plan::{Scope, fleet::wants, guard, revision::is_intact};
+use outfitter_plan::{Scope, fleet::wants, guard::guard_of, revision::is_intact};
 use outfitter_remote::{Hub, Waker, cluster_api::View};
 
 use super::{
-    addon::{Addon, Guard, Intent, Lifecycle},
+    addon::{Addon, Intent, Lifecycle},
     intent::Facts,
     resolve::{Destination, Resolver},
 };
@@ -68,24 +68,28 @@ impl Observer {
                 is_edited: service.is_some() && !is_intact(installation, &object),
                 holder_will_return: self.holder_will_return(&object, cluster, &staying).await?,
             };
-            let intent = match facts.intent() {
-                Intent::Converge((cluster, components)) => {
-                    let view = capi.iter().flatten().next().map(|view| &view.0);
-                    let scope = scope.get_or_insert_with(|| Scope::new(cluster, view));
-                    let at = Destination { cluster, info, scope, reconcile_at: &reconcile_at, waker };
-                    Intent::Converge(self.resolver.resolve(&object, components, &at).await)
-                }
+            let intent = facts.intent();
+            let mut resolve = async |(cluster, components)| {
+                let view = capi.iter().flatten().next().map(|view| &view.0);
+                let scope = scope.get_or_insert_with(|| Scope::new(cluster, view));
+                self.resolver
+                    .resolve(
+                        &object,
+                        components,
+                        &Destination { cluster, info, scope, reconcile_at: &reconcile_at, waker },
+                    )
+                    .await
+            };
+            let intent = match intent {
+                Intent::Converge(components) => Intent::Converge(resolve(components).await),
+                Intent::Inspect(components) => Intent::Inspect(resolve(components).await),
                 Intent::Hold(readiness, cause) => Intent::Hold(readiness, cause),
                 Intent::Wait => Intent::Wait,
-                Intent::Uninstall { policies, hub_only } => Intent::Uninstall { policies, hub_only },
+                Intent::Uninstall { policies, leave } => Intent::Uninstall { policies, leave },
                 Intent::Orphan => Intent::Orphan,
+                Intent::Peer => Intent::Peer,
             };
-            let guard = match cluster.filter(|cluster| service.is_some() && guard::is_guarded(cluster)) {
-                Some(cluster) => Guard::On {
-                    exempt: guard::by_transition(&object, cluster).into_iter().map(guard::token_of).collect(),
-                },
-                None => Guard::Off,
-            };
+            let guard = guard_of(&object, service.as_ref(), cluster);
             let mark = installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
             let lifecycle = cluster.map(Lifecycle::of).unwrap_or_default();
             observed.push(Addon { object, mark, reconcile_at, intent, guard, lifecycle });
@@ -120,7 +124,8 @@ impl Observer {
         let holders = addon.status.components.iter().filter_map(|component| Some(&component.contested.as_ref()?.addon));
         let services: Vec<_> =
             holders.filter(|holder| !staying.contains(*holder)).filter_map(|holder| holder.split_once('.')).collect();
-        for (service, _) in services {
+        for (service, _) in services.into_iter().filter(|(_, its_cluster)| *its_cluster == addon.spec.cluster_ref.name)
+        {
             let service = self.services.get(&addon.metadata.namespace, service).await?;
             if service.zip(cluster).is_some_and(|(service, cluster)| !service.spec.suspend && wants(&service, cluster))
             {

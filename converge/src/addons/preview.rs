@@ -1,19 +1,19 @@
 //! What a bundle would change on one cluster. It writes nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
-    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, InventoryEntry, ManagedCluster, Metadata, NameRef,
-    Placement, PlannedAction, Reason, Spec,
+    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, HeldPrune, InventoryEntry, ManagedCluster, Metadata,
+    NameRef, ObjectRef, Phase, Placement, PlannedAction, Reason,
 };
 use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
-use outfitter_plan::{Identity, Scope, components_for};
+use outfitter_plan::{Identity, Scope, components_for, guard};
 use outfitter_remote::Waker;
 use serde_json::Value;
 
 use super::{
-    addon::{Addon, Content, Desired, DesiredState, Guard, Intent, Lifecycle},
+    addon::{Addon, Content, Desired, DesiredState, Intent},
     claims::{Claims, Rival},
     resolve::{Destination, Resolver},
 };
@@ -41,11 +41,23 @@ pub(crate) struct Change {
     pub(crate) identity: Identity,
     pub(crate) placement: Placement,
     pub(crate) service_account: String,
-    /// The mark that it must carry if it is there already.
-    pub(crate) required_mark: Option<String>,
+    pub(crate) mark: String,
+    pub(crate) adopt: AdoptPolicy,
+    pub(crate) namespaces_in_use: BTreeSet<String>,
+    /// Of plain objects that are Ready: those that it has, and those of them that it would delete.
+    objects: Option<[Vec<ObjectRef>; 2]>,
     /// What the child's own spec gives, as far as that can still be known.
     pub(crate) old: Option<Arc<Resolved<AnyContent>>>,
     pub(crate) new: Option<Arc<Resolved<AnyContent>>>,
+}
+
+impl Change {
+    /// What the guard would hold, as far as the inventory tells.
+    pub(crate) fn held_prune(&self) -> Option<HeldPrune> {
+        let [before, unwanted] = self.objects.as_ref()?;
+        let change = guard::Change { digest: "", before, after: self.identity.objects(), unwanted };
+        change.permit_prune(&self.namespaces_in_use, None).err()
+    }
 }
 
 impl Proposal<'_> {
@@ -65,14 +77,7 @@ impl Proposal<'_> {
             Ok(new) => (new, None),
             Err(cause) => (Vec::new(), Some(cause.message)),
         };
-        let observed = |object: ClusterAddon, intent| Addon {
-            mark: resolver.installation.mark(ClusterAddonSpec::KIND, &object.metadata.namespace, &object.metadata.name),
-            object,
-            reconcile_at: String::new(),
-            intent,
-            guard: Guard::Off,
-            lifecycle: Lifecycle::default(),
-        };
+        let observed = |object, intent| Addon::as_stored(&resolver.installation, object, intent);
         let others = self.addons.into_iter().map(|addon| observed(addon, Intent::Wait));
         let addons: Vec<_> = [observed(proposed, Intent::Converge(new))].into_iter().chain(others).collect();
         let (changes, errors) = compare(&addons[0], &Claims::new(&addons), &old, self.removed);
@@ -154,7 +159,9 @@ pub(super) fn compare<'a>(
             Some(_) if before.is_some_and(is_installed) => continue,
             None | Some(_) => PlannedAction::Upgrade,
         };
-        let must_be_ours = action == PlannedAction::Install && component.adopt == AdoptPolicy::Never;
+        let is_ready =
+            |entry: &&InventoryEntry| addon.stored(&entry.component).is_some_and(|stored| stored.phase == Phase::Ready);
+        let pruning = entry.filter(is_ready).filter(|_| addon.prunes(component));
         changes.push(Change {
             component: component.name.clone(),
             action,
@@ -163,7 +170,10 @@ pub(super) fn compare<'a>(
             identity: identity.clone(),
             placement: component.placement,
             service_account: addon.bundle().hub_service_account_name.clone(),
-            required_mark: must_be_ours.then(|| addon.mark.clone()),
+            mark: addon.mark.clone(),
+            adopt: component.adopt,
+            namespaces_in_use: claims.namespaces_in_use(component.placement),
+            objects: pruning.map(|entry| [entry.objects.clone(), addon.unwanted_objects(entry)]),
             old: before.map(|before| before.resolved.clone()),
             new: Some(new.resolved.clone()),
         });
@@ -176,7 +186,10 @@ pub(super) fn compare<'a>(
         identity: Identity::recorded(entry),
         placement: entry.placement,
         service_account: entry.service_account.clone(),
-        required_mark: None,
+        mark: addon.mark.clone(),
+        adopt: AdoptPolicy::Never,
+        namespaces_in_use: BTreeSet::new(),
+        objects: None,
         old: old_content(entry).map(|old| old.resolved.clone()),
         new: None,
     }));

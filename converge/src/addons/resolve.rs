@@ -13,7 +13,7 @@ use crate::store::Store;
 #[derive(Clone)]
 pub(crate) struct Resolver {
     pub(crate) templates: Store<ServiceTemplateSpec>,
-    pub(crate) drivers: Arc<Drivers>,
+    pub(crate) drivers: Arc<dyn Drivers>,
     pub(crate) installation: Installation,
 }
 

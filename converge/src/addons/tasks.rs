@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    job::{Report, Reports, Site, Task, TaskKey},
+    job::{Report, Site, Task, TaskKey, TaskState, TaskStates},
+    owners::StoredOwners,
     worker::Worker,
 };
 
@@ -35,18 +36,20 @@ pub(crate) struct Tasks(HashMap<TaskKey, Running>);
 
 /// What a new task is given.
 pub(super) struct Launcher<'a, C> {
-    pub(super) drivers: &'a Arc<Drivers>,
+    pub(super) drivers: &'a Arc<dyn Drivers>,
+    pub(super) owners: &'a StoredOwners,
     pub(super) waker: &'a Waker,
     pub(super) resync_interval: Duration,
     pub(super) connect: C,
 }
 
 impl Tasks {
-    pub(super) fn reports(&self) -> Reports {
-        let report = |(key, Running { worker, .. }): (&TaskKey, &Running)| {
-            Some((key.clone(), (worker.spec.clone(), worker.report.lock().clone()?)))
+    pub(super) fn states(&self) -> TaskStates {
+        let state = |(key, Running { worker, .. }): (&TaskKey, &Running)| {
+            let (report, has_changed) = (worker.report.lock().clone(), worker.has_changed());
+            (key.clone(), TaskState { spec: worker.spec.clone(), report, has_changed })
         };
-        self.0.iter().filter_map(report).collect()
+        self.0.iter().map(state).collect()
     }
 
     /// Runs the `desired` tasks, each with its addon's name, and stops all others but those of the `undisturbed` addons.
@@ -64,14 +67,24 @@ impl Tasks {
             Some(spec) => **spec == *running.worker.spec && !running.has_given_up(),
             None => undisturbed.contains(running.addon.as_str()),
         });
-        for (addon, Task { key, spec, resume }) in desired {
-            self.0.entry(key).or_insert_with(|| {
-                let connection = (launcher.connect)(&spec.site);
-                let (drivers, waker) = (launcher.drivers.clone(), launcher.waker.clone());
-                let worker = Arc::new(Worker { spec: spec.into(), drivers, waker, report: Mutex::default() });
-                let task = tokio::spawn(worker.clone().run(connection, resume, launcher.resync_interval));
-                Running { addon: addon.into(), worker, task: AbortOnDropHandle::new(task) }
+        for (addon, Task { key, spec, resume, namespaces_in_use }) in desired {
+            if let Some(running) = self.0.get(&key) {
+                *running.worker.namespaces_in_use.lock() = namespaces_in_use;
+                continue;
+            }
+            let connection = (launcher.connect)(&spec.site);
+            let worker = Arc::new(Worker {
+                spec: spec.into(),
+                drivers: launcher.drivers.clone(),
+                owners: launcher.owners.clone(),
+                waker: launcher.waker.clone(),
+                namespaces_in_use: namespaces_in_use.into(),
+                checkpoint: resume.checkpoint.into(),
+                report: Mutex::default(),
             });
+            let task =
+                tokio::spawn(worker.clone().run(connection, resume.is_past_precondition, launcher.resync_interval));
+            self.0.insert(key, Running { addon: addon.into(), worker, task: AbortOnDropHandle::new(task) });
         }
     }
 }

@@ -1,26 +1,32 @@
 //! Runs one job: it retries until it succeeds, and then checks its work at every resync.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
     future::{BoxFuture, OptionFuture},
 };
 use outfitter_api::{Cause, Reason};
-use outfitter_drivers::{Attempt, Checkpoint, Drivers, Keep, await_condition};
-use outfitter_remote::{Backoff, Connection, Waker, jitter};
+use outfitter_drivers::{Attempt, Checkpoint, Drivers, Keep, Removal, await_condition};
+use outfitter_remote::{Backoff, Connection, Waker, jitter, probe_anew};
 use parking_lot::Mutex;
 
-use super::job::{Apply, Job, Report, Resume, TaskSpec};
+use super::{
+    job::{Apply, Job, Report, Site, TaskSpec, lost_after_change},
+    owners::StoredOwners,
+};
 use crate::metrics::CHECKS;
 
 const RETRY_CAP: Duration = Duration::from_secs(300);
 
 pub(super) struct Worker {
     pub(super) spec: Arc<TaskSpec>,
-    pub(super) drivers: Arc<Drivers>,
+    pub(super) drivers: Arc<dyn Drivers>,
+    pub(super) owners: StoredOwners,
     /// Woken whenever `report` changes.
     pub(super) waker: Waker,
+    pub(super) namespaces_in_use: Mutex<Arc<BTreeSet<String>>>,
+    pub(super) checkpoint: Mutex<Checkpoint>,
     pub(super) report: Mutex<Option<Report>>,
 }
 
@@ -29,7 +35,7 @@ impl Worker {
     pub(super) async fn run(
         self: Arc<Self>,
         connection: Result<Arc<Connection>, Cause>,
-        resume: Resume,
+        mut is_past_precondition: bool,
         resync_interval: Duration,
     ) {
         let connection = match connection {
@@ -39,18 +45,19 @@ impl Worker {
                 return tokio::time::sleep(resync_interval).await;
             }
         };
-        let (checkpoint, mut is_past_precondition) = (Mutex::new(resume.checkpoint), resume.is_past_precondition);
         let (mut backoff, mut sessions) = (Backoff::default(), connection.sessions());
         loop {
             sessions.mark_unchanged();
-            let next_change = self.next_change();
+            let (next_change, namespaces_in_use) = (self.next_change(), self.namespaces_in_use.lock().clone());
             let attempt = Attempt {
                 connection: &connection,
                 owner: &self.spec.owner,
                 timeout: self.spec.timeout,
                 reconcile_at: &self.spec.reconcile_at,
                 is_retry: matches!(*self.report.lock(), Some(Report::Failed(_))),
-                checkpoint: &checkpoint,
+                owners: &self.owners,
+                namespaces_in_use: &namespaces_in_use,
+                checkpoint: &self.checkpoint,
                 report: &|cause, keep| self.progress(cause, keep),
             };
             // Boxed, so that a task at rest holds next to nothing.
@@ -64,10 +71,12 @@ impl Worker {
                 Report::Done => return,
                 Report::Installed { revision, .. } => {
                     CHECKS.inc();
-                    *checkpoint.lock() = Checkpoint { proven: true, good_revision: revision, ..Checkpoint::default() };
+                    *self.checkpoint.lock() =
+                        Checkpoint { proven: true, good_revision: revision, ..Checkpoint::default() };
                     backoff = Backoff::default();
                     jitter(resync_interval)
                 }
+                Report::Held(_) | Report::Inspected(_) => jitter(resync_interval),
                 Report::Working(_) | Report::Failed(_) | Report::Conflict(_) => backoff.pause(RETRY_CAP),
             };
             // New credentials may be all that was missing, and another controller needs its copy of them renewed.
@@ -81,14 +90,23 @@ impl Worker {
     }
 
     async fn perform(&self, at: &Attempt<'_>, is_past_precondition: &mut bool) -> Result<Report, Cause> {
-        match &self.spec.job {
+        let outcome = match &self.spec.job {
             Job::Apply(apply) => self.apply(at, apply, is_past_precondition).await,
-            Job::Remove(target) => self.drivers.remove(at, target).await.map(Report::from),
+            Job::Inspect(request) => self.drivers.difference(at, request).await.map(Report::Inspected),
+            Job::Remove(target, permit) => match self.drivers.remove(at, target, *permit).await {
+                Ok(Removal::Done) if self.has_changed() => self.prove_reachable(at).await.map(|()| Report::Done),
+                outcome => outcome.map(Report::from),
+            },
             Job::Detach(profile) => self.drivers.detach(at, profile).await.map(Report::from),
             Job::Await(condition, _) => {
                 await_condition(at, condition, Reason::WaitingForStage).await.map(|()| Report::Done)
             }
+        };
+        // A request that got no answer is the change's failure only if there was a change.
+        if outcome.as_ref().is_err_and(|cause| cause.reason == Reason::RequestFailed) {
+            self.prove_reachable(at).await?;
         }
+        outcome
     }
 
     async fn apply(&self, at: &Attempt<'_>, apply: &Apply, is_past_precondition: &mut bool) -> Result<Report, Cause> {
@@ -97,27 +115,42 @@ impl Worker {
             *is_past_precondition = true;
         }
         let report = Report::from(self.drivers.apply(at, &apply.request).await?);
-        let needs_proof = matches!(report, Report::Installed { .. }) && !at.checkpoint.lock().proven;
-        if let Some(condition) = apply.postcondition.as_ref().filter(|_| needs_proof) {
-            await_condition(at, condition, Reason::WaitingForPostCondition).await?;
+        if matches!(report, Report::Installed { .. }) && !self.checkpoint.lock().proven {
+            // Waiting for a condition frees a rollout's slot, which a cluster that is cut off must not.
+            self.prove_reachable(at).await?;
+            if let Some(condition) = &apply.postcondition {
+                await_condition(at, condition, Reason::WaitingForPostCondition).await?;
+                self.prove_reachable(at).await?;
+            }
         }
         Ok(report)
+    }
+
+    async fn prove_reachable(&self, at: &Attempt<'_>) -> Result<(), Cause> {
+        let Site::Cluster { .. } = self.spec.site else { return Ok(()) };
+        probe_anew(at.connection).await.map_err(|cause| match self.has_changed() {
+            true => lost_after_change(&cause),
+            false => Cause::new(Reason::ClusterUnreachable, cause.message),
+        })
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        self.checkpoint.lock().has_changed
     }
 
     fn next_change(&self) -> Option<BoxFuture<'static, ()>> {
         match &self.spec.job {
             Job::Apply(apply) => self.drivers.next_change(&apply.request.target),
-            Job::Remove(target) => self.drivers.next_change(target),
+            Job::Remove(target, _) => self.drivers.next_change(target),
             Job::Detach(profile) => self.drivers.next_change(&profile.clone().into()),
-            Job::Await(..) => None,
+            Job::Inspect(_) | Job::Await(..) => None,
         }
     }
 
     fn progress(&self, cause: Cause, keep: Keep) {
         let is_kept = matches!(&*self.report.lock(), Some(Report::Failed(last) | Report::Conflict(last)) if keep.covers(&last.reason));
-        if !is_kept {
-            self.publish(Report::Working(cause));
-        }
+        // Even so, the checkpoint may have changed.
+        if is_kept { self.waker.wake() } else { self.publish(Report::Working(cause)) }
     }
 
     /// Every word of a job leaves through here, redacted first and shortened after.
@@ -129,7 +162,8 @@ impl Worker {
         {
             let message = match &self.spec.job {
                 Job::Apply(apply) => apply.request.resolved.redactor.redact(&cause.message),
-                Job::Remove(_) | Job::Detach(_) | Job::Await(..) => cause.message.clone(),
+                Job::Inspect(request) => request.resolved.redactor.redact(&cause.message),
+                Job::Remove(..) | Job::Detach(_) | Job::Await(..) => cause.message.clone(),
             };
             *cause = Cause::new(cause.reason.clone(), message);
         }

@@ -8,8 +8,8 @@ use outfitter_remote::{Access, Connection, Health, Hub, Prober, Waker};
 use crate::channels::EksKubeconfig;
 
 pub(super) struct Probe {
-    /// `None` without a connection.
-    pub(super) server: Option<String>,
+    /// Its id and its server.
+    pub(super) connection: Option<(u64, String)>,
     pub(super) health: Health,
 }
 
@@ -23,6 +23,10 @@ struct Live {
 pub(super) struct Connector {
     /// Kept when the Secret goes, for a teardown that starts at the same moment.
     live: Option<Live>,
+    /// The cluster that `live` last led to.
+    cluster_id: Option<String>,
+    /// New credentials for the same server. No task gets them before it is known which cluster they lead to.
+    next: Option<Live>,
     reconcile_at: String,
     was_unauthorized: bool,
 }
@@ -54,27 +58,31 @@ impl Connector {
             Err(cause) if self.live.is_none() || !metadata.is_deleting() => Health::Down(cause),
             Ok(()) | Err(_) => self.health(cluster, hub),
         };
-        Probe { server: self.connection().map(|connection| connection.server.clone()), health }
+        Probe { connection: self.connection().map(|connection| (connection.id, connection.server.clone())), health }
     }
 
     fn connect(&mut self, access: Access, hub: &Hub, interval: Duration, waker: &Waker) -> Result<(), Cause> {
+        let started = self.next.take().filter(|next| next.access == access);
         if self.live.as_ref().is_some_and(|live| live.access == access) {
             return Ok(());
         }
-        let session = access.session(hub)?;
-        match &mut self.live {
-            Some(live) if live.connection.server == session.server() => {
-                live.connection.renew(session);
-                live.access = access;
+        let next = match started {
+            Some(next) => next,
+            None => {
+                let connection = Connection::new(access.session(hub)?);
+                Live { access, prober: Prober::start(connection.clone(), interval, waker.clone()), connection }
             }
-            other => {
-                let connection = Connection::new(session);
-                *other = Some(Live {
-                    access,
-                    prober: Prober::start(connection.clone(), interval, waker.clone()),
-                    connection,
-                });
+        };
+        let same_server = self.live.as_mut().filter(|live| live.connection.server == next.connection.server);
+        match (same_server, next.prober.health()) {
+            (Some(_), Health::Unknown) => self.next = Some(next),
+            (Some(live), Health::Up { id, .. })
+                if id.as_ref().zip(self.cluster_id.as_ref()).is_none_or(|(new, old)| new == old) =>
+            {
+                live.connection.renew(next.connection.session());
+                live.access = next.access;
             }
+            _ => (self.live, self.cluster_id) = (Some(next), None),
         }
         Ok(())
     }
@@ -86,6 +94,9 @@ impl Connector {
             live.connection.request_probe();
         }
         let health = live.prober.health();
+        if let Health::Up { id, .. } = &health {
+            self.cluster_id.clone_from(id);
+        }
         // The watch may have missed a rotation, so a 401 makes us ask the hub, once.
         let is_unauthorized = matches!(&health, Health::Down(cause) if cause.reason == Reason::Unauthorized);
         if !std::mem::replace(&mut self.was_unauthorized, is_unauthorized)

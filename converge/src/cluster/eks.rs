@@ -52,7 +52,7 @@ pub(super) fn are_nodes_upgraded(cluster: &ManagedCluster) -> bool {
 
 /// The cluster is deleted, and its add-ons' stages of BeforeClusterDelete come before anything is torn down.
 pub(super) fn awaits_deletion_stages(cluster: &ManagedCluster) -> bool {
-    cluster.status.eks.is_some() && cluster.metadata.is_deleting() && !cluster.is_being_torn_down()
+    cluster.status.eks.is_some() && cluster.is_deletion_cleared() && !cluster.is_being_torn_down()
 }
 
 /// Whether an addon has nothing more to do before its cluster is deleted.

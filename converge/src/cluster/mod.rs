@@ -11,7 +11,6 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, DISCOVERY_LABEL, Hook, ManagedCluster,
     ManagedClusterSpec, ManagedClusterStatus, NamespacedName, Readiness, Reason,
@@ -31,6 +30,7 @@ use self::{
 use crate::{
     addons::{AddonController, Connectivity, ObservedCluster, Site, Tasks, cluster_not_found},
     channels::{EksKubeconfigs, UpgradeHints},
+    clock,
     queue::{Key, PerObject, Queue, Reconciled},
     store::Store,
 };
@@ -45,7 +45,7 @@ pub(crate) struct ClusterController {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) addon_controller: AddonController,
     pub(crate) hub: Arc<Hub>,
-    pub(crate) drivers: Arc<Drivers>,
+    pub(crate) drivers: Arc<dyn Drivers>,
     pub(crate) capi_watches: Arc<Watches>,
     pub(crate) eks_kubeconfigs: EksKubeconfigs,
     pub(crate) installation: Installation,
@@ -99,8 +99,9 @@ impl ClusterController {
         let mut cluster = self.clusters.get(&name.namespace, &name.name).await?;
         let addons = self.addons.of_cluster(name).await?;
         let info = ClusterInfo::new(&self.installation, name, cluster.as_ref());
-        if addons.is_empty() && cluster.as_ref().is_none_or(|cluster| cluster.metadata.is_deleting()) {
+        if addons.is_empty() && cluster.as_ref().is_none_or(ManagedCluster::is_deletion_cleared) {
             *state = ClusterState::default();
+            self.addon_controller.peers.set(name, "");
             return self.finalize(cluster, &info).await;
         }
         let waker = self.queue.waker(Key::Cluster(name.clone()));
@@ -120,10 +121,10 @@ impl ClusterController {
 
         let ClusterState { connector, hub_connections, tasks, .. } = state;
         let connect = |site: &Site| match site {
-            Site::Cluster { server } => connector
+            Site::Cluster { .. } => connector
                 .connection()
                 .cloned()
-                .ok_or_else(|| Cause::new(Reason::Connecting, format!("there is no connection to {server}"))),
+                .ok_or_else(|| Cause::new(Reason::Connecting, "there is no connection yet")),
             Site::HubAsOutfitter => Ok(self.hub.connection().clone()),
             Site::Hub { service_account } => match hub_connections.get(service_account) {
                 Some(connection) => Ok(connection.clone()),
@@ -175,7 +176,7 @@ impl ClusterController {
             is_namespace_terminating: eks::awaits_deletion_stages(cluster)
                 && self.hub.is_namespace_terminating(&name.namespace).await == Ok(true),
         };
-        let (status, readiness, connectivity) = observed.status(Timestamp::now());
+        let (status, readiness, connectivity) = observed.status(clock::now());
         if status.upgrade.as_ref().is_none_or(|upgrade| upgrade.step != Hook::AfterControlPlaneUpgrade) {
             self.state.hinted.lock().remove(&name);
         }

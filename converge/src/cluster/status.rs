@@ -2,10 +2,10 @@
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    CONTROL_PLANE_READY, Cause, ClusterAddon, ClusterApiStatus, ConditionStatus, Endpoint, ManagedCluster,
-    ManagedClusterStatus, Readiness, Reason, UPGRADE_TO, brief_list, shorten,
+    APPROVE_CLUSTER, CONTROL_PLANE_READY, Cause, ClusterAddon, ClusterApiStatus, ConditionStatus, Endpoint,
+    ManagedCluster, ManagedClusterStatus, Metadata, REMOVAL_HELD, Readiness, Reason, UPGRADE_TO, brief_list, shorten,
 };
-use outfitter_plan::upgrade;
+use outfitter_plan::{guard, restore::Restorable, upgrade};
 use outfitter_remote::{Health, cluster_api::View};
 
 use super::{capi::Capi, connector::Probe, eks};
@@ -38,6 +38,13 @@ impl Observed<'_> {
             discovery_suspended: self.is_discovery_suspended,
             ..self.cluster.status.clone()
         };
+        status.restored = self.cluster.restored().cloned();
+        // Cluster API vouches for a cluster that it has made again.
+        let uids = [&self.cluster.status, &status]
+            .map(|status| status.cluster_api.as_ref().map_or("", |theirs| theirs.uid.as_str()));
+        if !uids[0].is_empty() && uids[0] != uids[1] {
+            status.cluster_id.clear();
+        }
         let (connectivity, is_up, cause) = self.control_plane(&mut status);
         status.conditions.set(CONTROL_PLANE_READY, is_up, &cause, generation, now);
         if let Ok(view) = self.capi {
@@ -48,6 +55,11 @@ impl Observed<'_> {
                 self.is_namespace_terminating || self.addons.iter().all(eks::is_ready_for_deletion);
         }
         let readiness = self.readiness(&status, is_up, cause);
+        if readiness.1.reason == Reason::RemovalHeld {
+            status.conditions.set(REMOVAL_HELD, ConditionStatus::True, &readiness.1, generation, now);
+        } else {
+            status.conditions.0.retain(|condition| condition.kind != REMOVAL_HELD);
+        }
         (status, readiness, connectivity)
     }
 
@@ -59,27 +71,46 @@ impl Observed<'_> {
             ConditionStatus::Unknown,
             Cause::new(Reason::Connecting, "the API server has not answered yet"),
         );
-        let Some(Probe { server, health }) = &self.probe else {
+        let Some(Probe { connection, health }) = &self.probe else {
             return match (self.capi, &eks::not_ready(self.cluster)) {
                 (Err(cause), _) | (_, Some((Readiness::Stalled, cause))) => down(cause.clone()),
                 _ => connecting,
             };
         };
-        let endpoint = server.as_deref().and_then(endpoint);
-        let is_same_server =
-            endpoint.is_none_or(|endpoint| status.api_server.replace(endpoint.clone()) == Some(endpoint));
-        let last = status.conditions.get(CONTROL_PLANE_READY).filter(|_| is_same_server);
-        match (health, last.map(|last| (last.status, last.cause()))) {
-            (Health::Up { version }, _) => {
-                status.kubernetes_version.clone_from(version);
-                let cause = Cause::new(Reason::Connected, "the API server answers");
-                (Connectivity::Up { server: server.clone().unwrap_or_default() }, ConditionStatus::True, cause)
+        let endpoint = connection.as_ref().and_then(|(_, server)| endpoint(server));
+        let is_same_server = endpoint.is_none() || endpoint == status.api_server;
+        // Once a cluster is known, another server has to show that it is the same one before templates see it.
+        if endpoint.is_some() && status.cluster_id.is_empty() {
+            status.api_server.clone_from(&endpoint);
+        }
+        let last =
+            status.conditions.get(CONTROL_PLANE_READY).filter(|_| is_same_server || !status.new_cluster_id.is_empty());
+        let last = last.map(|last| (last.status, last.cause()));
+        if *health != Health::Unknown {
+            status.new_cluster_id.clear();
+        }
+        match (health, last) {
+            (Health::Up { id: Some(id), .. }, _) if !self.accepts(&status.cluster_id, id) => {
+                status.new_cluster_id.clone_from(id);
+                down(self.changed(&status.cluster_id, id))
+            }
+            (Health::Up { version, id }, _) => {
+                if id.is_some() || !is_same_server {
+                    status.cluster_id = id.clone().unwrap_or_default();
+                }
+                (status.kubernetes_version, status.api_server) = (version.clone(), endpoint);
+                let connection = connection.as_ref().map_or(0, |(id, _)| *id);
+                (
+                    Connectivity::Up { connection },
+                    ConditionStatus::True,
+                    Cause::new(Reason::Connected, "the API server answers"),
+                )
             }
             (Health::Down(cause), _) => down(cause.clone()),
             // Until the first probe after a restart has ended, the last one's result stands, so that a restart writes
             // nothing. Any other failure was the kubeconfig's, and is over if there is a connection to probe.
             (Health::Unknown, Some((ConditionStatus::False, cause)))
-                if [Reason::Unauthorized, Reason::Unreachable].contains(&cause.reason) =>
+                if [Reason::Unauthorized, Reason::Unreachable, Reason::ClusterChanged].contains(&cause.reason) =>
             {
                 down(cause)
             }
@@ -88,6 +119,22 @@ impl Observed<'_> {
             }
             (Health::Unknown, _) => connecting,
         }
+    }
+
+    /// EKS vouches for its clusters, since it gives their address and their CA.
+    fn accepts(&self, known: &str, found: &str) -> bool {
+        ["", found].contains(&known)
+            || self.cluster.spec.eks.is_some()
+            || self.cluster.metadata.annotation(APPROVE_CLUSTER) == found
+    }
+
+    fn changed(&self, known: &str, found: &str) -> Cause {
+        let Metadata { namespace, name, .. } = &self.cluster.metadata;
+        let message = format!(
+            "its credentials lead to the cluster {found}, and no longer to {known}, so nothing is installed or removed; \
+             put the right ones back, or run `outfitter approve -n {namespace} mcl/{name}` to install on the new cluster"
+        );
+        Cause::new(Reason::ClusterChanged, message)
     }
 
     fn follow_version(&self, status: &mut ManagedClusterStatus, view: Option<&View>) {
@@ -112,6 +159,14 @@ impl Observed<'_> {
         let is_paused = self.capi.is_ok() && status.cluster_api.as_ref().is_some_and(|theirs| theirs.paused);
         let eks_upgrade = status.upgrade.as_ref().filter(|_| cluster.spec.eks.is_some());
         match is_up {
+            _ if let Some(held) = &status.held_removal => {
+                let hold = guard::describe(held, &format!("mcl/{}", cluster.metadata.name), &cluster.metadata);
+                (Readiness::Stalled, Cause::new(Reason::RemovalHeld, hold))
+            }
+            _ if cluster.metadata.is_deleting() && !cluster.is_deletion_cleared() => (
+                Readiness::Reconciling,
+                Cause::new(Reason::Deleting, "its deletion waits a few seconds, to be judged with others"),
+            ),
             _ if cluster.metadata.is_deleting() => {
                 self.deletion(Some(cause).filter(|_| is_up == ConditionStatus::False))
             }
@@ -177,7 +232,7 @@ mod tests {
             addons: &[],
             capi: &capi,
             capi_status: None,
-            probe: has_control_plane(&cluster, &capi).then(|| Probe { server: Some(SERVER.into()), health }),
+            probe: has_control_plane(&cluster, &capi).then(|| Probe { connection: Some((0, SERVER.into())), health }),
             eks_kubeconfig_failure: None,
             is_discovery_suspended: false,
             is_upgrade_hinted: false,
@@ -208,10 +263,37 @@ mod tests {
     }
 
     #[test]
+    fn another_cluster_is_refused_until_it_is_approved_or_its_provider_vouches_for_it() {
+        let known = |mut changes: Value| {
+            outfitter_plan::merge(&mut changes, json!({"status": {"clusterID": "old"}}));
+            changes
+        };
+        let approved = |id| known(json!({"metadata": {"annotations": {APPROVE_CLUSTER: id}}}));
+        for (changes, found, expected) in [
+            (json!({}), Some("new"), "Ready Connected up"),
+            (known(json!({})), Some("old"), "Ready Connected up"),
+            (known(json!({})), None, "Ready Connected up"),
+            (known(json!({})), Some("new"), "Stalled ClusterChanged down"),
+            (approved("another"), Some("new"), "Stalled ClusterChanged down"),
+            (approved("new"), Some("new"), "Ready Connected up"),
+            (
+                known(json!({"status": {"clusterAPI": {"presence": "Present", "uid": "former"}}})),
+                Some("new"),
+                "Ready Connected up",
+            ),
+        ] {
+            let health = Health::Up { version: "1.34.0".into(), id: found.map(Into::into) };
+            assert_eq!(outcome(&changes, Some(Reason::Connected), Ok(None), health), expected, "{changes} {found:?}");
+        }
+    }
+
+    #[test]
     fn deletion_suspension_and_the_clusters_provider_outrank_the_probe() {
-        let (up, down) =
-            (|| Health::Up { version: "1.34.0".into() }, || Health::Down(Cause::new(Reason::Unreachable, "")));
-        let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "spec": {"suspend": true}});
+        let (up, down) = (
+            || Health::Up { version: "1.34.0".into(), id: None },
+            || Health::Down(Cause::new(Reason::Unreachable, "")),
+        );
+        let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "spec": {"suspend": true}, "status": {"teardown": "Cleared"}});
         let eks = json!({"spec": {"eks": {"name": "c", "region": "r", "management": "Observe"}}});
         for (changes, capi, health, expected) in [
             (json!({}), Ok(None), up(), "Ready Connected up"),

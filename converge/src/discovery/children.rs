@@ -50,6 +50,9 @@ pub(super) fn plan<'a>(
     let mut ours: HashMap<_, _> =
         ours.into_iter().map(|cluster| (id_of(cluster).unwrap_or_default(), cluster)).collect();
     let mut names: HashSet<_> = clusters.iter().map(|cluster| cluster.metadata.name.clone()).collect();
+    if let Some(cause) = changed_account(listings, ours.keys().copied()) {
+        return Plan { unknown: ours.len(), problems: vec![cause], ..Plan::default() };
+    }
     let mut plan = Plan::default();
     let about =
         |subject: &str, cause: &Cause| Cause::new(cause.reason.clone(), format!("{subject}: {}", cause.message));
@@ -103,6 +106,17 @@ pub(super) fn plan<'a>(
         }
     }
     plan
+}
+
+/// Another account's credentials would pass for the disappearance of every cluster. `ids` are of those that were found before.
+fn changed_account<'a>(listings: &Listings, ids: impl Iterator<Item = &'a str>) -> Option<Cause> {
+    let listed = listings.values().flatten().find_map(|listing| listing.account.as_ref())?;
+    let known = ids.filter_map(|id| id.split('/').nth(1)).find(|known| known != listed)?;
+    let advice = "put the right ones back, or make another ClusterDiscovery for them";
+    Some(Cause::new(
+        Reason::AccountChanged,
+        format!("its clusters are in the AWS account {known}, and the credentials are of {listed}; {advice}"),
+    ))
 }
 
 fn is_the_same(other: &ManagedCluster, found: &Found, origin: &Origin) -> bool {

@@ -41,6 +41,8 @@ pub(super) enum Origin {
 pub(super) struct Listing {
     /// From the last listing that was complete.
     pub(super) found: Vec<Found>,
+    /// The cloud account that it was of, if the credentials choose that.
+    pub(super) account: Option<String>,
     /// Why the latest was not.
     pub(super) failure: Option<Cause>,
 }
@@ -102,9 +104,9 @@ async fn keep_listing(
         let changed =
             discovery.spec.cluster_api.as_ref().map(|_| sources.capi_watches.within(&discovery.metadata.namespace));
         let outcome = Box::pin(list(&sources, &discovery, &scope, &waker)).await;
-        let is_whole = outcome.as_ref().is_ok_and(|found| found.iter().all(|cluster| cluster.details.is_ok()));
+        let is_whole = outcome.as_ref().is_ok_and(|(found, _)| found.iter().all(|cluster| cluster.details.is_ok()));
         if let Some(listing) = listings.lock().get_mut(&scope).map(Option::get_or_insert_default) {
-            listing.failure = outcome.map(|found| listing.found = found).err();
+            listing.failure = outcome.map(|listed| (listing.found, listing.account) = listed).err();
         }
         waker.wake();
         let pause: Duration = if is_whole { interval } else { backoff.pause(interval) };
@@ -116,13 +118,13 @@ async fn keep_listing(
     }
 }
 
-/// Every cluster of the scope that the selector takes, or an error.
+/// Every cluster of the scope that the selector takes, with the account that they are in.
 async fn list(
     sources: &Sources,
     discovery: &ClusterDiscovery,
     scope: &str,
     waker: &Waker,
-) -> Result<Vec<Found>, Cause> {
+) -> Result<(Vec<Found>, Option<String>), Cause> {
     let (credentials, namespace) = (&sources.credentials, &discovery.metadata.namespace);
     let selector = discovery.spec.selector.clone().unwrap_or_default();
     if let Some(eks) = &discovery.spec.eks {
@@ -130,10 +132,11 @@ async fn list(
         let account_id = &account.identity().await?.account_id;
         let clusters = stream::iter(account.cluster_names().await?)
             .map(|name| describe_eks(&account, account_id, name, &selector));
-        Ok(clusters.buffered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
+        let found = clusters.buffered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect();
+        Ok((found, Some(account_id.clone())))
     } else if let Some(aks) = &discovery.spec.aks {
         let client = credentials.aks(namespace, aks.credentials_secret_ref.as_ref(), waker).await?;
-        list_aks(&client, &aks.subscription_id, &selector).await
+        Ok((list_aks(&client, &aks.subscription_id, &selector).await?, None))
     } else {
         let clusters = cluster_api::list(sources.hub.connection(), namespace).await?.into_iter();
         // The cluster controller carries its labels over.
@@ -143,7 +146,7 @@ async fn list(
             details: Ok((Tags::new(), Origin::ClusterApi { name })),
             in_doubt: false,
         };
-        Ok(clusters.filter(|(_, labels)| selector.matches(labels)).map(|(name, _)| found(name)).collect())
+        Ok((clusters.filter(|(_, labels)| selector.matches(labels)).map(|(name, _)| found(name)).collect(), None))
     }
 }
 

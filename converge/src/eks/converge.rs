@@ -1,13 +1,15 @@
 //! One pass over a cluster that is to exist: observe, decide, and start at most one update.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
-use outfitter_api::{Cause, EksAdoptPolicy, EksState, EksStatus, EksUpdate, Management, OWNER_MARK, Ownership, Reason};
+use outfitter_api::{
+    Cause, EksAdoptPolicy, EksState, EksStatus, EksUpdate, Management, Metadata, OWNER_MARK, Ownership, Reason,
+};
 use outfitter_cloud::{
     Account, ErrorKind, Identity,
     eks::{ClusterChange, Eks, NodeGroupChange, ObservedCluster, Progress, UpdateTarget},
 };
-use outfitter_plan::cloud::eks_role_name;
+use outfitter_plan::{cloud::eks_role_name, restore::Restorable};
 use tokio::time::Instant;
 
 use super::{
@@ -51,9 +53,15 @@ impl Pass<'_> {
         }
         let node_groups = eks.node_groups().await?;
         let entries = if live.takes_access_entries == Some(true) { Some(eks.access_entries().await?) } else { None };
-        let upgrade = self.cluster.status.upgrade.as_ref();
+        let (upgrade, is_protected) = (self.cluster.status.upgrade.as_ref(), self.cluster.spec.deletion_protection);
+        if is_protected && !live.deletion_protection && !self.status.deletion_protection {
+            self.status.deletion_protection = true;
+            self.record(None).await?;
+        }
+        self.status.deletion_protection &= is_protected || live.deletion_protection;
         let observed = Observed {
             settings: &self.spec.settings,
+            deletion_protection: self.status.deletion_protection.then_some(is_protected),
             mark: &self.mark,
             identity: &identity,
             upgrade,
@@ -63,8 +71,25 @@ impl Pass<'_> {
         };
         let steps = observed.steps();
         self.status.node_version = observed.node_version().map(|version| version.to_string()).unwrap_or_default();
+        if let Some(step) = steps.iter().find(|step| !matches!(step, Step::Wait(_) | Step::Fail(_))) {
+            self.unless_restored(step)?;
+        }
+        self.is_as_specified = tagged.is_ok();
         let performed = self.perform(eks, steps).await;
         tagged.and(performed)
+    }
+
+    /// What EKS has got or lost since a backup is not undone unasked.
+    fn unless_restored(&self, step: impl Display) -> Result<(), Incomplete> {
+        let Metadata { namespace, name, .. } = &self.cluster.metadata;
+        let way_on = format!("apply the current spec, or run `outfitter approve -n {namespace} mcl/{name}`");
+        match self.cluster.restored() {
+            Some(_) => Err(failed(
+                Reason::Restored,
+                format!("it is from a backup, and the next step would be {step}; {way_on}"),
+            )),
+            None => Ok(()),
+        }
     }
 
     fn copy_to_status(&mut self, live: &ObservedCluster, identity: &Identity) {
@@ -123,6 +148,7 @@ impl Pass<'_> {
                 format!("{absent}; it is made again once its add-ons have let go"),
             ));
         }
+        self.unless_restored("creating the cluster")?;
         self.set_finalizer(true).await?;
         let known_account = self.status.account_id.clone();
         self.status = EksStatus {
@@ -182,6 +208,7 @@ impl Pass<'_> {
                 format!("{} exists and is not this ManagedCluster's; {advice}", live.arn),
             ));
         }
+        self.unless_restored("taking over the cluster")?;
         eks.retag(
             &live.arn,
             &[(OWNER_MARK.into(), self.mark.clone()), (ADOPTED_TAG.into(), "true".into())].into(),
@@ -194,6 +221,9 @@ impl Pass<'_> {
     async fn retag(&mut self, eks: Eks<'_>, live: &ObservedCluster) -> Result<(), Incomplete> {
         let wanted = &self.spec.settings.tags;
         let (set, remove) = tag_changes(wanted, &live.tags, &self.status.tag_keys);
+        if !set.is_empty() || !remove.is_empty() {
+            self.unless_restored("updating its tags")?;
+        }
         if !set.is_empty() {
             self.status.tag_keys = wanted.keys().chain(&remove).cloned().collect();
             self.record(None).await?;

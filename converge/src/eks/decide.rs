@@ -31,6 +31,9 @@ impl fmt::Display for Step {
             Self::Cluster(ClusterChange::Logging(_)) => write!(f, "updating logging"),
             Self::Cluster(ClusterChange::EndpointAccess(_)) => write!(f, "updating endpoint access"),
             Self::Cluster(ClusterChange::Encryption(_)) => write!(f, "turning on encryption"),
+            Self::Cluster(ClusterChange::DeletionProtection(is_on)) => {
+                write!(f, "turning {} deletion protection", if *is_on { "on" } else { "off" })
+            }
             Self::Cluster(ClusterChange::EnableAccessEntries) => write!(f, "turning on access entries"),
             Self::NodeGroup(name, NodeGroupChange::Upgrade(version)) => {
                 write!(f, "upgrading the node group {name} to {version}")
@@ -68,6 +71,8 @@ fn same_set<T: PartialEq>(a: &[T], b: &[T]) -> bool {
 
 pub(super) struct Observed<'a> {
     pub(super) settings: &'a EksSettings,
+    /// `None` leaves it as it is.
+    pub(super) deletion_protection: Option<bool>,
     pub(super) mark: &'a str,
     pub(super) identity: &'a Identity,
     pub(super) upgrade: Option<&'a Upgrade>,
@@ -125,6 +130,9 @@ impl Observed<'_> {
             )),
         });
         let changes = [
+            self.deletion_protection
+                .filter(|is_on| *is_on != live.deletion_protection)
+                .map(ClusterChange::DeletionProtection),
             (live.takes_access_entries == Some(false)).then_some(ClusterChange::EnableAccessEntries),
             access.map(ClusterChange::EndpointAccess),
             wanted.logging.clone().filter(|logs| !same_set(logs, &live.logging)).map(ClusterChange::Logging),
@@ -279,6 +287,7 @@ mod tests {
         });
         let observed = Observed {
             settings: &settings,
+            deletion_protection: None,
             mark: "ours",
             identity: &Identity::default(),
             upgrade: upgrade.as_ref(),

@@ -41,7 +41,7 @@ impl EksController {
         let Some(cluster) = self.clusters.get(&name.namespace, &name.name).await? else { return Ok(None) };
         let deleting = cluster.metadata.is_deleting();
         let is_held = [EKS_FINALIZER, FINALIZER].iter().any(|finalizer| cluster.metadata.has_finalizer(finalizer));
-        let has_work = if deleting { is_held } else { !cluster.is_suspended() };
+        let has_work = if deleting { is_held && cluster.is_deletion_cleared() } else { !cluster.is_suspended() };
         let Some(spec) = cluster.spec.eks.as_ref().filter(|_| has_work) else { return Ok(None) };
         let inputs = (cluster.metadata.generation, cluster.metadata.reconcile_at().to_owned());
         let mut pass = Pass {
@@ -50,6 +50,7 @@ impl EksController {
             hub: &self.hub,
             credentials: &self.credentials,
             waker: self.queue.waker(Key::Eks(name.clone())),
+            is_as_specified: false,
             cluster: &cluster,
             spec,
             mark: self.installation.mark(ManagedClusterSpec::KIND, &name.namespace, &name.name),

@@ -75,6 +75,8 @@ pub(super) struct Pass<'a> {
     pub(super) mark: String,
     pub(super) status: EksStatus,
     pub(super) retry: RetryState,
+    /// EKS was compared with the spec, and no restore stands in the way.
+    pub(super) is_as_specified: bool,
 }
 
 impl Pass<'_> {
@@ -101,6 +103,7 @@ impl Pass<'_> {
             let (mut status, generation) = (current.status.clone(), self.cluster.metadata.generation);
             let cleared_for_deletion = status.eks.is_some_and(|eks| eks.cleared_for_deletion);
             status.eks = Some(EksStatus { cleared_for_deletion, ..self.status.clone() });
+            status.restored.take_if(|_| self.is_as_specified);
             if let Some((is_ready, cause)) = &eks_ready {
                 status.conditions.set(EKS_READY, *is_ready, cause, generation, Timestamp::now());
             }

@@ -1,8 +1,11 @@
 //! The end of a cluster: its add-ons, then node groups, the control plane, and the role.
 
 use outfitter_api::{Cause, EksState, FINALIZER, Reason, brief_list};
-use outfitter_cloud::eks::{Eks, NodeGroupChange, NodeGroupState};
-use outfitter_plan::cloud::eks_role_name;
+use outfitter_cloud::eks::{ClusterChange, Eks, NodeGroupChange, NodeGroupState};
+use outfitter_plan::{
+    cloud::eks_role_name,
+    guard::{Permit, permit_destruction},
+};
 
 use super::{
     decide::{is_marked, unhealthy},
@@ -22,10 +25,10 @@ impl Pass<'_> {
 
     async fn delete_all(&mut self) -> Result<(), Incomplete> {
         let (metadata, settings) = (&self.cluster.metadata, &self.spec.settings);
-        let is_ours_to_delete = metadata.has_finalizer(EKS_FINALIZER) && self.cluster.takes_eks_along();
-        if !is_ours_to_delete
-            || self.hub.is_namespace_terminating(&metadata.namespace).await.map_err(Incomplete::Failed)?
-        {
+        let Some(permit) = permit_destruction(self.cluster).filter(|_| metadata.has_finalizer(EKS_FINALIZER)) else {
+            return self.orphan().await;
+        };
+        if self.hub.is_namespace_terminating(&metadata.namespace).await.map_err(Incomplete::Failed)? {
             return self.orphan().await;
         }
         let (account, _) = self.account().await?;
@@ -45,8 +48,7 @@ impl Pass<'_> {
             }
             Some(live) => {
                 if live.state != EksState::Deleting {
-                    self.delete_node_groups(eks).await?;
-                    eks.delete().await?;
+                    self.delete_cluster(eks, live.deletion_protection, permit).await?;
                 }
                 return Err(waiting(Reason::Deleting, "EKS is deleting the cluster"));
             }
@@ -74,6 +76,22 @@ impl Pass<'_> {
             self.record_orphaned();
         }
         Ok(())
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
+    async fn delete_cluster(&self, eks: Eks<'_>, is_protected: bool, _: Permit) -> Result<(), Incomplete> {
+        // Its nodes must not go from a cluster that will stay.
+        if is_protected && !self.status.deletion_protection {
+            return Err(failed(
+                Reason::CloudRefused,
+                "someone has turned on the EKS cluster's deletion protection; turn it off",
+            ));
+        } else if is_protected {
+            eks.update(&ClusterChange::DeletionProtection(false)).await?;
+            return Err(waiting(Reason::Deleting, "turning off deletion protection"));
+        }
+        self.delete_node_groups(eks).await?;
+        Ok(eks.delete().await?)
     }
 
     /// Succeeds when there are none.

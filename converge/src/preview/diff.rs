@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use outfitter_api::{Cause, ManagedCluster, Placement, PlannedAction, Reason, SecretKeyRef};
-use outfitter_drivers::{AnyTarget, ClusterInfo, Drivers, Preview};
+use outfitter_api::{Cause, HeldPrune, ManagedCluster, Placement, PlannedAction, Reason, SecretKeyRef};
+use outfitter_drivers::{AnyTarget, ClusterInfo, Drivers, Owners, Preview};
 use outfitter_plan::Redactor;
 use outfitter_remote::{Access, Connection, Hub, Waker};
 use serde_json::Value;
 
 use crate::addons::Change;
 
+/// With what the guard would hold of a release's upgrade.
 pub(super) async fn diff(
-    drivers: &Drivers,
+    drivers: &dyn Drivers,
     hub: &Hub,
-    cluster: &ManagedCluster,
-    info: &ClusterInfo,
+    owners: &dyn Owners,
+    (cluster, info): (&ManagedCluster, &ClusterInfo),
     change: &Change,
-) -> Result<String, Cause> {
+) -> Result<(String, Option<HeldPrune>), Cause> {
     let (sides, mut redactor) = ([&change.old, &change.new].map(Option::as_deref), Redactor::default());
     sides.iter().flatten().for_each(|side| redactor.extend(&side.redactor));
     let connection = connect(hub, cluster, change).await;
@@ -24,7 +25,10 @@ pub(super) async fn diff(
         connection: connection.as_ref().map(Option::as_deref),
         kubernetes_version: &cluster.status.kubernetes_version,
         is_new: change.action == PlannedAction::Install,
-        required_mark: change.required_mark.as_deref(),
+        mark: &change.mark,
+        adopt: change.adopt,
+        owners,
+        namespaces_in_use: &change.namespaces_in_use,
         public_values: change.old.as_ref().map_or(&Value::Null, |old| &old.public_values),
     };
     let (target, contents) =
@@ -32,7 +36,7 @@ pub(super) async fn diff(
     let sides = drivers.preview(&at, &target, contents, &mut redactor).await;
     let sides = sides.map_err(|cause| Cause::new(cause.reason, redactor.redact(&cause.message)))?;
     let note = sides.note.map(|note| format!("({note})\n")).unwrap_or_default();
-    Ok(outfitter_plan::diff(sides.old, sides.new, &redactor) + &note)
+    Ok((outfitter_plan::diff(sides.old, sides.new, &redactor) + &note, sides.held))
 }
 
 /// A connection for this one request, since the loop may be running elsewhere. `None` if the cluster is unreachable.

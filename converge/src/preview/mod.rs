@@ -1,11 +1,11 @@
 //! What a write of a ManagedService would lead to: warnings for kubectl, and the plan for `outfitter plan`.
 
+mod deletion;
 mod diff;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     ClusterAddonSpec, ClusterPlan, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService, Plan,
     PlannedChange, brief_list, plan_summary,
@@ -14,15 +14,18 @@ use outfitter_apiserver::registry::{Advisor, ApiError, Filter};
 use outfitter_drivers::ClusterInfo;
 use outfitter_plan::{
     fleet::{Fleet, orders_removal},
-    guard,
+    guard::{self, RemovalKind},
+    restore::Restorable,
+    rollout,
 };
 use outfitter_remote::{Hub, cluster_api};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(crate) use self::deletion::DeletionPreviewer;
 use crate::{
-    addons::{Change, Proposal, Resolver},
-    service,
+    addons::{Change, Proposal, Resolver, StoredOwners},
+    clock, service,
     store::Store,
 };
 
@@ -52,7 +55,7 @@ enum Depth<'a> {
 struct Affected<'a> {
     cluster: &'a ManagedCluster,
     is_selected: bool,
-    removed: &'a [&'a InventoryEntry],
+    removed: Vec<&'a InventoryEntry>,
 }
 
 #[async_trait::async_trait]
@@ -64,15 +67,20 @@ impl Advisor for Previewer {
             Ok(Err(error)) => return vec![format!("cannot tell what this would change: {error}")],
             Err(_) => return vec![format!("cannot tell what this would change within {WARNING_TIMEOUT:?}")],
         };
-        let mut errors = BTreeMap::<_, Vec<_>>::new();
+        let (mut errors, mut holds) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for cluster in &plan.clusters {
+            holds.extend(cluster.holds.first().map(|hold| (&cluster.name, hold)));
             cluster.errors.iter().for_each(|error| errors.entry(error).or_default().push(&cluster.name));
         }
         let errors = errors
             .iter()
             .take(ERRORS_SHOWN)
             .map(|(error, clusters)| format!("it would fail on {}: {error}", brief_list(clusters)));
-        dry_run.then(|| plan_summary(&plan.clusters)).into_iter().chain(plan.hold.clone()).chain(errors).collect()
+        let clusters = brief_list(holds.iter().map(|(cluster, _)| cluster));
+        let prune =
+            holds.first().map(|(_, first)| format!("it would wait for approval on {clusters}, to prune {first}"));
+        let summary = dry_run.then(|| plan_summary(&plan.clusters));
+        summary.into_iter().chain(plan.hold.clone()).chain(prune).chain(plan.warnings.clone()).chain(errors).collect()
     }
 
     async fn plan(&self, object: &Value, after: &str) -> Result<Value, ApiError> {
@@ -84,7 +92,7 @@ impl Previewer {
     async fn preview(&self, object: &Value, depth: Depth<'_>) -> Result<Plan, ApiError> {
         let service = ManagedService::deserialize(object).map_err(ApiError::internal)?;
         let children = self.addons.of_service(&service.metadata).await?;
-        if children.is_empty() && matches!(depth, Depth::Guard) {
+        if children.is_empty() && service.spec.rollout.is_none() && matches!(depth, Depth::Guard) {
             return Ok(Default::default());
         }
         let clusters = self.clusters.list(&service.metadata.namespace, Filter::All).await?;
@@ -93,18 +101,22 @@ impl Previewer {
             true => service::removals(&self.addons, &fleet, &service.spec.bundle).await?,
             false => Vec::new(),
         };
-        let hold = guard::assess(&service, &removals, Timestamp::now()).held.as_ref().map(guard::describe);
+        let hold = guard::assess(&fleet, &removals, clock::now()).held;
+        let hold = hold.map(|held| guard::describe(&held, &service.metadata.name, &service.metadata));
+        let mut warnings = rollout::warnings(&fleet);
+        if service.restored().is_some() {
+            warnings.push("it is from a backup, and changes no cluster until its components or selector change, or someone approves".into());
+        }
 
         let mut affected = BTreeMap::<&str, _>::new();
         for (cluster, _) in &fleet.targets {
-            affected.insert(&cluster.metadata.name, Affected { cluster, is_selected: true, removed: &[] });
+            affected.insert(&cluster.metadata.name, Affected { cluster, is_selected: true, removed: Vec::new() });
         }
-        for (child, removed) in removals.iter().filter(|(_, removed)| !removed.is_empty()) {
-            if let Some(cluster) = fleet.cluster(child) {
-                affected
-                    .entry(&cluster.metadata.name)
-                    .or_insert(Affected { cluster, is_selected: false, removed })
-                    .removed = removed;
+        for (child, removals) in &removals {
+            let uninstalls = removals.iter().filter(|removal| !matches!(removal.kind, RemovalKind::Prune(_)));
+            for (cluster, removal) in uninstalls.filter_map(|removal| Some((fleet.cluster(child)?, removal))) {
+                let unselected = Affected { cluster, is_selected: false, removed: Vec::new() };
+                affected.entry(&cluster.metadata.name).or_insert(unselected).removed.push(removal.entry);
             }
         }
         let (after, size) = match depth {
@@ -117,7 +129,7 @@ impl Previewer {
         let has_more = rest.next().is_some();
         let clusters: Vec<_> = stream::iter(page).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
         let next = clusters.last().filter(|_| has_more).map(|last| last.name.clone());
-        Ok(Plan { clusters, next, hold })
+        Ok(Plan { clusters, next, hold, warnings })
     }
 
     async fn cluster(
@@ -137,8 +149,8 @@ impl Previewer {
             Err(cause) => {
                 return Ok(ClusterPlan {
                     name: name.name,
-                    changes: Vec::new(),
                     errors: vec![cause.shortened().message],
+                    ..ClusterPlan::default()
                 });
             }
         };
@@ -150,19 +162,22 @@ impl Previewer {
             child_name: service.child_name(&name.name),
             bundle: &service.spec.bundle,
             is_selected: affected.is_selected,
-            removed: affected.removed,
+            removed: &affected.removed,
             addons: self.addons.of_cluster(&name).await?,
         };
         let (changes, errors) = Box::pin(proposal.changes(&self.resolver)).await;
-        let mut plan = ClusterPlan { name: name.name, changes: Vec::new(), errors };
+        let mut plan = ClusterPlan { name: name.name, errors, ..ClusterPlan::default() };
+        let owners = StoredOwners { addons: self.addons.clone(), installation: self.resolver.installation.clone() };
         for change in changes {
-            let mut diff = String::new();
+            let (mut diff, mut held) = (String::new(), change.held_prune());
             if matches!(depth, Depth::Diffs(_)) {
-                match Box::pin(diff::diff(&self.resolver.drivers, &self.hub, cluster, &info, &change)).await {
-                    Ok(text) => diff = text,
+                match Box::pin(diff::diff(&*self.resolver.drivers, &self.hub, &owners, (cluster, &info), &change)).await
+                {
+                    Ok((text, of_rendering)) => (diff, held) = (text, held.or(of_rendering)),
                     Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
                 }
             }
+            plan.holds.extend(held.map(|held| format!("{}: {}", change.component, brief_list(held.objects))));
             let Change { component, action, from, to, .. } = change;
             plan.changes.push(PlannedChange { component, action, from, to, diff });
         }

@@ -8,8 +8,9 @@ use outfitter_api::{
 };
 use outfitter_plan::{
     fleet::{ChildWrite, Fleet},
-    guard::{self, Removals},
-    rollout::Planner,
+    guard::{self, Assessment, Removals},
+    restore::Restorable,
+    rollout::{self, Planner},
 };
 
 use super::{revision::Current, summary::summarize};
@@ -53,26 +54,39 @@ impl<'a> Observed<'a> {
         let service = fleet.service;
         let mut status =
             ManagedServiceStatus { observed_generation: service.metadata.generation, ..service.status.clone() };
-        let mut writes = Vec::new();
-        if fleet.may_act() {
-            let (guard, mut children) = (guard::assess(service, &removals, now), Vec::new());
-            if let Some(current) = current.as_ref().ok().filter(|_| !service.metadata.is_deleting()) {
-                let planner = Planner { fleet, current, guard: &guard, edited: &edited };
+        let (mut writes, mut children) = (Vec::new(), Vec::new());
+        let content = current.as_ref().ok().filter(|_| !service.metadata.is_deleting());
+        status.restored = service.restored().cloned();
+        if fleet.may_act() && status.restored.is_some() {
+            let content = content.map(|current| rollout::reverted_to(service, current).unwrap_or(current));
+            children.extend(content.iter().flat_map(|content| rollout::after_restore(fleet, content)));
+            let is_as_restored =
+                children.is_empty() && fleet.leftovers.is_empty() && !fleet.children().any(ClusterAddon::is_paused);
+            status.restored.take_if(|_| content.is_some() && is_as_restored);
+        } else if fleet.may_act() {
+            let Assessment { held, recent, mut approved_prunes, uncleared, clearances } =
+                guard::assess(fleet, &removals, now);
+            if let Some(current) = content {
+                let planner =
+                    Planner { fleet, current, uncleared: &uncleared, is_removal_held: held.is_some(), edited: &edited };
                 (status.rollout, children) = match &service.spec.rollout {
                     Some(policy) => {
                         let (rollout, writes) = planner.in_waves(policy, last_good, is_last_good_usable, now);
                         (Some(rollout), writes)
                     }
-                    None => (None, planner.all_at_once()),
+                    None => (None, planner.slow_start()),
                 };
+                approved_prunes.retain(|approved| {
+                    approved.revision == current.revision.id && rollout::is_under_way(fleet, &approved.revision)
+                });
             }
-            children.extend(fleet.deletions(&guard.uncleared));
-            (status.held_removal, status.recent_removals) = (guard.held, guard.recent);
-            writes.extend(guard.clearances.into_iter().map(|(child, value)| Write::Clearance(child, value)));
-            // The children's writes were chosen without those clearances, and follow in the next pass.
-            if writes.is_empty() {
-                writes.extend(children.into_iter().map(|write| Write::Child(write.into())));
-            }
+            children.extend(fleet.deletions(&uncleared));
+            (status.held_removal, status.recent_removals, status.approved_prunes) = (held, recent, approved_prunes);
+            writes.extend(clearances.into_iter().map(|(child, value)| Write::Clearance(child, value)));
+        }
+        // The children's writes were chosen without any new clearances, and follow those in the next pass.
+        if writes.is_empty() {
+            writes.extend(children.into_iter().map(|write| Write::Child(write.into())));
         }
         let readiness = summarize(fleet, current, &mut status, now);
         let must_record_first = checkpoint(&status) != checkpoint(&service.status);
@@ -84,7 +98,7 @@ impl<'a> Observed<'a> {
 fn checkpoint(status: &ManagedServiceStatus) -> impl PartialEq {
     let mut rollout = status.rollout.clone();
     rollout.iter_mut().for_each(|rollout| rollout.progress.message.clear());
-    (rollout, &status.held_removal, &status.recent_removals)
+    (rollout, &status.held_removal, &status.recent_removals, &status.approved_prunes, &status.restored)
 }
 
 fn soak_left(service: &ManagedService, status: &ManagedServiceStatus, now: Timestamp) -> Option<Duration> {
@@ -107,7 +121,7 @@ mod tests {
     fn plan(spec: &Value, is_cleared: bool, is_resolved: bool) -> String {
         let selector = json!({"matchLabels": {"env": "prod"}});
         let mut service =
-            json!({"metadata": {"name": "s", "uid": "u", "generation": 2}, "spec": {"clusterSelector": selector}});
+            json!({"metadata": {"name": "s", "uid": "u", "generation": 0}, "spec": {"clusterSelector": selector}});
         outfitter_plan::merge(&mut service["spec"], spec.clone());
         let service: ManagedService = from_value(service).unwrap();
         let cluster = |(name, env)| json!({"metadata": {"name": name, "labels": {"env": env}}, "spec": {}});
@@ -144,7 +158,7 @@ mod tests {
     #[test]
     fn a_removal_is_cleared_before_its_child_goes_and_what_steers_the_next_pass_is_stored_first() {
         for (spec, is_cleared, is_resolved, expected) in [
-            (json!({"removalLimit": 2}), false, true, "Progressing: clear s.a, clear s.b"),
+            (json!({"removalLimit": 2}), false, true, "Progressing: record, clear s.a, clear s.b"),
             (json!({"removalLimit": 2}), true, true, "Progressing: write s.new, delete s.a, delete s.b"),
             (json!({"removalLimit": 1}), false, true, "RemovalHeld: record, write s.new"),
             (json!({"removalLimit": 2}), true, false, "ChartNotFound: delete s.a, delete s.b"),

@@ -7,7 +7,6 @@ mod summary;
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     Bundle, CLEARED_REMOVALS, Cause, ClusterAddon, ClusterAddonSpec, ManagedClusterSpec, ManagedService,
     ManagedServiceSpec, ManagedServiceStatus, NamespacedName, Readiness, Reason,
@@ -28,6 +27,7 @@ use self::{
     revision::{Current, Revisions},
 };
 use crate::{
+    clock,
     queue::{Key, PerObject, Queue, Reconciled},
     store::{Store, WRITES_AT_ONCE},
 };
@@ -89,8 +89,8 @@ impl ServiceController {
             installation: &self.installation,
             waker,
         };
-        let current = revisions.current(&clusters).await;
-        let plan = self.observe(&fleet, &current, &revisions).await?.decide(Timestamp::now());
+        let current = revisions.current(&fleet).await;
+        let plan = self.observe(&fleet, &current, &revisions).await?.decide(clock::now());
         self.commit(service.clone(), plan, limit).await
     }
 
@@ -127,7 +127,7 @@ impl ServiceController {
         {
             return Ok(Some(pause));
         }
-        let next_pass = match writes.is_empty() {
+        let next_pass = match writes.is_empty() && !must_record_first {
             true => soak_left.map_or(self.resync_interval, |left| if left.is_zero() { STATUS_INTERVAL } else { left }),
             false => STATUS_INTERVAL,
         };
@@ -150,7 +150,7 @@ impl ServiceController {
         readiness: (Readiness, Cause),
         limit: &mut RateLimit,
     ) -> Result<Option<Duration>, ApiError> {
-        let pause = limit.next_status.checked_duration_since(Instant::now());
+        let pause = Some(limit.next_status - Instant::now()).filter(|pause| !pause.is_zero());
         if pause.is_none() && self.services.write_status(service, status, readiness).await? {
             limit.next_status = Instant::now() + STATUS_INTERVAL;
         }
@@ -176,8 +176,7 @@ impl ServiceController {
             .await?
             .filter(|child| child.metadata.uid == metadata.uid)
         {
-            child.metadata.annotations.remove(CLEARED_REMOVALS);
-            child.metadata.annotations.extend((!value.is_empty()).then(|| (CLEARED_REMOVALS.into(), value.into())));
+            child.metadata.set_annotation(CLEARED_REMOVALS, value);
             let written = self.addons.update_annotations(&child).await;
             if !written.as_ref().is_err_and(ApiError::is_stale) {
                 return written.map(drop);

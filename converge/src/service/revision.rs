@@ -1,11 +1,11 @@
 //! Reads what a service's revision pins: what its ranges mean, and what `valuesFrom` holds.
 
 use outfitter_api::{
-    Cause, Chart, ConfigKind, ManagedCluster, ManagedService, PinnedValues, PinnedVersion, Readiness, Revision,
-    RevisionContent,
+    Cause, Chart, ConfigKind, ManagedService, PinnedValues, PinnedVersion, Readiness, Revision, RevisionContent,
 };
 use outfitter_plan::{
     Installation,
+    fleet::Fleet,
     revision::{Input, inputs, is_unused, pin_values, pin_version, with_pins},
 };
 use outfitter_remote::{Hub, Waker};
@@ -23,12 +23,14 @@ pub(super) struct Revisions<'a> {
 }
 
 impl Revisions<'_> {
-    pub(super) async fn current(&self, clusters: &[ManagedCluster]) -> Current {
+    pub(super) async fn current(&self, fleet: &Fleet<'_>) -> Current {
         let (mut versions, mut values) = (Vec::new(), Vec::new());
-        for input in inputs(self.service) {
+        for input in inputs(fleet) {
             match input {
-                Input::Range(chart) => match self.version(&chart).await {
-                    Err((Readiness::Stalled, _)) if is_unused(self.service, clusters, &chart) => {}
+                Input::Range(chart) => match self.version(fleet, &chart).await {
+                    // Without a rollout each ClusterAddon reports it, and goes on with its other components.
+                    Err((Readiness::Stalled, _)) if self.service.spec.rollout.is_none() || is_unused(fleet, &chart) => {
+                    }
                     pin => versions.push(pin?),
                 },
                 Input::Values(source) => {
@@ -56,12 +58,12 @@ impl Revisions<'_> {
         Ok(pin_values(self.installation, (kind, name, key), content.map(Vec::as_slice)))
     }
 
-    async fn version(&self, chart: &Chart) -> Result<PinnedVersion, (Readiness, Cause)> {
+    async fn version(&self, fleet: &Fleet<'_>, chart: &Chart) -> Result<PinnedVersion, (Readiness, Cause)> {
         let metadata = &self.service.metadata;
         let newest = match ChartSource::new(chart, &metadata.namespace, self.hub, &self.waker).await {
             Ok(source) => self.charts.newest(&source, &chart.version, metadata.reconcile_at(), &self.waker),
             Err(cause) => Some(Err(cause)),
         };
-        pin_version(self.service, chart, newest)
+        pin_version(fleet, chart, newest)
     }
 }

@@ -2,8 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterCounts, ManagedServiceStatus, Problem, REMOVAL_HELD, Readiness, Reason, RolloutPhase,
-    RolloutStatus, brief_list,
+    Cause, ClusterAddon, ClusterCounts, ManagedCluster, ManagedServiceStatus, Problem, REMOVAL_HELD, Readiness, Reason,
+    RolloutPhase, RolloutStatus, brief_list, shorten,
 };
 use outfitter_plan::{fleet::Fleet, guard, rollout::is_deferred};
 
@@ -19,19 +19,47 @@ pub(super) fn summarize(
 ) -> (Readiness, Cause) {
     let (counts, problems, of_clusters) = count(fleet, current.as_ref().map_or("", |current| &current.revision.id));
     (status.clusters, status.problems) = (Some(counts), problems);
-    let hold = status.held_removal.as_ref().map(|held| Cause::new(Reason::RemovalHeld, guard::describe(held)));
+    let metadata = &fleet.service.metadata;
+    let hold = status
+        .held_removal
+        .as_ref()
+        .map(|held| Cause::new(Reason::RemovalHeld, guard::describe(held, &metadata.name, metadata)));
     if hold.is_some() || status.conditions.get(REMOVAL_HELD).is_some() {
         let cause = hold.clone().unwrap_or(Cause::new(Reason::NothingHeld, ""));
         status.conditions.set(REMOVAL_HELD, hold.is_some().into(), &cause, status.observed_generation, now);
     }
     match (hold, current, &status.rollout) {
         _ if of_clusters.0 == Readiness::Suspended => of_clusters,
+        _ if status.restored.is_some()
+            && let Some(cause) = differences_from_backup(fleet) =>
+        {
+            (Readiness::Stalled, cause)
+        }
         (Some(hold), ..) => (Readiness::Stalled, hold),
         _ if fleet.service.metadata.is_deleting() => of_clusters,
         (_, Err(unresolved), _) => unresolved.clone(),
-        (.., Some(rollout)) if counts.matched > 0 => of_rollout(rollout).unwrap_or(of_clusters),
+        (.., Some(rollout)) if counts.matched > 0 && status.restored.is_none() => {
+            of_rollout(rollout).unwrap_or(of_clusters)
+        }
         _ => of_clusters,
     }
+}
+
+fn differences_from_backup(fleet: &Fleet) -> Option<Cause> {
+    let metadata = &fleet.service.metadata;
+    let (object, approve) = (format!("-n {} {}", metadata.namespace, metadata.name), "outfitter approve");
+    let differing = fleet.children().filter(|child| child.has_reason(&Reason::WaitingForRollout));
+    let differing: Vec<_> = differing.chain(fleet.leftovers.iter().copied()).collect();
+    let clusters = brief_list(differing.iter().map(|child| &child.spec.cluster_ref.name));
+    let first = differing.first()?.readiness().filter(|(_, cause)| cause.reason == Reason::WaitingForRollout);
+    let first = first.map_or("it would be uninstalled".into(), |(_, cause)| shorten(&cause.message, 300));
+    let way_on = match metadata.is_deleting() {
+        true => format!(
+            "run `kubectl delete msvc {object} --cascade=orphan` to keep it all, or `{approve} {object}` to go on"
+        ),
+        false => format!("apply the current spec, or run `{approve} {object}` to take the clusters back to this one"),
+    };
+    Some(Cause::new(Reason::Restored, format!("it is from a backup, and would change {clusters} ({first}); {way_on}")))
 }
 
 fn of_rollout(RolloutStatus { progress, .. }: &RolloutStatus) -> Option<(Readiness, Cause)> {
@@ -54,12 +82,17 @@ fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Readin
     };
     let (mut failed, mut unreachable, mut awaited) = (Vec::new(), Vec::new(), Vec::new());
     let problem = |cluster: &String, Cause { reason, message }| Problem { cluster: cluster.clone(), reason, message };
+    let has_rollout = fleet.service.spec.rollout.is_some();
+    let is_connecting = |cluster: &ManagedCluster| {
+        matches!(cluster.status.conditions.latest(), None | Some((Readiness::Reconciling, _)))
+    };
     for (cluster, child) in &fleet.targets {
         let name = &cluster.metadata.name;
         let current = child.filter(|child| {
             child.spec.revision.as_ref().is_some_and(|own| own.id == revision)
                 && child.spec.bundle == fleet.service.spec.bundle
                 && !child.metadata.is_deleting()
+                && !child.is_paused()
         });
         let readiness = current.and_then(ClusterAddon::readiness);
         counts.updated += i32::from(readiness.is_some());
@@ -73,7 +106,7 @@ fn count(fleet: &Fleet, revision: &str) -> (ClusterCounts, Vec<Problem>, (Readin
                 counts.deferred += 1;
                 awaited.push(format!("{name} (suspended)"));
             }
-            None if fleet.service.spec.rollout.is_some() && is_deferred(cluster, *child) => {
+            None if is_deferred(cluster, *child) && (has_rollout || !is_connecting(cluster)) => {
                 match cluster.status.conditions.latest() {
                     Some((Readiness::Stalled, cause)) => {
                         unreachable.push(problem(name, Cause::new(Reason::ClusterUnreachable, cause.message)))

@@ -3,6 +3,8 @@
 mod addon;
 mod changes;
 
+use std::time::Duration;
+
 use outfitter_api::{
     Bundle, CONTROL_PLANE_READY, ClusterAddon, ClusterDiscovery, DISCOVERY_LABEL, ManagedCluster, ManagedService,
     Metadata, ServiceTemplate,
@@ -14,6 +16,9 @@ use crate::{
     queue::{Key, Queue},
     store::Stores,
 };
+
+/// Each pass over a namespace's deletions reads all of its clusters.
+const DELETION_DEBOUNCE: Duration = Duration::from_millis(100);
 
 pub(crate) async fn follow(stores: &Stores, queue: &Queue) {
     let add_cluster_of = |addon: &ClusterAddon| queue.add(Key::Cluster(addon.cluster()));
@@ -77,12 +82,16 @@ async fn follow_cluster(
 ) -> Result<(), ApiError> {
     let (name, old) = (cluster.metadata.namespaced_name(), previous.unwrap_or(cluster));
     queue.add(Key::Cluster(name.clone()));
+    if cluster.metadata.is_deleting() && more_than_status {
+        queue.add_after(Key::Deletions(name.namespace.clone()), DELETION_DEBOUNCE);
+    }
     if cluster.spec.eks.is_some() {
         if more_than_status || old.status.eks != cluster.status.eks {
             queue.add(Key::EksToken(name.clone()));
         }
         if more_than_status
             || old.status.upgrade != cluster.status.upgrade
+            || old.status.teardown != cluster.status.teardown
             || old.is_suspended() != cluster.is_suspended()
         {
             queue.add(Key::Eks(name.clone()));
@@ -93,6 +102,7 @@ async fn follow_cluster(
     };
     let is_seen_alike = old.status.cluster_api == cluster.status.cluster_api
         && old.presence() == cluster.presence()
+        && old.is_being_torn_down() == cluster.is_being_torn_down()
         && old.status.api_server == cluster.status.api_server
         && readiness(old) == readiness(cluster);
     if more_than_status || !is_seen_alike {

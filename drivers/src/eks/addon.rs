@@ -1,10 +1,11 @@
 //! The calls to EKS for one add-on.
 
-use outfitter_api::{Cause, ConflictPolicy, Reason};
+use outfitter_api::{Cause, ConflictPolicy, DIGEST, OWNER_MARK, Reason};
 use outfitter_cloud::{
     ErrorKind,
     eks::{AddonSettings, AddonState, Eks, Progress, UpdateTarget},
 };
+use outfitter_plan::Identity;
 use outfitter_remote::poll_pause;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -13,7 +14,7 @@ use super::{
     content::AddonContent,
     decide::{Desired, Step, is_owned_by},
 };
-use crate::{Applied, ApplyPolicy, Attempt};
+use crate::{Applied, ApplyPolicy, Attempt, owners::taken};
 
 pub(super) struct Addon<'a> {
     at: &'a Attempt<'a>,
@@ -35,6 +36,10 @@ impl<'a> Addon<'a> {
         let (mut acted, mut note) = (false, None);
         loop {
             let live = eks.addon(name).await?;
+            let mark = live.as_ref().and_then(|live| live.tags.get(OWNER_MARK)).filter(|mark| !at.owner.owns(mark));
+            if let Some(conflict) = taken(at.owners, mark.map(String::as_str), Identity::EksAddon(name.into())).await? {
+                return Ok(Applied::Conflict(conflict));
+            }
             note = live.as_ref().and_then(|live| desired.drift_note(live, acted)).or(note);
             match desired.next_step(live.as_ref(), acted, at.is_proven()) {
                 Step::Create => {
@@ -51,6 +56,7 @@ impl<'a> Addon<'a> {
                     eks.retag(&arn, &desired.tags(), &[]).await?;
                     self.pause("marking it").await?;
                 }
+                #[expect(clippy::disallowed_methods, reason = "that deletion had its Permit")]
                 Step::FinishRemoval => {
                     eks.delete_addon(name).await?;
                     self.pause("its earlier deletion has to end").await?;
@@ -63,6 +69,16 @@ impl<'a> Addon<'a> {
                 }
             }
         }
+    }
+
+    pub(super) async fn difference(&self, content: &AddonContent) -> Result<Option<String>, Cause> {
+        Ok(match self.eks.addon(self.name).await? {
+            None => Some(format!("the EKS add-on {} is not installed", self.name)),
+            Some(live) if is_owned_by(&live, self.at.owner) && live.tags.get(DIGEST) == Some(&content.digest) => None,
+            Some(live) => {
+                Some(format!("the EKS add-on {} is not as specified, at version {}", self.name, live.settings.version))
+            }
+        })
     }
 
     async fn settings(&self, content: &AddonContent) -> Result<AddonSettings, Cause> {
@@ -106,6 +122,7 @@ impl<'a> Addon<'a> {
         Ok(true)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "only Driver::remove calls it, which has a Permit")]
     pub(super) async fn remove(&self) -> Result<(), Cause> {
         let mut asked = false;
         while let Some(live) = self.eks.addon(self.name).await?.filter(|live| is_owned_by(live, self.at.owner)) {

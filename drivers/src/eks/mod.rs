@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use outfitter_api::{Cause, EksAddon, NamespacedName, ObjectRef, Reason};
 use outfitter_cloud::Account;
-use outfitter_plan::{Manifest, Redactor};
+use outfitter_plan::{Manifest, Redactor, guard::Permit};
 use serde_json::json;
 
 use self::{addon::Addon, content::AddonContent};
@@ -64,7 +64,16 @@ impl Driver for EksAddons {
         Addon::new(at, self.account(target)?.eks(&target.eks_name), &target.name).apply(content, policy).await
     }
 
-    async fn remove(&self, at: &Attempt<'_>, target: &AddonTarget) -> Result<Removal, Cause> {
+    async fn difference(
+        &self,
+        at: &Attempt<'_>,
+        target: &AddonTarget,
+        content: &AddonContent,
+    ) -> Result<Option<String>, Cause> {
+        Addon::new(at, self.account(target)?.eks(&target.eks_name), &target.name).difference(content).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, target: &AddonTarget, _: Permit) -> Result<Removal, Cause> {
         Addon::new(at, self.account(target)?.eks(&target.eks_name), &target.name).remove().await.map(|()| Removal::Done)
     }
 
@@ -80,6 +89,6 @@ impl Driver for EksAddons {
             body: json!({"version": addon.version, "configuration": addon.configuration, "serviceAccountRoleARN": addon.role_arn}),
         };
         let [old, new] = sides.map(|side| Vec::from_iter(side.map(settings)));
-        Ok(Sides { old, new, note: None })
+        Ok(Sides { old, new, ..Sides::default() })
     }
 }

@@ -16,9 +16,7 @@ use crate::{
         drift::{self, DriftReport},
         wait,
     },
-    release::{
-        NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, is_of_another, not_owned, uninstall,
-    },
+    release::{NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, is_of_another, refusal, uninstall},
 };
 
 /// More steps than any path takes, unless someone else keeps changing the release.
@@ -58,14 +56,16 @@ async fn converge(deployer: &Deployer<'_>) -> Result<Applied, Cause> {
         let step = next_step(&history, &desired, Timestamp::now().as_second());
         match (step, history.latest()) {
             (Step::Install | Step::Upgrade, _) | (_, None) => {
-                if let Some(conflict) = deployer.deploy(&history, step == Step::Upgrade, &mut overwritten).await? {
-                    return Ok(Applied::Conflict(conflict));
+                if let Some(not_deployed) = deployer.deploy(&history, step == Step::Upgrade, &mut overwritten).await? {
+                    return Ok(not_deployed);
                 }
                 just_deployed = true;
             }
             (Step::Verify, Some(latest)) => return verify(deployer, latest, just_deployed, overwritten).await,
-            (Step::Refuse, _) => return Ok(Applied::Conflict(not_owned(id, None))),
-            (Step::Adopt, Some(latest)) => {
+            (Step::Refuse | Step::Adopt, Some(latest)) => {
+                if let Some(refusal) = refusal(at.owners, id, &history, policy.adopt).await? {
+                    return Ok(Applied::Conflict(refusal));
+                }
                 if let Some(refusal) = adopt(release, content, latest, policy.adopt).await? {
                     return Ok(Applied::Conflict(refusal));
                 }

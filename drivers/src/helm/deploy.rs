@@ -1,19 +1,19 @@
 //! The helm runs that make a revision.
 
-use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, Reason};
+use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
 use outfitter_plan::{Manifest, Redactor};
 use outfitter_sources::{Archive, Charts, Hooks};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{FIELD_MANAGER, conflict, crds};
 use crate::{
-    ApplyPolicy,
+    Applied, ApplyPolicy, Keep,
     cli::{Kept, Run},
     objects::{
         self,
         drift::{self, DriftReport},
     },
-    release::{History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Revision, is_of_another},
+    release::{History, REJECTED_LABEL, REVISION_LABEL, Release, ReleaseContent, Revision, assess_upgrade, prune},
 };
 
 /// Server-side apply, also for a release that Helm 3 made. A field that someone else has changed is taken back,
@@ -28,13 +28,13 @@ pub(super) struct Deployer<'a> {
 }
 
 impl Deployer<'_> {
-    /// Installs or upgrades. Returns a conflict if objects that are not the release's are in its way.
+    /// Installs or upgrades. Returns why it did not, if the guard or objects that are not the release's are in its way.
     pub(super) async fn deploy(
         &self,
         history: &History,
         is_upgrade: bool,
         overwritten: &mut DriftReport,
-    ) -> Result<Option<Cause>, Cause> {
+    ) -> Result<Option<Applied>, Cause> {
         let (Self { release, content, policy, .. }, Release { at, id, .. }) = (self, self.release);
         let (doing, failure) = if is_upgrade {
             (Reason::Upgrading, Reason::UpgradeFailed)
@@ -42,13 +42,23 @@ impl Deployer<'_> {
             (Reason::Installing, Reason::InstallFailed)
         };
         let subject = format!("{id} at version {}", content.version);
-        at.begin_change(doing.clone(), subject.clone());
+        (at.report)(Cause::uncut(doing.clone(), subject.clone()), Keep::AnyFailure);
         let chart = self.charts.fetch(&content.source, &content.version).await?;
-        objects::ensure_namespace(at.connection, &id.namespace).await?;
-        crds::apply(release, &chart, content).await?;
-        let (mut run, mut record) = (self.command(&chart, history, is_upgrade), None);
+        // The chart may not render before its CRDs are there.
+        crds::apply(release, &chart, content, &doing).await?;
+        let mut upgrade = None;
         if let Some(current) = history.deployed().or(history.latest()).filter(|_| is_upgrade) {
-            let (current, objects) = self.protect_from_pruning(current).await?;
+            match assess_upgrade(release, current, (&chart, content), policy.prune).await? {
+                Ok(pruning) => upgrade = Some((current, pruning)),
+                Err(held) => return Ok(Some(Applied::Held(held))),
+            }
+        }
+
+        at.begin_change(doing.clone(), subject.clone());
+        objects::ensure_namespace(at.connection, &id.namespace).await?;
+        let (mut run, mut record) = (self.command(&chart, history, is_upgrade), None);
+        if let Some((current, pruning)) = upgrade {
+            let (current, objects) = prune::protect(release, current, |object| pruning.spared.contains(object)).await?;
             // After a failed revision, what differs from the deployed one is not drift.
             if policy.drift.policy != DriftPolicy::Ignore
                 && history.latest().is_some_and(|latest| latest.status() == "deployed")
@@ -70,7 +80,7 @@ impl Deployer<'_> {
             && conflict::is_blocked(release, (&chart, content), history, record.as_ref()).await == Ok(true)
         {
             let message = format!("set adopt: Always to take over what is in the way: {message}");
-            return Ok(Some(Cause::uncut(Reason::NotOwned, message)));
+            return Ok(Some(Applied::Conflict(Cause::uncut(Reason::NotOwned, message))));
         }
         Err(Cause::uncut(failure, message))
     }
@@ -94,30 +104,6 @@ impl Deployer<'_> {
         run.add((policy.adopt == AdoptPolicy::Always).then_some("--take-ownership"));
         run.add((policy.wait && chart.hooks == Hooks::AfterApply).then_some("--wait=watcher"));
         run
-    }
-
-    /// Helm deletes whatever `current` has and the next revision lacks. This keeps it from CRDs, and from objects that
-    /// have become another's. Returns the record, and each object that exists with its live state.
-    async fn protect_from_pruning(&self, current: &Revision) -> Result<(Record, Vec<(Manifest, Value)>), Cause> {
-        let (connection, id) = (self.release.at.connection, &self.release.id);
-        let mut record = current.record(connection).await?;
-        let (listed, mut own, mut existing) = (record.objects(id)?, Vec::new(), Vec::new());
-        for object in &listed {
-            match connection.read(&object.id).await? {
-                Some(live) if is_of_another(&live, id) => continue,
-                Some(live) => {
-                    crds::protect(connection, &object.id, &live).await?;
-                    existing.push((object.clone(), live));
-                }
-                None => {}
-            }
-            own.push(object.clone());
-        }
-        if own.len() < listed.len() {
-            record.set_objects(&own);
-            current.amend(connection, json!({}), Some(&record)).await?;
-        }
-        Ok((record, existing))
     }
 
     /// Notes whose changes the upgrade will undo.
@@ -146,8 +132,10 @@ impl Deployer<'_> {
 
     pub(super) async fn roll_back(&self, history: &History, failed: &Revision, good: &Revision) -> Result<(), Cause> {
         let Release { at, helm, id, .. } = self.release;
-        self.protect_from_pruning(failed).await?;
-        let (restored, _) = self.protect_from_pruning(good).await?;
+        let (restored, kept) = prune::protect(self.release, good, |_| false).await?;
+        let is_new = |object: &ObjectRef| kept.iter().all(|(kept, _)| kept.id.identity() != object.identity());
+        // Nobody has cleared the loss of what the failed revision has stored.
+        prune::protect(self.release, failed, |object| object.holds_data() && is_new(object)).await?;
         history.move_to(at.connection, &id.namespace).await?;
         let mut run = Run::new("rollback", id, at.timeout, restored.has_hooks());
         run.add([good.number.to_string(), "--history-max=10".into()]).add(APPLY);

@@ -9,7 +9,7 @@ mod deploy;
 use std::sync::Arc;
 
 use outfitter_api::{Cause, ReleaseRef};
-use outfitter_plan::{Redactor, ReleaseSpec};
+use outfitter_plan::{Redactor, ReleaseSpec, guard::Permit};
 use outfitter_remote::Hub;
 use outfitter_sources::Charts;
 
@@ -61,7 +61,16 @@ impl Driver for Helm {
         apply::apply(&Deployer { release: &release, charts: &self.charts, content, policy }).await
     }
 
-    async fn remove(&self, at: &Attempt<'_>, recorded: &ReleaseRef) -> Result<Removal, Cause> {
+    async fn difference(
+        &self,
+        at: &Attempt<'_>,
+        recorded: &ReleaseRef,
+        content: &ReleaseContent,
+    ) -> Result<Option<String>, Cause> {
+        release::difference(&Release::new(at, &self.cli, recorded, &content.release), content).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, recorded: &ReleaseRef, _: Permit) -> Result<Removal, Cause> {
         release::uninstall(&Release::new(at, &self.cli, recorded, recorded)).await.map(|()| Removal::Done)
     }
 

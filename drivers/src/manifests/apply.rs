@@ -3,7 +3,11 @@
 use std::collections::HashSet;
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
-use outfitter_plan::{Manifest, merge};
+use outfitter_plan::{
+    Identity, Manifest,
+    guard::{Change, Permit, is_spared},
+    merge,
+};
 use outfitter_remote::{FIELD_MANAGER, Patch, annotation, is_terminating};
 use serde_json::{Value, json};
 
@@ -15,6 +19,7 @@ use crate::{
         drift::{self, DriftReport},
         ensure_namespace, wait,
     },
+    owners::taken,
 };
 
 /// Deletes `unwanted` once the content is in place.
@@ -39,7 +44,22 @@ pub(super) async fn apply(
         observed.push((digest, manifest, live));
     }
 
-    let (was_proven, mut drifted, mut kept) = (at.is_proven(), DriftReport::default(), HashSet::new());
+    let mut kept: HashSet<_> =
+        observed.iter().filter_map(|(.., live)| Some(live.as_ref()?["metadata"]["uid"].clone())).collect();
+    let existing = observed.iter().filter(|(.., live)| live.is_some()).map(|(_, manifest, _)| manifest.id.clone());
+    let (mut before, mut deletable) = (Vec::from_iter(existing), Vec::new());
+    for id in unwanted {
+        deletable.extend(connection.read(id).await?.filter(|live| is_deletable(at, live, &kept)).map(|_| id.clone()));
+    }
+    before.extend_from_slice(&deletable);
+    let after = Vec::from_iter(content.objects.iter().map(|(_, manifest)| manifest.id.clone()));
+    let change = Change { digest: &content.digest, before: &before, after: &after, unwanted: &deletable };
+    let (pruned, permit) = match change.permit_prune(at.namespaces_in_use, policy.prune) {
+        Ok(permitted) => permitted,
+        Err(held) => return Ok(Applied::Held(held)),
+    };
+
+    let (was_proven, mut drifted) = (at.is_proven(), DriftReport::default());
     for (digest, Manifest { id, body }, live) in observed {
         if live.as_ref().is_some_and(|live| is_helms(live, body)) {
             let patch = json!({"metadata": {"annotations": {RELEASE_NAME: null, RELEASE_NAMESPACE: null}}});
@@ -64,8 +84,28 @@ pub(super) async fn apply(
     if policy.wait && !at.is_proven() {
         wait::until_healthy(at, content.objects.iter().map(|(_, manifest)| manifest).collect()).await?;
     }
-    delete(at, unwanted, &kept).await?;
+    delete(at, &pruned, &kept, permit).await?;
     Ok(Applied::Installed { revision: None, version: None, note: drifted.note(policy.drift.policy) })
+}
+
+pub(super) async fn difference(at: &Attempt<'_>, content: &ObjectsContent) -> Result<Option<String>, Cause> {
+    for (digest, Manifest { id, .. }) in &content.objects {
+        match at.connection.read(id).await? {
+            None => return Ok(Some(format!("{id} does not exist"))),
+            Some(live) if is_ours(at, &live) && annotation(&live, DIGEST) == Some(digest) => {}
+            Some(_) => return Ok(Some(format!("{id} is not as specified"))),
+        }
+    }
+    Ok(None)
+}
+
+fn is_ours(at: &Attempt<'_>, live: &Value) -> bool {
+    annotation(live, OWNER_MARK).is_some_and(|mark| at.owner.owns(mark))
+}
+
+/// `kept` has the UIDs of objects that are still wanted under another spelling.
+fn is_deletable(at: &Attempt<'_>, live: &Value, kept: &HashSet<Value>) -> bool {
+    is_ours(at, live) && !is_helms(live, &Value::Null) && !kept.contains(&live["metadata"]["uid"])
 }
 
 async fn apply_one(at: &Attempt<'_>, content: &ObjectsContent, wanted: &Manifest) -> Result<Value, Cause> {
@@ -92,11 +132,13 @@ async fn conflict(
     live: Option<&Value>,
     adopt: AdoptPolicy,
 ) -> Result<Option<Cause>, Cause> {
-    let Some(live) =
-        live.filter(|live| annotation(live, OWNER_MARK) != Some(&at.owner.mark) || is_helms(live, &wanted.body))
-    else {
+    let Some(live) = live.filter(|live| !is_ours(at, live) || is_helms(live, &wanted.body)) else {
         return Ok(None);
     };
+    let mark = annotation(live, OWNER_MARK).filter(|mark| !at.owner.owns(mark));
+    if let Some(conflict) = taken(at.owners, mark, Identity::Objects(vec![wanted.id.clone()])).await? {
+        return Ok(Some(conflict));
+    }
     let advice = match adopt {
         AdoptPolicy::Always => return Ok(None),
         AdoptPolicy::Never => "set adopt to take it over".to_owned(),
@@ -113,20 +155,22 @@ async fn conflict(
     }))
 }
 
-/// Deletes those of `unwanted` that are ours, last first, and waits for each. `kept` has the UIDs of objects that are still
-/// wanted under another spelling. CRDs stay, because their deletion takes every object of their kind along.
-pub(super) async fn delete(at: &Attempt<'_>, unwanted: &[ObjectRef], kept: &HashSet<Value>) -> Result<(), Cause> {
+/// Deletes those of `unwanted` that are ours, last first, and waits for each.
+#[expect(clippy::disallowed_methods, reason = "it has a Permit")]
+pub(super) async fn delete(
+    at: &Attempt<'_>,
+    unwanted: &[ObjectRef],
+    kept: &HashSet<Value>,
+    _: Permit,
+) -> Result<(), Cause> {
     let connection = at.connection;
-    let mut unwanted: Vec<_> = unwanted.iter().rev().filter(|id| !id.is_crd()).collect();
+    let mut unwanted: Vec<_> = unwanted.iter().rev().filter(|id| !is_spared(id, at.namespaces_in_use)).collect();
     unwanted.sort_by_key(|id| id.is_namespace());
     for id in unwanted {
-        let ours = |live: &Value| {
-            annotation(live, OWNER_MARK) == Some(&at.owner.mark)
-                && !is_helms(live, &Value::Null)
-                && !kept.contains(&live["metadata"]["uid"])
-        };
+        let ours = |live: &Value| is_deletable(at, live, kept);
         let Some(live) = connection.read(id).await?.filter(ours) else { continue };
         if !is_terminating(&live) {
+            at.begin_change(Reason::Uninstalling, format!("deleting {id}"));
             let served =
                 ObjectRef { api_version: live["apiVersion"].as_str().unwrap_or(&id.api_version).into(), ..id.clone() };
             connection.delete(&served, &live["metadata"], "Foreground").await?;

@@ -10,6 +10,8 @@ use crate::Resolved;
 pub(crate) struct ObjectsContent {
     /// Each object with its digest, in the order in which to apply them.
     pub(super) objects: Vec<(String, Manifest)>,
+    /// Of all of them.
+    pub(super) digest: String,
     /// A namespace to create if it is missing, and never to delete.
     pub(super) implied_namespace: Option<String>,
 }
@@ -18,7 +20,7 @@ pub(super) fn of_manifests(installation: &Installation, manifests: Vec<Manifest>
     let objects: Vec<_> =
         manifests.into_iter().map(|manifest| (installation.digest(&manifest.body), manifest)).collect();
     let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
-    Resolved::new(ObjectsContent { objects, implied_namespace: None }, digest)
+    Resolved::new(ObjectsContent { objects, digest: digest.clone(), implied_namespace: None }, digest)
 }
 
 pub(super) fn of_secret_copy(

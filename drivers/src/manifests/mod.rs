@@ -6,7 +6,7 @@ mod content;
 use std::{collections::HashSet, sync::Arc};
 
 use outfitter_api::{Cause, NamespacedName, ObjectRef};
-use outfitter_plan::{ObjectsSpec, Redactor};
+use outfitter_plan::{ObjectsSpec, Redactor, guard::Permit};
 use outfitter_remote::Hub;
 
 use self::content::ObjectsContent;
@@ -56,8 +56,17 @@ impl Driver for Manifests {
         apply::apply(at, unwanted, content, policy).await
     }
 
-    async fn remove(&self, at: &Attempt<'_>, unwanted: &Vec<ObjectRef>) -> Result<Removal, Cause> {
-        apply::delete(at, unwanted, &HashSet::new()).await.map(|()| Removal::Done)
+    async fn difference(
+        &self,
+        at: &Attempt<'_>,
+        _: &Vec<ObjectRef>,
+        content: &ObjectsContent,
+    ) -> Result<Option<String>, Cause> {
+        apply::difference(at, content).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, unwanted: &Vec<ObjectRef>, permit: Permit) -> Result<Removal, Cause> {
+        apply::delete(at, unwanted, &HashSet::new(), permit).await.map(|()| Removal::Done)
     }
 
     async fn preview(
@@ -69,6 +78,6 @@ impl Driver for Manifests {
     ) -> Result<Sides, Cause> {
         let [old, new] =
             sides.map(|side| side.iter().flat_map(|side| &side.objects).map(|(_, object)| object.clone()).collect());
-        Ok(Sides { old, new, note: None })
+        Ok(Sides { old, new, ..Sides::default() })
     }
 }

@@ -71,6 +71,7 @@ impl Revision {
         connection.patch(&self.id(), Patch::Merge, &patch).await.map(drop)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "a record is none of the release's objects")]
     async fn delete(&self, connection: &Connection) -> Result<(), Cause> {
         connection.delete(&self.id(), &self.metadata, "Background").await
     }

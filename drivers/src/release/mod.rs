@@ -4,6 +4,7 @@ mod content;
 mod handle;
 mod history;
 mod ownership;
+pub(crate) mod prune;
 mod record;
 mod render;
 mod resolve;
@@ -15,9 +16,9 @@ pub(crate) use self::{
     content::ReleaseContent,
     handle::Release,
     history::{History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Revision},
-    ownership::{adopt, not_owned},
-    record::{RESOURCE_POLICY, Record, is_of_another},
-    render::{preview, render},
+    ownership::{adopt, difference, refusal},
+    record::{Record, is_of_another},
+    render::{assess_upgrade, preview, render},
     resolve::resolve,
-    uninstall::uninstall,
+    uninstall::{prepare_uninstall, uninstall},
 };

@@ -1,18 +1,53 @@
 //! Taking over a release that is someone else's.
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK, Reason, ReleaseRef};
+use outfitter_plan::Identity;
 use serde_json::json;
 
 use super::{
     content::ReleaseContent,
     handle::Release,
-    history::{REVISION_LABEL, Revision},
+    history::{History, NameTaken, REVISION_LABEL, Revision},
 };
+use crate::{Owners, owners::taken};
 
-pub(crate) fn not_owned(release: &ReleaseRef, difference: Option<String>) -> Cause {
+fn not_owned(release: &ReleaseRef, difference: Option<String>) -> Cause {
     let advice = difference
         .map_or("set adopt to take it over".into(), |why| format!("{why}, so adopt: IfIdentical does not take it"));
     Cause::new(Reason::NotOwned, format!("{release} exists and is not this ClusterAddon's; {advice}"))
+}
+
+/// Why a release that is not ours is out of the question, whatever it holds.
+pub(crate) async fn refusal(
+    owners: &dyn Owners,
+    release: &ReleaseRef,
+    history: &History,
+    policy: AdoptPolicy,
+) -> Result<Option<Cause>, Cause> {
+    let taken = taken(owners, history.owner(), Identity::Release(release.clone())).await?;
+    Ok(taken.or_else(|| (policy == AdoptPolicy::Never).then(|| not_owned(release, None))))
+}
+
+/// How the release differs from one that we made of `content`.
+pub(crate) async fn difference(release: &Release<'_>, content: &ReleaseContent) -> Result<Option<String>, Cause> {
+    let (id, history) = match release.history().await? {
+        Ok(history) => (&release.id, history),
+        Err(NameTaken(cause)) => return Ok(Some(cause.message)),
+    };
+    Ok(match history.latest().filter(|latest| latest.status() != "uninstalled") {
+        None => Some(format!("{id} is not installed")),
+        Some(_) if !history.is_owned_by(release.at.owner) => Some(format!("{id} is someone else's")),
+        Some(latest) if latest.label(DIGEST) == Some(&content.digest) => {
+            (latest.status() != "deployed").then(|| format!("{id} has the status {}", latest.status()))
+        }
+        Some(latest) => {
+            let difference = latest.record(release.at.connection).await?.difference_from(content);
+            Some(format!(
+                "{id} is not as specified: {}",
+                difference.as_deref().unwrap_or("it was made from other inputs")
+            ))
+        }
+    })
 }
 
 /// Marks another's release as ours, or says why the policy does not allow that.

@@ -14,7 +14,7 @@ use crate::objects::{RELEASE_NAME, RELEASE_NAMESPACE};
 
 const UNPACKED_LIMIT: u64 = 128 << 20;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 /// It holds the values, so it has no `Debug`.
 pub(crate) struct Record(Value);

@@ -2,15 +2,21 @@
 
 use std::time::Duration;
 
-use outfitter_api::{Cause, Reason, ReleaseRef};
+use outfitter_api::{Cause, Clearance, HeldPrune, Reason, ReleaseRef};
 use outfitter_plan::{Manifest, Redactor, yaml};
 use outfitter_remote::Connection;
 use outfitter_sources::{Archive, Charts};
 
-use super::{content::ReleaseContent, history::History};
+use super::{
+    content::ReleaseContent,
+    handle::Release,
+    history::{History, Revision},
+    ownership::refusal,
+    prune::{self, Pruning},
+};
 use crate::{HelmCli, Preview, Sides, cli::Run};
 
-const TIMEOUT: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The old side is what Helm recorded on the cluster.
 pub(crate) async fn preview(
@@ -28,24 +34,64 @@ pub(crate) async fn preview(
     }
     let Some(content) = content else { return Ok(sides) };
     let (chart, is_upgrade) = (charts.fetch(&content.source, &content.version).await?, !sides.old.is_empty());
-    let offline =
-        template(helm, &chart, content, Mode::Offline { kubernetes_version: at.kubernetes_version }, is_upgrade);
-    let failed = |message: String| Cause::new(Reason::RenderFailed, redactor.redact(&message));
-    let Some(connection) = connection else { return Ok(Sides { new: offline.await.map_err(failed)?, ..sides }) };
-    let refusal = match render(helm, connection, &chart, content, is_upgrade).await {
-        Ok(new) => return Ok(Sides { new, ..sides }),
-        Err(message) => failed(message),
+    let rendered = match connection {
+        Some(connection) => {
+            render_new_kinds_too(helm, connection, (&chart, content), at.kubernetes_version, is_upgrade).await
+        }
+        None => {
+            let offline = Mode::Offline { kubernetes_version: at.kubernetes_version };
+            template(helm, &chart, content, offline, is_upgrade).await.map(|new| (new, None))
+        }
     };
-    // Helm's dry run needs each kind to be served, which it is not before the chart's CRDs are there.
-    let Ok(new) = offline.await else { return Err(refusal) };
-    for object in &new {
+    (sides.new, sides.note) =
+        rendered.map_err(|message| Cause::new(Reason::RenderFailed, redactor.redact(&message)))?;
+    if let Some(connection) = connection {
+        let renderings = [&sides.old[..], &sides.new];
+        sides.held =
+            prune::assess(connection, release, renderings, &content.digest, at.namespaces_in_use, None).await?.err();
+    }
+    Ok(sides)
+}
+
+/// Renders the revision that would follow `current`, and asks the guard about what that lacks.
+pub(crate) async fn assess_upgrade(
+    Release { at, id, helm, .. }: &Release<'_>,
+    current: &Revision,
+    (chart, content): (&Archive, &ReleaseContent),
+    clearance: Option<Clearance>,
+) -> Result<Result<Pruning, HeldPrune>, Cause> {
+    let record = current.record(at.connection).await?;
+    let failed =
+        |message: String| Cause::uncut(Reason::UpgradeFailed, record.redactor(&content.values).redact(&message));
+    let (next, _) = render_new_kinds_too(helm, at.connection, (chart, content), "", true).await.map_err(failed)?;
+    prune::assess(at.connection, id, [&record.rendered(id)?, &next], &content.digest, at.namespaces_in_use, clearance)
+        .await
+}
+
+/// Helm's dry run needs each kind to be served, which it is not before the chart's CRDs are there. Such a chart is
+/// rendered without the cluster, and with a note that says so.
+async fn render_new_kinds_too(
+    helm: &HelmCli,
+    connection: &Connection,
+    (chart, content): (&Archive, &ReleaseContent),
+    kubernetes_version: &str,
+    is_upgrade: bool,
+) -> Result<(Vec<Manifest>, Option<String>), String> {
+    let failure = match render(helm, connection, chart, content, is_upgrade).await {
+        Ok(objects) => return Ok((objects, None)),
+        Err(message) => message,
+    };
+    let Ok(objects) = template(helm, chart, content, Mode::Offline { kubernetes_version }, is_upgrade).await else {
+        return Err(failure);
+    };
+    for object in &objects {
         if matches!(connection.serves(&object.id).await, Ok(false)) {
             let note =
                 format!("the cluster does not serve {} yet, so this was rendered without lookups", object.id.kind);
-            return Ok(Sides { new, note: Some(note), ..sides });
+            return Ok((objects, Some(note)));
         }
     }
-    Err(refusal)
+    Err(failure)
 }
 
 /// Each of the release's values that is not known to be public may have come from a Secret, and is added to `redactor`.
@@ -57,9 +103,11 @@ async fn deployed_objects(
 ) -> Result<Vec<Manifest>, Cause> {
     let history = History::load(connection, release, None).await?.unwrap_or_default();
     let Some(deployed) = history.deployed() else { return Ok(Vec::new()) };
-    if at.required_mark.is_some_and(|mark| history.owner() != Some(mark)) {
-        let message = format!("{release} exists and is someone else's; choose another name, or set adopt");
-        return Err(Cause::new(Reason::NotOwned, message));
+    if at.is_new
+        && history.owner() != Some(at.mark)
+        && let Some(conflict) = refusal(at.owners, release, &history, at.adopt).await?
+    {
+        return Err(conflict);
     }
     let record = deployed.record(connection).await?;
     redactor.extend(&record.redactor(at.public_values));
@@ -94,7 +142,7 @@ async fn template(
     run.set_values(&content.values, &content.large_integers);
     let connection = match mode {
         Mode::DryRun(connection) => {
-            run.add(["--dry-run=server", "--take-ownership"]);
+            run.add(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]);
             Some(connection)
         }
         Mode::Offline { kubernetes_version } => {

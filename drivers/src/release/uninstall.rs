@@ -1,14 +1,15 @@
 //! Uninstalling. Helm keeps the records until every object is seen to be gone, so a restart can take up the wait.
 
 use outfitter_api::{Cause, DIGEST, Reason};
-use outfitter_plan::Manifest;
-use outfitter_remote::{annotation, is_terminating};
+use outfitter_plan::{Manifest, guard::is_spared};
+use outfitter_remote::is_terminating;
 use serde_json::{Value, json};
 
 use super::{
     handle::Release,
-    history::Revision,
-    record::{RESOURCE_POLICY, Record, is_of_another},
+    history::{History, Revision},
+    prune::is_kept,
+    record::{Record, is_of_another},
 };
 use crate::{cli::Run, objects::wait};
 
@@ -18,13 +19,7 @@ pub(crate) async fn uninstall(release: &Release<'_>) -> Result<(), Cause> {
     let Some(mut history) = release.own_history().await? else { return Ok(()) };
     let Some(latest) = history.latest() else { return Ok(()) };
 
-    // After a failed upgrade, objects of the revision before may still be there, and Helm does not look at those.
-    let earlier = match history.deployed().filter(|deployed| deployed.number != latest.number) {
-        Some(deployed) => deployed.record(connection).await?.objects(id)?,
-        None => Vec::new(),
-    };
-    let mut record = latest.record(connection).await?;
-    let to_delete = narrow_manifest(release, latest, &mut record, earlier).await?;
+    let (record, to_delete) = narrow_manifest(release, &history, latest).await?;
     if latest.status() != "uninstalled" {
         at.begin_change(Reason::Uninstalling, format!("removing {id}"));
         history = release.own_history().await?.unwrap_or_default();
@@ -43,16 +38,28 @@ pub(crate) async fn uninstall(release: &Release<'_>) -> Result<(), Cause> {
     history.purge(connection).await
 }
 
-/// Makes the latest record list just what Helm is to delete, and returns that.
+/// For a release that someone else is about to uninstall, so that their Helm spares what ours would.
+pub(crate) async fn prepare_uninstall(release: &Release<'_>) -> Result<(), Cause> {
+    let history = release.own_history().await?.unwrap_or_default();
+    let Some(latest) = history.latest() else { return Ok(()) };
+    narrow_manifest(release, &history, latest).await.map(drop)
+}
+
+/// Makes the latest record list just what Helm is to delete, and returns both.
 async fn narrow_manifest(
     Release { at, id, .. }: &Release<'_>,
+    history: &History,
     latest: &Revision,
-    record: &mut Record,
-    earlier: Vec<Manifest>,
-) -> Result<Vec<Manifest>, Cause> {
+) -> Result<(Record, Vec<Manifest>), Cause> {
+    // After a failed upgrade, objects of the revision before may still be there, and Helm does not look at those.
+    let earlier = match history.deployed().filter(|deployed| deployed.number != latest.number) {
+        Some(deployed) => deployed.record(at.connection).await?.objects(id)?,
+        None => Vec::new(),
+    };
+    let mut record = latest.record(at.connection).await?;
     let listed = record.objects(id)?;
     if latest.status() == "uninstalled" {
-        return Ok(listed);
+        return Ok((record, listed));
     }
     let unlisted =
         earlier.into_iter().filter(|object| listed.iter().all(|other| other.id.identity() != object.id.identity()));
@@ -60,9 +67,8 @@ async fn narrow_manifest(
     for mut object in listed.iter().cloned().chain(unlisted).collect::<Vec<_>>() {
         // Helm fails on a kind that is no longer served, so what is gone already is left out too.
         let live = at.connection.read(&object.id).await?;
-        let stays = |live: &Value| {
-            object.id.is_crd() || is_of_another(live, id) || annotation(live, RESOURCE_POLICY) == Some("keep")
-        };
+        let stays =
+            |live: &Value| is_spared(&object.id, at.namespaces_in_use) || is_of_another(live, id) || is_kept(live);
         if let Some(live) = live.filter(|live| !stays(live)) {
             // In the version that is served now.
             object.body["apiVersion"] = live["apiVersion"].clone();
@@ -72,7 +78,7 @@ async fn narrow_manifest(
     if to_delete != listed {
         record.set_objects(&to_delete);
         // Without its digest the release is upgraded if it is wanted again, which makes the manifest whole.
-        latest.amend(at.connection, json!({DIGEST: null}), Some(record)).await?;
+        latest.amend(at.connection, json!({DIGEST: null}), Some(&record)).await?;
     }
-    Ok(to_delete)
+    Ok((record, to_delete))
 }

@@ -1,7 +1,8 @@
 //! One look at a release that Sveltos delivers. It waits for nothing: it is run again when Sveltos changes something.
 
-use outfitter_api::{AdoptPolicy, Cause, OWNER_MARK, Reason};
+use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK, Reason};
 use outfitter_remote::{Connection, FIELD_MANAGER, Patch, address, annotation, is_terminating};
+use outfitter_sources::Charts;
 use serde_json::{Value, json};
 
 use super::{
@@ -20,6 +21,7 @@ use crate::{
 
 pub(super) async fn apply(
     hub: &Connection,
+    charts: &Charts,
     release: &Release<'_>,
     target: &ProfileTarget,
     content: &ProfileContent,
@@ -45,6 +47,13 @@ pub(super) async fn apply(
         && let Some(conflict) = takeover::take(release, wanted, policy.adopt).await?
     {
         return Ok(Applied::Conflict(conflict));
+    }
+
+    if live.as_ref().is_none_or(|live| live["spec"]["helmCharts"][0]["options"]["labels"][DIGEST] != wanted.digest) {
+        if let Some(held) = takeover::prepare_upgrade(release, charts, wanted, policy.prune).await? {
+            return Ok(Applied::Held(held));
+        }
+        at.begin_change(Reason::AwaitingSveltos, format!("writing {id}"));
     }
 
     let registration = register(hub, &target.cluster, at.connection).await?;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use outfitter_api::{Cause, DriftPolicy, NamespacedName, Reason};
-use outfitter_plan::{ProfileRef, ProfileSpec, Redactor};
+use outfitter_plan::{ProfileRef, ProfileSpec, Redactor, guard::Permit};
 use outfitter_remote::{Hub, Watched, Watches};
 use outfitter_sources::Charts;
 
@@ -42,7 +42,7 @@ pub(crate) struct Sveltos {
     hub: Arc<Hub>,
     watches: Watches,
     charts: Arc<Charts>,
-    /// For plans, and for a release that has lost its Profile.
+    /// For plans and the guard, and for a release that has lost its Profile.
     helm: Arc<HelmCli>,
 }
 
@@ -88,10 +88,20 @@ impl Driver for Sveltos {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.helm, &target.profile.release, &content.release.release);
-        apply::apply(self.hub.connection(), &release, target, content, policy).await
+        apply::apply(self.hub.connection(), &self.charts, &release, target, content, policy).await
     }
 
-    async fn remove(&self, at: &Attempt<'_>, target: &ProfileTarget) -> Result<Removal, Cause> {
+    async fn difference(
+        &self,
+        at: &Attempt<'_>,
+        target: &ProfileTarget,
+        content: &ProfileContent,
+    ) -> Result<Option<String>, Cause> {
+        let content = &content.release;
+        release::difference(&Release::new(at, &self.helm, &target.profile.release, &content.release), content).await
+    }
+
+    async fn remove(&self, at: &Attempt<'_>, target: &ProfileTarget, _: Permit) -> Result<Removal, Cause> {
         let recorded = &target.profile.release;
         remove::uninstall(self.hub.connection(), &Release::new(at, &self.helm, recorded, recorded), target).await
     }

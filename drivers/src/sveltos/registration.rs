@@ -61,6 +61,7 @@ pub(super) async fn blocked_by(hub: &Connection, cluster: &Cluster) -> Result<Op
 }
 
 /// Deletes the registration if it is ours, and then its kubeconfig.
+#[expect(clippy::disallowed_methods, reason = "a registration holds nothing on its cluster")]
 pub(super) async fn deregister(hub: &Connection, cluster: &Cluster) -> Result<Removal, Cause> {
     for id in [cluster.id(SVELTOS_CLUSTER, &cluster.name), cluster.kubeconfig_id()] {
         let ours = async || hub.read(&id).await.map(|live| live.filter(|live| cluster.owns(live)));

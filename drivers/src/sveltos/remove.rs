@@ -26,6 +26,9 @@ pub(super) async fn uninstall(
         Some(live) if is_owned_by(&live, release.at.owner) => {
             let blocked_by = register(hub, &target.cluster, release.at.connection).await?.blocked_by;
             let summary = summary::find(hub, target, None).await?;
+            if !is_terminating(&live) {
+                release::prepare_uninstall(release).await?;
+            }
             if let Some(awaited) = delete(hub, target, &live, summary.as_ref(), WITHDRAW).await? {
                 return Ok(pending(awaited, blocked_by));
             }
@@ -63,6 +66,7 @@ pub(super) async fn detach(hub: &Connection, at: &Attempt<'_>, target: &ProfileT
 }
 
 /// Deletes the Profile once Sveltos knows what that is to mean. Returns what has to happen first.
+#[expect(clippy::disallowed_methods, reason = "a Profile uninstalls only for Driver::remove, which has a Permit")]
 async fn delete(
     hub: &Connection,
     target: &ProfileTarget,

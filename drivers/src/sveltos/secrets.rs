@@ -92,6 +92,7 @@ pub(super) async fn redact(
 }
 
 /// Deletes the Profile's Secrets, but for those of `kept`.
+#[expect(clippy::disallowed_methods, reason = "they are Outfitter's own copies, on the hub")]
 pub(super) async fn prune(
     hub: &Connection,
     owner: &Owner,

@@ -104,6 +104,7 @@ mod tests {
         ) {
             Ok(Applied::Pending(cause) | Applied::Conflict(cause)) | Err(cause) => cause.reason.to_string(),
             Ok(Applied::Installed { .. }) => "Ready".into(),
+            Ok(Applied::Held(_)) => "Held".into(),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Looking at the release on the cluster, since Sveltos itself takes over whatever has the name.
 
-use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK};
+use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK};
+use outfitter_sources::Charts;
 use serde_json::json;
 
-use crate::release::{NameTaken, Release, ReleaseContent, adopt, not_owned};
+use crate::release::{NameTaken, Release, ReleaseContent, adopt, assess_upgrade, prune, refusal};
 
 /// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
 pub(super) async fn take(
@@ -23,13 +24,34 @@ pub(super) async fn take(
             latest.amend(connection, json!({OWNER_MARK: owner.mark}), None).await?
         }
         Some(latest) if latest.status() == "uninstalled" && history.owner().is_none() => {}
-        Some(_) if policy == AdoptPolicy::Never => return Ok(Some(not_owned(&release.id, None))),
+        Some(_) if let Some(refusal) = refusal(release.at.owners, &release.id, &history, policy).await? => {
+            return Ok(Some(refusal));
+        }
         Some(latest) => return adopt(release, content, latest, policy).await,
     }
     if release.former_storage_namespace.is_some() {
         history.move_to(connection, &release.id.namespace).await?;
     }
     Ok(None)
+}
+
+/// Asks the guard about what Sveltos' upgrade to `content` would delete, and keeps its Helm from what is to stay.
+pub(super) async fn prepare_upgrade(
+    release: &Release<'_>,
+    charts: &Charts,
+    content: &ReleaseContent,
+    clearance: Option<Clearance>,
+) -> Result<Option<HeldPrune>, Cause> {
+    let history = release.history().await?.unwrap_or_default();
+    let current = history.deployed().or(history.latest()).filter(|current| current.status() != "uninstalled");
+    let Some(current) = current.filter(|current| current.label(DIGEST) != Some(&content.digest)) else {
+        return Ok(None);
+    };
+    let chart = charts.fetch(&content.source, &content.version).await?;
+    match assess_upgrade(release, current, (&chart, content), clearance).await? {
+        Ok(pruning) => prune::protect(release, current, |object| pruning.spared.contains(object)).await.map(|_| None),
+        Err(held) => Ok(Some(held)),
+    }
 }
 
 /// How the release differs from `content`, if it was made from other inputs of ours.

@@ -29,7 +29,11 @@ impl Installation {
         self.digest(&json!(content.map(hex::encode)))
     }
 
-    pub fn revision_id(&self, bundle: &Bundle, Revision { id: _, versions, values, soaked: _ }: &Revision) -> String {
+    pub fn revision_id(
+        &self,
+        bundle: &Bundle,
+        Revision { id: _, versions, values, soaked: _, recheck: _, paused: _ }: &Revision,
+    ) -> String {
         self.digest(&json!([bundle.recipe(), versions.recipe(), values.recipe()]))[2..14].into()
     }
 

@@ -1,15 +1,93 @@
-//! Which inventory entries a change would uninstall.
+//! What a change would take from clusters.
 
 use std::collections::HashSet;
 
 use outfitter_api::{
-    Bundle, ClusterAddon, Component, DeletionPolicy, InventoryEntry, ManagedCluster, Presence, Readiness,
+    ApprovedPrune, Bundle, CLEARED_REMOVALS, Clearance, ClusterAddon, Component, DeletionPolicy, HeldPrune, HoldReason,
+    InventoryEntry, ManagedCluster, ManagedService, Presence, Readiness, Reason,
 };
 
+use super::{
+    approval::Item,
+    gate::{self, Guard, token_of},
+};
 use crate::{Identity, Rendered, Scope, components_for, fleet::Fleet, identity, template};
 
-/// Each child, with what it would uninstall.
-pub type Removals<'a> = Vec<(&'a ClusterAddon, Vec<&'a InventoryEntry>)>;
+/// Each child, with what it would lose.
+pub type Removals<'a> = Vec<(&'a ClusterAddon, Vec<Removal<'a>>)>;
+
+pub struct Removal<'a> {
+    pub addon: &'a ClusterAddon,
+    pub entry: &'a InventoryEntry,
+    pub kind: RemovalKind<'a>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RemovalKind<'a> {
+    /// Its component is to go.
+    Uninstall,
+    /// Its component stays, with another release or in another place.
+    Replace,
+    Prune(&'a HeldPrune),
+}
+
+impl<'a> Removal<'a> {
+    pub(super) fn prunes(addon: &'a ClusterAddon, inventory: &'a [InventoryEntry]) -> impl Iterator<Item = Self> {
+        inventory
+            .iter()
+            .filter_map(move |entry| Some(Self { addon, entry, kind: RemovalKind::Prune(entry.held_prune.as_ref()?) }))
+    }
+
+    /// Why these are held however few they are.
+    pub(super) fn reason_to_hold(pending: &[&Self]) -> Option<HoldReason> {
+        let has = |test: fn(RemovalKind) -> bool| pending.iter().any(|removal| test(removal.kind));
+        match (has(|kind| kind == RemovalKind::Replace), has(|kind| matches!(kind, RemovalKind::Prune(_)))) {
+            (true, _) => Some(HoldReason::Replacement),
+            (false, has_prunes) => has_prunes.then_some(HoldReason::Prune),
+        }
+    }
+
+    pub(super) fn cluster(&self) -> &'a str {
+        &self.addon.spec.cluster_ref.name
+    }
+
+    fn token(&self) -> String {
+        match self.kind {
+            RemovalKind::Uninstall | RemovalKind::Replace => token_of(self.entry),
+            RemovalKind::Prune(prune) => gate::prune_token(self.entry, prune),
+        }
+    }
+
+    pub(super) fn clearance(&self) -> Option<Clearance> {
+        gate::clearance(self.addon, &self.token())
+    }
+
+    pub(super) fn item(&self) -> Item<'a> {
+        let objects = if let RemovalKind::Prune(prune) = self.kind { prune.objects.clone() } else { Vec::new() };
+        Item { cluster: self.cluster(), token: self.token(), components: vec![&self.entry.component], objects }
+    }
+
+    /// `None` for a prune that is left from an earlier revision, such as under a component that cannot be rendered.
+    pub(super) fn as_approved(&self, clearance: Clearance) -> Option<ApprovedPrune> {
+        let RemovalKind::Prune(prune) = self.kind else { return None };
+        let status = self.addon.readiness().and(self.addon.component_status(&self.entry.component));
+        status.filter(|status| status.reason == Reason::RemovalHeld)?;
+        let (revision, component) = (self.addon.spec.revision.as_ref()?.id.clone(), self.entry.component.clone());
+        Some(ApprovedPrune { revision, component, kinds: prune.kinds.clone(), clearance })
+    }
+}
+
+/// The addons whose annotation `cleared-removals` is to change, with its value.
+pub(super) fn clearances<'a>(
+    removals: &Removals<'a>,
+    verdict: impl Fn(&Removal) -> Option<Clearance>,
+) -> Vec<(&'a ClusterAddon, String)> {
+    let annotation = |(addon, removals): &(&'a ClusterAddon, Vec<Removal>)| {
+        let value = gate::annotation(removals.iter().filter_map(|removal| Some((removal.token(), verdict(removal)?))));
+        (value != addon.metadata.annotation(CLEARED_REMOVALS)).then_some((*addon, value))
+    };
+    removals.iter().filter_map(annotation).collect()
+}
 
 /// Whether a policy says to leave the entry in place. `rendered` is its component with the cluster's overrides.
 pub fn is_orphaned(bundle: &Bundle, rendered: Option<&Component>, entry: &InventoryEntry) -> bool {
@@ -24,7 +102,11 @@ pub fn is_orphaned(bundle: &Bundle, rendered: Option<&Component>, entry: &Invent
 }
 
 /// What deleting `addon` would uninstall under the policies of `bundle`.
-fn by_deletion<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+pub(super) fn by_deletion<'a>(
+    addon: &'a ClusterAddon,
+    bundle: &Bundle,
+    cluster: &ManagedCluster,
+) -> Vec<&'a InventoryEntry> {
     let components = components_for(bundle, cluster).unwrap_or_else(|_| bundle.components.clone());
     let policies = Bundle { components, ..bundle.clone() };
     addon.status.inventory.iter().filter(|entry| !is_orphaned(&policies, None, entry)).collect()
@@ -57,11 +139,10 @@ fn by_update<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedClus
         .collect()
 }
 
-/// Under its own name an entry of objects lives on in any of them, and under another in all of them.
+/// Under its own name an entry of objects lives on, since its prunes are gated. Under another it does in all of them.
 fn keeps(component: &Component, identity: &Identity, entry: &InventoryEntry) -> bool {
-    let kept = || entry.objects.iter().map(|object| identity.contains(object));
     identity.is_same_thing(component.placement, entry)
-        && (kept().all(|is_kept| is_kept) || (component.name == entry.component && kept().any(|is_kept| is_kept)))
+        && (component.name == entry.component || entry.objects.iter().all(|object| identity.contains(object)))
 }
 
 /// Cluster API's objects are not at hand, so a name that is made from them is known only by its template.
@@ -74,13 +155,24 @@ fn is_renamed_by_capi(addon: &ClusterAddon, component: &Component, cluster: &Man
     templates.iter().any(|source| template::reads_capi(source)) && is_new()
 }
 
-/// What goes with a cluster was not asked for by a service, and is not guarded.
-pub fn is_guarded(cluster: &ManagedCluster) -> bool {
-    !cluster.is_being_torn_down() && !cluster.is_gone()
+/// A cluster's deletion has a guard of its own. It does not lift that of a service which has let go of the cluster itself.
+fn goes_with_cluster(service: &ManagedService, cluster: &ManagedCluster) -> bool {
+    cluster.is_gone()
+        || (cluster.is_being_torn_down() && !service.metadata.is_deleting() && service.spec.selects(cluster))
 }
 
-/// Nor is what a cluster's upgrade or deletion makes a child uninstall.
-pub fn by_transition<'a>(child: &'a ClusterAddon, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
+pub fn guard_of(addon: &ClusterAddon, service: Option<&ManagedService>, cluster: Option<&ManagedCluster>) -> Guard {
+    match (service, cluster) {
+        (Some(service), Some(cluster)) if !goes_with_cluster(service, cluster) => {
+            Guard::Service { exempt: by_transition(addon, cluster).into_iter().map(token_of).collect() }
+        }
+        (None, Some(cluster)) if !cluster.is_gone() && !addon.metadata.is_deleting() => Guard::Own,
+        (Some(_) | None, _) => Guard::Cluster,
+    }
+}
+
+/// What a cluster's upgrade or deletion makes a child uninstall. No service asked for that.
+fn by_transition<'a>(child: &'a ClusterAddon, cluster: &ManagedCluster) -> Vec<&'a InventoryEntry> {
     match &cluster.status.upgrade {
         _ if child.metadata.is_deleting() => Vec::new(),
         _ if cluster.presence() == Some(Presence::Deleting) => child.status.inventory.iter().collect(),
@@ -105,14 +197,23 @@ pub fn removals<'a>(fleet: &Fleet<'a>, bundle: &Bundle) -> Removals<'a> {
             let planned = by_transition(child, cluster);
             entries.retain(|entry| !planned.contains(entry));
         }
-        Some(with_requests(child, entries, has_bundle))
+        let entries = with_requests(child, entries, has_bundle);
+        let components =
+            if entries.is_empty() { Vec::new() } else { components_for(bundle, cluster).unwrap_or_default() };
+        let removal = |entry: &'a InventoryEntry| {
+            let stays = components.iter().any(|component| component.name == entry.component && component.install);
+            let kind = if stays && child.has_been_ready(entry) { RemovalKind::Replace } else { RemovalKind::Uninstall };
+            Removal { addon: child, entry, kind }
+        };
+        Some((child, entries.into_iter().map(removal).chain(Removal::prunes(child, &child.status.inventory)).collect()))
     });
     let leaving = fleet.leftovers.iter().filter_map(|child| {
-        let cluster = fleet.cluster(child).filter(|cluster| is_guarded(cluster))?;
-        Some(with_requests(
-            child,
-            by_deletion(child, &fleet.service.spec.bundle, cluster),
-            child.metadata.is_deleting(),
+        let cluster = fleet.cluster(child).filter(|cluster| !goes_with_cluster(fleet.service, cluster))?;
+        let entries =
+            with_requests(child, by_deletion(child, &fleet.service.spec.bundle, cluster), child.metadata.is_deleting());
+        Some((
+            *child,
+            entries.into_iter().map(|entry| Removal { addon: child, entry, kind: RemovalKind::Uninstall }).collect(),
         ))
     });
     staying.chain(leaving).collect()
@@ -123,13 +224,13 @@ fn with_requests<'a>(
     child: &'a ClusterAddon,
     mut entries: Vec<&'a InventoryEntry>,
     is_informed: bool,
-) -> (&'a ClusterAddon, Vec<&'a InventoryEntry>) {
+) -> Vec<&'a InventoryEntry> {
     if is_informed && child.readiness().is_some_and(|(readiness, _)| readiness != Readiness::Suspended) {
         let requests: Vec<_> =
             child.status.inventory.iter().filter(|entry| entry.held && !entries.contains(entry)).collect();
         entries.extend(requests);
     }
-    (child, entries)
+    entries
 }
 
 /// Takes out what another ClusterAddon of the namespace is waiting for, and so would take over in place.
@@ -139,8 +240,12 @@ pub fn spare_handovers(removals: &mut Removals, addons: &[ClusterAddon]) {
         contested.filter(|holder| holder.addon != addon.metadata.name).map(|holder| (&holder.addon, &holder.component))
     });
     let claims: HashSet<_> = claims.collect();
-    for (child, entries) in removals {
-        entries.retain(|entry| entry.held || !claims.contains(&(&child.metadata.name, &entry.component)));
+    for (child, removals) in removals {
+        removals.retain(|Removal { entry, kind, .. }| {
+            entry.held
+                || matches!(kind, RemovalKind::Prune(_))
+                || !claims.contains(&(&child.metadata.name, &entry.component))
+        });
     }
 }
 
@@ -191,7 +296,7 @@ mod tests {
             (release("r"), objects(&["x"]), true),
             (release("r"), objects(&[broken]), true),
             (objects(&["x", "y"]), objects(&["y"]), false),
-            (objects(&["x", "y"]), objects(&["z"]), true),
+            (objects(&["x", "y"]), objects(&["z"]), false),
             (objects(&["x", "y"]), objects(&[broken]), false),
             (objects(&["x", "y"]), with(objects(&["y"]), json!({"name": "b"})), true),
             (objects(&["x", "y"]), with(objects(&["y", "x"]), json!({"name": "b"})), false),

@@ -1,21 +1,26 @@
 //! Which revision each of a service's clusters is to have now.
 
+mod member;
+mod slots;
 mod waves;
 
 use std::collections::HashSet;
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    APPROVE_WAVE, ClusterAddon, ManagedCluster, ManagedService, Phase, Readiness, Reason, Revision, RevisionContent,
-    Rollout, RolloutPhase, RolloutStatus,
+    APPROVE_WAVE, ClusterAddon, ManagedCluster, ManagedService, Reason, Revision, RevisionContent, Rollout,
+    RolloutPhase, RolloutStatus,
 };
 
-pub use self::waves::stays_reverted;
-use self::waves::{LastGood, Member, Observed, State, wave_of};
+pub use self::{member::is_deferred, waves::stays_reverted};
+use self::{
+    member::{Member, State},
+    slots::Slots,
+    waves::{LastGood, Observed, wave_of},
+};
 use crate::{
     Installation,
     fleet::{ChildWrite, Fleet},
-    guard::Assessment,
     revision::is_intact,
 };
 
@@ -29,8 +34,21 @@ pub fn reverted_to<'a>(service: &'a ManagedService, current: &RevisionContent) -
     rollout.last_good.as_ref().filter(|_| stays_reverted(&rollout.progress, service.metadata.reconcile_at()))
 }
 
-pub fn is_deferred(cluster: &ManagedCluster, child: Option<&ClusterAddon>) -> bool {
-    cluster.is_suspended() || !cluster.is_reachable() || child.is_some_and(|child| child.spec.suspend)
+/// What is likely a mistake in a service's waves.
+pub fn warnings(fleet: &Fleet) -> Vec<String> {
+    let Some(policy) = &fleet.service.spec.rollout else { return Vec::new() };
+    let used: HashSet<_> = fleet.targets.iter().map(|(cluster, _)| wave_of(policy, &cluster.labels())).collect();
+    let empty = policy.waves.iter().enumerate().filter(|(index, _)| !used.contains(index) && !used.is_empty());
+    let gate = |is_manual| if is_manual { ", and the next wave that has clusters waits for its approval" } else { "" };
+    empty
+        .map(|(_, wave)| format!("the wave {} selects no cluster, so it is skipped{}", wave.name, gate(wave.manual)))
+        .collect()
+}
+
+/// Whether the revision has yet to reach a cluster that answers, or to be applied on one.
+pub fn is_under_way(fleet: &Fleet, revision: &str) -> bool {
+    let mut members = fleet.targets.iter().map(|(cluster, child)| Member::new(cluster, *child, revision, false));
+    members.any(|member| member.deferred.is_none() && !member.is_ready() && member.state != State::Failed)
 }
 
 /// The names of the children that someone other than their service has edited.
@@ -46,72 +64,85 @@ pub fn last_good(fleet: &Fleet, current: &RevisionContent, edited: &HashSet<&str
     let mut ready = fleet.children().filter(|child| child.is_ready() && !edited.contains(child.metadata.name.as_str()));
     ready.find_map(|child| {
         let revision = child.spec.revision.clone().filter(|revision| revision.id != current.revision.id)?;
-        Some(RevisionContent { revision: Revision { soaked: false, ..revision }, bundle: child.spec.bundle.clone() })
+        Some(RevisionContent { revision: revision.plain(), bundle: child.spec.bundle.clone() })
     })
+}
+
+fn with(content: &RevisionContent, change: impl FnOnce(&mut Revision)) -> RevisionContent {
+    let mut content = content.clone();
+    change(&mut content.revision);
+    content
+}
+
+/// `content`, paused unless the cluster is known to have it.
+fn without_change(content: &RevisionContent, child: Option<&ClusterAddon>) -> RevisionContent {
+    let has_it = |child: &ClusterAddon| {
+        child.spec.revision.as_ref().is_some_and(|own| own.id == content.revision.id)
+            && (!child.is_paused() || child.has_reason(&Reason::AsSpecified))
+    };
+    with(content, |revision| revision.paused = !child.is_some_and(has_it))
+}
+
+/// After a restore, each cluster is compared with `content`, and only those that have it are looked after again.
+pub fn after_restore(fleet: &Fleet, content: &RevisionContent) -> Vec<ChildWrite> {
+    let write = |(cluster, child): &(&ManagedCluster, Option<&ClusterAddon>)| {
+        fleet.write(cluster, *child, Some(&without_change(content, *child)))
+    };
+    fleet.targets.iter().filter_map(write).collect()
 }
 
 pub struct Planner<'a> {
     pub fleet: &'a Fleet<'a>,
     pub current: &'a RevisionContent,
-    pub guard: &'a Assessment<'a>,
+    /// The clusters from which it would uninstall something that is not cleared.
+    pub uncleared: &'a HashSet<&'a str>,
+    pub is_removal_held: bool,
     /// Children that someone else has edited.
     pub edited: &'a HashSet<&'a str>,
 }
 
 impl Planner<'_> {
-    fn is_held(&self, cluster: &ManagedCluster) -> bool {
-        self.guard.uncleared.contains(cluster.metadata.name.as_str())
-    }
-
-    /// With no rollout, every cluster gets the current revision at once.
-    pub fn all_at_once(&self) -> Vec<ChildWrite> {
-        let writes = self.fleet.targets.iter().map(|(cluster, child)| {
-            self.fleet.write(cluster, *child, Some(self.current).filter(|_| !self.is_held(cluster)))
+    fn members(&self, policy: Option<&Rollout>) -> Vec<Member<'_>> {
+        let id = &self.current.revision.id;
+        let last =
+            self.fleet.service.status.rollout.as_ref().filter(|last| policy.is_some() && last.revision.id == *id);
+        let members = self.fleet.targets.iter().map(|(cluster, child)| Member {
+            wave: policy.map_or(0, |policy| wave_of(policy, &cluster.labels())),
+            held: self.uncleared.contains(cluster.metadata.name.as_str())
+                || (cluster.metadata.is_deleting() && !cluster.is_deletion_cleared()),
+            ..Member::new(
+                cluster,
+                *child,
+                id,
+                last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name)),
+            )
         });
-        writes.flatten().collect()
+        members.collect()
     }
 
-    fn member<'m>(&self, policy: &Rollout, cluster: &'m ManagedCluster, child: Option<&ClusterAddon>) -> Member<'m> {
-        let (mut deferred, mut failure) = (is_deferred(cluster, child), String::new());
-        let state = child.map_or(State::Missing, |child| match (child.spec.revision.as_ref(), child.readiness()) {
-            (revision, readiness) if revision.is_none_or(|revision| revision.id != self.current.revision.id) => {
-                State::Behind {
-                    busy: readiness.is_none()
-                        || child.status.components.iter().any(|component| component.phase == Phase::Applying),
+    /// With no rollout, the revision starts on a few clusters, and goes to all others once one has proved it.
+    pub fn slow_start(&self) -> Vec<ChildWrite> {
+        let members = self.members(None);
+        let slots = Slots::new(&members, None, false);
+        let start: HashSet<_> = match slots.is_slow_start() {
+            true => slots.fill((0..members.len()).collect()).into_iter().chain(slots.spare()).collect(),
+            false => (0..members.len()).collect(),
+        };
+        let paused = with(self.current, |revision| revision.paused = true);
+        let write = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
+            let content = match &members[index] {
+                member if member.held => None,
+                member if start.contains(&index) || (member.has_begun() && !member.is_stranded()) => Some(self.current),
+                member => {
+                    Some(&paused).filter(|_| member.deferred.is_some() || child.is_some_and(ClusterAddon::is_paused))
                 }
-            }
-            _ if child.metadata.is_deleting() => State::Updating,
-            (revision, Some((Readiness::Ready, _))) => {
-                State::Ready { soaked: revision.is_some_and(|revision| revision.soaked) }
-            }
-            (_, Some((Readiness::Stalled, cause))) => {
-                // The revision may be what has cut it off.
-                let last = self
-                    .fleet
-                    .service
-                    .status
-                    .rollout
-                    .as_ref()
-                    .filter(|last| last.revision.id == self.current.revision.id);
-                let has_failed = last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name));
-                deferred =
-                    (deferred || cause.reason == Reason::ClusterUnreachable) && (!has_failed || cluster.is_suspended());
-                failure = cause.message;
-                State::Failed
-            }
-            _ => State::Updating,
-        });
-        Member {
-            name: &cluster.metadata.name,
-            wave: wave_of(policy, &cluster.labels()),
-            state,
-            deferred,
-            held: self.is_held(cluster),
-            failure,
-        }
+            };
+            self.fleet.write(cluster, *child, content)
+        };
+        self.fleet.targets.iter().enumerate().filter_map(write).collect()
     }
 
-    /// The status must be stored before the writes are taken.
+    /// The status must be stored before the writes are made.
     pub fn in_waves(
         &self,
         policy: &Rollout,
@@ -119,49 +150,57 @@ impl Planner<'_> {
         is_usable: bool,
         now: Timestamp,
     ) -> (RolloutStatus, Vec<ChildWrite>) {
-        let (service, id) = (self.fleet.service, &self.current.revision.id);
-        let members: Vec<_> =
-            self.fleet.targets.iter().map(|(cluster, child)| self.member(policy, cluster, *child)).collect();
+        let (service, current, members) = (self.fleet.service, self.current, self.members(Some(policy)));
         let observed = Observed {
             policy,
             members: &members,
             last_good: match &good {
                 None => LastGood::None,
-                Some(good) if good.revision.id == *id => LastGood::Current,
+                Some(good) if good.revision.id == current.revision.id => LastGood::Current,
                 Some(_) if is_usable => LastGood::Usable,
                 Some(_) => LastGood::Lost,
             },
-            removal_held: self.guard.held.is_some(),
+            removal_held: self.is_removal_held,
             approval: service.metadata.annotation(APPROVE_WAVE),
             reconcile_at: service.metadata.reconcile_at(),
             nonce: &service.metadata.resource_version,
             now,
         };
-        let (progress, moves) = observed
-            .advance(service.status.rollout.as_ref().filter(|last| last.revision.id == *id).map(|last| &last.progress));
+        let last = service.status.rollout.as_ref().filter(|last| last.revision.id == current.revision.id);
+        let (progress, moves) = observed.advance(last.map(|last| &last.progress));
+        let is_complete = progress.phase == RolloutPhase::Complete;
         // The guard has judged the way back only if the revert was already stored.
-        let reverted = reverted_to(service, self.current);
-        let soaked = RevisionContent {
-            revision: Revision { soaked: true, ..self.current.revision.clone() },
-            ..self.current.clone()
-        };
-        let (start, check_again): (HashSet<_>, HashSet<_>) =
-            (HashSet::from_iter(moves.start), HashSet::from_iter(moves.check_again));
+        let reverted = reverted_to(service, current);
+        let start: HashSet<_> = HashSet::from_iter(&moves.start);
         let write = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
+            let (member, is_in) = (&members[index], |moves: &[usize]| moves.binary_search(&index).is_ok());
             let is_edited = child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()));
-            let content = match members[index].state {
-                _ if self.is_held(cluster) => None,
-                _ if reverted.is_some() => reverted.filter(|_| moves.revert_later.binary_search(&index).is_err()),
-                _ if start.contains(&index) => Some(self.current),
-                _ if check_again.contains(&index) => Some(&soaked),
-                State::Missing => good.as_ref(),
-                State::Behind { .. } => good.as_ref().filter(|_| is_edited),
-                _ => is_edited.then_some(self.current),
+            let proving =
+                |soaked, recheck: &str| with(current, |own| (own.soaked, own.recheck) = (soaked, recheck.into()));
+            let content = match member.state {
+                _ if member.held => None,
+                _ if start.contains(&index) => Some(current.clone()),
+                _ if child.is_some_and(ClusterAddon::is_paused) => {
+                    Some(without_change(reverted.unwrap_or(current), *child))
+                }
+                _ if reverted.is_some() => reverted.filter(|_| !is_in(&moves.revert_later)).cloned(),
+                _ if member.is_stranded() && !is_complete => Some(with(current, |own| own.paused = true)),
+                // Once it is repaired, it must not apply again what has cut it off.
+                State::Behind { .. }
+                    if member.deferred.is_some() && child.is_some_and(ClusterAddon::has_unproved_change) =>
+                {
+                    Some(with(current, |own| own.paused = true))
+                }
+                _ if is_in(&moves.end_soak) => Some(proving(true, member.recheck)),
+                State::Ready { soaked } if is_in(&moves.recheck) => Some(proving(soaked, &progress.recheck)),
+                State::Missing => good.clone(),
+                State::Behind { .. } => good.as_ref().filter(|_| is_edited).cloned(),
+                _ => is_edited.then(|| current.clone()),
             };
-            self.fleet.write(cluster, *child, content)
+            self.fleet.write(cluster, *child, content.as_ref())
         };
         let writes = self.fleet.targets.iter().enumerate().filter_map(write).collect();
-        let last_good = if progress.phase == RolloutPhase::Complete { Some(self.current.clone()) } else { good };
-        (RolloutStatus { revision: self.current.revision.clone(), progress, last_good }, writes)
+        let last_good = if is_complete { Some(current.clone()) } else { good };
+        (RolloutStatus { revision: current.revision.clone(), progress, last_good }, writes)
     }
 }

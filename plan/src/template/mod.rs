@@ -14,6 +14,31 @@ const BODY: &str = "<body>";
 const OUTPUT_LIMIT: usize = 2 << 20;
 const ITERATION_LIMIT: u64 = 100_000;
 
+/// A template may print any of these whole, so a field that is added here can roll a fleet out.
+const VISIBLE_STATUS: [(&str, &[&str]); 3] = [
+    ("/status", &["apiServer", "clusterAPI", "eks", "kubernetesVersion"]),
+    ("/status/clusterAPI", &["labels", "paused", "presence"]),
+    (
+        "/status/eks",
+        &[
+            "accountID",
+            "arn",
+            "certificateAuthorityData",
+            "clusterSecurityGroupID",
+            "encryptionKeyARN",
+            "endpoint",
+            "kubeconfigSecret",
+            "oidcIssuer",
+            "ownership",
+            "roleCreated",
+            "tagKeys",
+            "userKubeconfigSecret",
+            "version",
+            "vpcID",
+        ],
+    ),
+];
+
 /// What templates see.
 pub struct Scope {
     cluster_name: String,
@@ -30,13 +55,10 @@ impl Scope {
             "status": status,
         });
         cluster["spec"]["vars"] = spec.vars.clone().into();
-        if let Some(status) = cluster["status"].as_object_mut() {
-            status.retain(|field, _| {
-                !["conditions", "observedGeneration", "upgrade", "discoverySuspended"].contains(&field.as_str())
-            });
-        }
-        if let Some(eks) = cluster.pointer_mut("/status/eks").and_then(|eks| eks.as_object_mut()) {
-            eks.retain(|field, _| !["state", "update", "nodeVersion", "clearedForDeletion"].contains(&field.as_str()));
+        for (part, visible) in VISIBLE_STATUS {
+            if let Some(part) = cluster.pointer_mut(part).and_then(|part| part.as_object_mut()) {
+                part.retain(|field, _| visible.contains(&field.as_str()));
+            }
         }
         Self {
             cluster_name: metadata.name.clone(),

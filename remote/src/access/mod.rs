@@ -40,11 +40,12 @@ impl Access {
     }
 
     pub fn session(&self, hub: &Hub) -> Result<Session, Cause> {
-        Session::new(match self {
+        let config = match self {
             Self::ServiceAccount(account) => service_account::impersonate(hub.config(), account),
             Self::Kubeconfig { text, origin } => kubeconfig::parse(text).map_err(|why| {
                 Cause::new(Reason::InvalidKubeconfig, format!("the kubeconfig {origin} cannot be used: {why}"))
             })?,
-        })
+        };
+        Session::new(config, hub.dialer())
     }
 }

@@ -7,7 +7,13 @@ mod session;
 mod transport;
 mod watch;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use parking_lot::Mutex;
@@ -20,7 +26,7 @@ use tokio::sync::{
 pub use self::{
     error::CallError,
     requests::{FIELD_MANAGER, Patch},
-    session::Session,
+    session::{Dialer, Session},
 };
 
 const REQUESTS_AT_ONCE: usize = 8;
@@ -33,6 +39,8 @@ pub const SECRET: Kind = ("v1", "Secret");
 /// The way to one API server. It outlives its credentials, so a rotation interrupts nothing.
 pub struct Connection {
     pub server: String,
+    /// No other connection of this process has it.
+    pub id: u64,
     session: Sender<Arc<Session>>,
     pub(crate) probe_requested: Notify,
     requests: Semaphore,
@@ -44,7 +52,9 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(session: Session) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             server: session.server(),
             session: Sender::new(session.into()),
             probe_requested: Notify::new(),
@@ -63,8 +73,8 @@ impl Connection {
         self.session.subscribe()
     }
 
-    pub fn renew(&self, session: Session) {
-        self.session.send_replace(session.into());
+    pub fn renew(&self, session: Arc<Session>) {
+        self.session.send_replace(session);
         self.request_probe();
     }
 

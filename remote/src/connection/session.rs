@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{Cause, Reason, describe};
@@ -8,21 +8,30 @@ use crate::address;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Makes a client, which shares no connection with any other.
+pub type Dialer = Arc<dyn Fn(kube::Config) -> kube::Result<kube::Client> + Send + Sync>;
+
 /// One set of credentials, and the client that uses them.
 pub struct Session {
     config: kube::Config,
+    dialer: Dialer,
     pub(super) client: kube::Client,
 }
 
 impl Session {
-    pub(crate) fn new(mut config: kube::Config) -> Result<Self, Cause> {
+    pub(crate) fn new(mut config: kube::Config, dialer: &Dialer) -> Result<Self, Cause> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.default_retry = false;
-        let client = kube::Client::try_from(config.clone());
+        let client = dialer(config.clone());
         let unusable = |error| {
             Cause::new(Reason::InvalidKubeconfig, format!("the credentials cannot be used: {}", describe(&error)))
         };
-        Ok(Self { config, client: client.map_err(unusable)? })
+        Ok(Self { config, dialer: dialer.clone(), client: client.map_err(unusable)? })
+    }
+
+    /// The same credentials, on a connection that is yet to be opened.
+    pub(crate) fn reopened(&self) -> Result<Self, Cause> {
+        Self::new(self.config.clone(), &self.dialer)
     }
 
     pub fn server(&self) -> String {

@@ -7,7 +7,7 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE},
 };
 use http_body_util::{BodyExt, Limited};
-use outfitter_api::describe;
+use outfitter_api::{describe, shorten};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -65,6 +65,14 @@ impl Connection {
     /// It goes around the queue of requests, which may be full of hanging ones, and has no timeout.
     pub(crate) async fn version(&self) -> Result<Value, CallError> {
         self.exchange(request(Method::GET, "/version", JSON, None)?).await
+    }
+
+    /// The UID of `kube-system`, asked as the version is. `None` if the credentials may not read it, or there is none.
+    pub(crate) async fn cluster_id(&self) -> Result<Option<String>, CallError> {
+        match self.exchange(request(Method::GET, "/api/v1/namespaces/kube-system", JSON, None)?).await {
+            Err(error) if error.has_code(403) || error.has_code(404) => Ok(None),
+            namespace => Ok(namespace?["metadata"]["uid"].as_str().map(|uid| shorten(uid, 64))),
+        }
     }
 
     pub(super) async fn call(

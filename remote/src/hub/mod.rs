@@ -24,7 +24,7 @@ use tokio::{
 };
 
 pub use self::config_data::{ConfigData, not_found};
-use crate::{Connection, Session, Waker};
+use crate::{Connection, Dialer, Session, Waker};
 
 const READS_AT_ONCE: usize = 16;
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -38,6 +38,7 @@ struct Entry {
 
 pub struct Hub {
     config: kube::Config,
+    dialer: Dialer,
     client: Client,
     connection: Arc<Connection>,
     /// Only what specs name is kept. A watch of the metadata says when to forget it.
@@ -47,9 +48,14 @@ pub struct Hub {
 
 impl Hub {
     pub fn new(config: kube::Config) -> Result<Self, String> {
-        let client = Client::try_from(config.clone()).map_err(|error| describe(&error))?;
-        let connection = Connection::new(Session::new(config.clone()).map_err(|cause| cause.message)?);
-        Ok(Self { config, client, connection, cache: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
+        Self::with_dialer(config, Arc::new(Client::try_from))
+    }
+
+    /// `dialer` makes the clients of the hub, and of every cluster that is reached by way of it.
+    pub fn with_dialer(config: kube::Config, dialer: Dialer) -> Result<Self, String> {
+        let client = dialer(config.clone()).map_err(|error| describe(&error))?;
+        let connection = Connection::new(Session::new(config.clone(), &dialer).map_err(|cause| cause.message)?);
+        Ok(Self { config, dialer, client, connection, cache: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
     }
 
     pub fn client(&self) -> &Client {
@@ -59,6 +65,10 @@ impl Hub {
     /// For kinds of other projects, with our own rights.
     pub fn connection(&self) -> &Arc<Connection> {
         &self.connection
+    }
+
+    pub(crate) fn dialer(&self) -> &Dialer {
+        &self.dialer
     }
 
     pub(crate) fn config(&self) -> &kube::Config {
@@ -145,7 +155,7 @@ impl Hub {
         Ok(found.map(Arc::new))
     }
 
-    /// Makes the next waker ask the hub.
+    /// Makes the next reader ask the hub.
     pub fn invalidate(&self, kind: ConfigKind, name: NamespacedName) {
         if let Some(entry) = self.cache.lock().remove(&(kind, name)) {
             entry.readers.iter().for_each(Waker::wake);

@@ -4,7 +4,14 @@ use outfitter_api::Reason;
 pub(super) fn advice(reason: &Reason, object: &str) -> String {
     let retry = format!("kubectl annotate {object} --overwrite outfitter.dev/reconcile-at=\"$(date)\"");
     match reason {
-        Reason::RemovalHeld => format!("undo the change, or run: outfitter approve {object}"),
+        Reason::RemovalHeld => {
+            format!("to go on, run: outfitter approve {object}; to leave it all in place, add --keep")
+        }
+        Reason::Restored => format!("apply the current spec, or go back to the backup's: outfitter approve {object}"),
+        Reason::ClusterChanged => format!("put the right credentials back, or run: outfitter approve {object}"),
+        Reason::LostAfterChange => {
+            "repair the cluster by hand, and mend or undo the edit; suspending the cluster lets a rollout go on".into()
+        }
         Reason::WaitingForApproval => format!("outfitter approve {object}"),
         Reason::RolloutHalted => {
             "mend or undo the edit; the rollout also goes on if the clusters recover, or are suspended".into()
@@ -32,7 +39,7 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
             format!("check the URL and the Secret, then: {retry}")
         }
         Reason::Unhealthy => "look at the pods of that workload; it becomes Ready by itself when they are".into(),
-        Reason::NotOwned => "choose another name, or set adopt".into(),
+        Reason::NotOwned => "choose another name, or set adopt unless the message names an owner".into(),
         Reason::WantedTwice => "give one of the two a higher priority, or remove it".into(),
         Reason::Drifted => "undo the change on the cluster, or set drift.policy: Correct".into(),
         Reason::RemovalTimedOut | Reason::UninstallFailed => {

@@ -161,7 +161,7 @@ impl Report {
             .collect();
         match readiness(metadata, &addon.status.conditions) {
             // The cluster tells of that.
-            (_, cause) if cause.reason == Reason::ClusterUnreachable => {}
+            (_, cause) if [Reason::ClusterUnreachable, Reason::ClusterChanged].contains(&cause.reason) => {}
             (Readiness::Stalled, cause) if failing.is_empty() => self.note(metadata, service, cluster, &cause, object),
             _ => failing.iter().for_each(|status| {
                 self.note(

@@ -3,14 +3,25 @@ use serde_json::{Value, json};
 
 use super::fleet::{Fleet, assert_mentions, until};
 
-/// Every object but for its resourceVersion.
+/// Every object's UID, spec and inventory.
 fn everything(fleet: &Fleet) -> Vec<Value> {
     let lists = ["cad/", "mcl/", "msvc/"].map(|kind| fleet.get(kind)["items"].as_array().unwrap().clone());
-    lists
-        .into_iter()
-        .flatten()
-        .map(|object| crate::with(object, json!({"metadata": {"resourceVersion": ""}})))
-        .collect()
+    let essence = |object: Value| json!([object["metadata"]["uid"], object["spec"], object["status"]["inventory"]]);
+    lists.into_iter().flatten().map(essence).collect()
+}
+
+impl Fleet {
+    /// As the manual says to.
+    pub(super) fn resume_after_restore(&self) {
+        let plane = &self.hub.plane;
+        let suspended = plane
+            .kubectl(&format!("get outfitter -n {} -l outfitter.dev/suspended-by-restore -o name", self.namespace))
+            .ok();
+        plane
+            .kubectl(&format!("patch -n {} {suspended} --type merge -p", self.namespace))
+            .arg(r#"{"metadata": {"labels": {"outfitter.dev/suspended-by-restore": null}}, "spec": {"suspend": null}}"#)
+            .ok();
+    }
 }
 
 /// Returns once the loop has been over the cluster.
@@ -51,6 +62,8 @@ fn a_backup_brings_a_lost_store_back_on_sled_or_etcd_and_no_release_gets_a_new_r
     into_sled(&whole).ok();
     server.restart();
     pass_over(&fleet);
+    until("the restore to be over", || fleet.get("msvc/edge")["status"]["restored"].is_null());
+    fleet.await_ready("msvc/edge");
     assert_eq!(everything(&fleet), before);
     let stale = format!("{}?watch=1&resourceVersion={}", fleet.path("cad/"), crate::text(&revision));
     assert_eq!(plane.api().request("GET", &stale).watch().next().unwrap()["object"]["code"], 410);
@@ -60,18 +73,10 @@ fn a_backup_brings_a_lost_store_back_on_sled_or_etcd_and_no_release_gets_a_new_r
     restore(&whole).args(&format!("--suspend --etcd-servers {}", etcd.url())).ok();
     let moved = Outfitter::start(plane, crate::binary(), &["--etcd-servers", &etcd.url()]);
     ["msvc/edge", "mcl/one", "cad/edge.one"].iter().for_each(|object| drop(fleet.await_reason(object, "Suspended")));
-    let suspended = plane
-        .kubectl(&format!("get outfitter -n {} -l outfitter.dev/suspended-by-restore -o name", fleet.namespace))
-        .ok();
-    plane
-        .kubectl(&format!("patch -n {} {suspended} --type merge -p", fleet.namespace))
-        .arg(r#"{"metadata": {"labels": {"outfitter.dev/suspended-by-restore": null}}, "spec": {"suspend": null}}"#)
-        .ok();
+    fleet.resume_after_restore();
     pass_over(&fleet);
     fleet.await_ready("msvc/edge");
-    assert!(
-        everything(&fleet).iter().zip(&before).all(|(now, then)| now["metadata"]["uid"] == then["metadata"]["uid"])
-    );
+    assert!(everything(&fleet).iter().zip(&before).all(|(now, then)| now[0] == then[0]));
     assert_eq!(
         (fleet.history("web"), fleet.helm_runs(), moved.helm_runs()),
         (vec!["deployed".into()], vec!["install web".into()], vec![])

@@ -56,6 +56,25 @@ fn eks_clusters_come_and_go_and_a_bad_region_prunes_nothing() {
 }
 
 #[test]
+fn the_keys_of_another_account_delete_no_cluster() {
+    let (fleet, account) = (Fleet::in_cloud(), AWS.account());
+    account.by_hand("eu-west-1", "CreateCluster", cluster_input("prod", json!({})));
+    fleet.secret("aws", account.credentials());
+    let inventory = json!({"regions": ["eu-west-1"], "credentialsSecretRef": {"name": "aws"}});
+    fleet.apply("cdisc/aws", json!({"eks": inventory, "interval": "1s"}));
+    fleet.await_reason("cdisc/aws", "Listed");
+    let metadata =
+        || ["uid", "deletionTimestamp"].map(|field| fleet.get("mcl/prod-eu-west-1")["metadata"][field].take());
+    let before = metadata();
+
+    fleet.secret("aws", AWS.account().credentials());
+    assert_mentions(&fleet.await_reason("cdisc/aws", "AccountChanged"), &["put the right ones back"]);
+    fleet.secret("aws", account.credentials());
+    fleet.await_reason("cdisc/aws", "Listed");
+    assert_eq!(metadata(), before);
+}
+
+#[test]
 fn an_aks_cluster_and_its_secret_come_back_at_once_and_go_with_their_discovery() {
     const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000001";
     let fleet = Fleet::in_cloud();

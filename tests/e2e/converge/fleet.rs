@@ -301,14 +301,12 @@ impl Fleet {
         labels.iter().map(|labels| text(&labels["status"]).to_owned()).collect()
     }
 
-    /// The verb and the release of each helm that the server has run in this fleet's namespace.
+    /// The verb and the release of each helm that the server has run to change this fleet's namespace.
     pub(super) fn helm_runs(&self) -> Vec<String> {
-        let ours = self
-            .hub
-            .server
-            .helm_runs()
-            .into_iter()
-            .filter(|run| run.contains(&format!("--namespace={} ", self.namespace)));
+        let ours =
+            self.hub.server.helm_runs().into_iter().filter(|run| {
+                run.contains(&format!("--namespace={} ", self.namespace)) && !run.starts_with("template ")
+            });
         ours.map(|run| run.split(' ').take(2).collect::<Vec<_>>().join(" ")).collect()
     }
 

@@ -151,6 +151,12 @@ fn objects_that_change_hands_are_not_deleted_by_their_former_owner() {
     let adopting = |component| with(component, json!({"adopt": "Always"}));
     let step = |components: Value| {
         fleet.addon("a", components);
+        if fleet.await_status("cad/a", "its outcome", |status| {
+            let is_held = status["heldRemoval"].is_object();
+            (is_held || status["conditions"].to_string().contains("Converged")).then_some(is_held)
+        }) {
+            fleet.outfitter("approve cad/a --yes").ok();
+        }
         fleet.await_ready("cad/a");
         fleet.live("cm/shared")["metadata"]["uid"].clone()
     };

@@ -52,7 +52,9 @@ fn each_cluster_gets_four_things_on_the_hub_which_go_with_it() {
     ["mcl/unreachable", "cad/packages.vanished"].iter().for_each(|object| fleet.await_gone(object));
     assert_eq!(clusters.map(present), [[false; 5]; 3]);
     let warnings = hub
-        .kubectl("get events -n eksa-system --field-selector type=Warning,involvedObject.kind=ClusterAddon -o name")
+        .kubectl(
+            "get events -n eksa-system --field-selector type=Warning,involvedObject.kind=ClusterAddon --no-headers",
+        )
         .ok();
     assert_eq!(warnings, "");
 }

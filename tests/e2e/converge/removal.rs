@@ -158,6 +158,8 @@ fn a_renamed_release_goes_only_once_its_replacement_is_ready() {
     fleet.await_reason("cad/a", "TemplateFailed");
     WORKLOAD.kubelet().hold_unhealthy(&fleet.namespace, "new");
     fleet.patch("mcl/one", json!({"spec": {"vars": {"name": "new"}}}));
+    fleet.await_reason("cad/a", "RemovalHeld");
+    fleet.outfitter("approve cad/a --yes").ok();
     fleet.await_reason("cad/a", "AwaitingHealth");
     assert_eq!(fleet.history("web"), ["deployed"]);
     WORKLOAD.kubelet().release(&fleet.namespace, "new");

@@ -111,6 +111,19 @@ fn two_services_are_provisioned_disabled_enabled_and_torn_down_in_order() {
 }
 
 #[test]
+fn a_crd_among_the_templates_outlives_its_release() {
+    let fleet = Fleet::with_sveltos();
+    let group = format!("{}.example.com", fleet.namespace);
+    let chart = fleet.chart("1.0.0", &[("templates/crd.yaml", &super::charts::crd(&group, "things", "a"))]);
+    fleet.addon("a", json!([fleet.delivered("web", chart)]));
+    fleet.await_ready("cad/a");
+    fleet.delete("cad/a");
+    fleet.await_gone("cad/a");
+    let crd = WORKLOAD.api().get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.{group}"));
+    assert_eq!((&crd.ok()["metadata"]["deletionTimestamp"], fleet.live("cm/web")), (&Value::Null, Value::Null));
+}
+
+#[test]
 fn a_provisioned_that_describes_the_previous_spec_is_not_ready() {
     let fleet = Fleet::alone(&[]);
     let sveltos = Sveltos::start(&fleet.hub.plane);

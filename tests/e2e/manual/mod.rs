@@ -13,7 +13,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let paths = fs::read_dir(in_repository("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
-        .chain([in_repository("README.md")]);
+        .chain(["README.md", "CHANGELOG.md"].map(in_repository));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 

@@ -120,6 +120,8 @@ fn acceptor(identity: &Identity) -> TlsAcceptor {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Line {
     Open,
+    /// New connections are closed, and the others go on.
+    Full,
     /// Connections are closed.
     Cut,
     /// Connections hang.
@@ -139,11 +141,14 @@ impl Relay {
         let (address, _task) = listen(move |mut near| {
             let mut state = state.clone();
             async move {
+                if *state.borrow() == Line::Full {
+                    return;
+                }
                 let Ok(mut far) = TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).await else { return };
                 _ = (near.set_nodelay(true), far.set_nodelay(true));
                 tokio::select! {
                     biased;
-                    _ = state.wait_for(|line| *line != Line::Open) => {}
+                    _ = state.wait_for(|line| matches!(line, Line::Cut | Line::Silent)) => {}
                     _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
                 }
                 _ = state.wait_for(|line| *line != Line::Silent).await;

@@ -1,11 +1,8 @@
 //! The decision for one component of the spec: whether its job may run, the job, and its status.
 
-use outfitter_api::{Cause, Component, ComponentStatus, Drift, InventoryEntry, Phase, Reason, Run};
-use outfitter_drivers::{AnyTarget, ApplyPolicy, Checkpoint, Request, Unresolved};
-use outfitter_plan::{
-    Identity,
-    guard::{Hold, HoldEvent},
-};
+use outfitter_api::{Cause, Component, ComponentStatus, Drift, InventoryEntry, Phase, Reason, Run, brief_list};
+use outfitter_drivers::{ApplyPolicy, Checkpoint, Request, Unresolved};
+use outfitter_plan::{Identity, guard::prune_clearance};
 
 use super::{
     dependencies,
@@ -37,7 +34,6 @@ pub(super) fn decide<'a>(
             draft.inventory.extend(current.map(|stored| {
                 let mut entry = InventoryEntry { deletion_policy: component.deletion_policy, ..stored.clone() };
                 snapshot.claims.inherit_marks(addon, &mut entry);
-                Hold::update(&mut entry, HoldEvent::Unrendered);
                 entry
             }));
             let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
@@ -71,7 +67,8 @@ impl Install<'_, '_> {
 
     /// The stored status, if it speaks of this content.
     fn stored_for(&self, content: &Content) -> Option<&ComponentStatus> {
-        self.addon.stored(&self.component.name).filter(|stored| stored.digest == content.digest)
+        let is_rechecked = |stored: &&ComponentStatus| ["", &stored.recheck].contains(&self.addon.recheck());
+        self.addon.stored(&self.component.name).filter(|stored| stored.digest == content.digest).filter(is_rechecked)
     }
 
     fn lost_to(&self, rival: Rival) -> ComponentStatus {
@@ -100,6 +97,7 @@ impl Install<'_, '_> {
     ) -> ComponentStatus {
         let Self { snapshot, addon, component, identity } = *self;
         let mut entry = inventory::entry(snapshot, addon, component, identity, stored);
+        entry.held_prune.take_if(|held| content.as_ref().is_ok_and(|content| content.resolved.digest != held.digest));
         let (content, site) = match self.gate(content, stored.is_some(), draft.run.as_ref()) {
             Ok(open) => open,
             Err(status) => {
@@ -114,11 +112,13 @@ impl Install<'_, '_> {
             (TaskKey::of_entry(addon.name(), &entry), task_spec(addon, &entry, site, self.job(content, &entry)));
         let report = snapshot.report(&key, &spec);
         // If this changes the entry, storing it brings another pass, which replaces the task.
-        if matches!(report, Some(Report::Installed { .. })) {
-            inventory::confirm(snapshot, addon, identity, &mut entry);
+        match report {
+            Some(Report::Installed { .. }) => inventory::confirm(snapshot, addon, identity, &mut entry),
+            Some(Report::Held(held)) => entry.held_prune = Some(held.clone()),
+            _ => {}
         }
         let status = self.status(content, report, &entry);
-        draft.tasks.push(Task { key, spec, resume: self.resume(content, &status) });
+        draft.tasks.push(Task { resume: self.resume(content, &status), ..Task::new(key, spec) });
         draft.inventory.push(entry);
         status
     }
@@ -162,33 +162,46 @@ impl Install<'_, '_> {
 
     fn job(&self, content: &Content, entry: &InventoryEntry) -> Job {
         let Self { snapshot, addon, component, .. } = *self;
-        let recorded = Identity::recorded(entry).narrowed_to(inventory::objects_to_prune(addon, component, entry));
-        let target = AnyTarget::new(recorded, snapshot.cluster);
+        let target = inventory::target(snapshot, addon, component, entry);
         let drift =
             component.drift.clone().unwrap_or(Drift { policy: target.default_drift_policy(), ignore: Vec::new() });
-        let policy = ApplyPolicy { adopt: component.adopt, drift, wait: component.wait };
+        let policy = ApplyPolicy {
+            adopt: component.adopt,
+            drift,
+            wait: component.wait,
+            prune: prune_clearance(&addon.object, entry),
+        };
         Job::Apply(Box::new(Apply {
             request: Request { target, resolved: content.resolved.clone(), policy },
             precondition: component.wait_for_pre_condition.clone(),
             postcondition: component.wait_for_post_condition.clone(),
             soaked: addon.object.spec.revision.as_ref().is_some_and(|revision| revision.soaked),
+            recheck: addon.recheck().into(),
         }))
     }
 
     fn status(&self, content: &Content, report: Option<&Report>, entry: &InventoryEntry) -> ComponentStatus {
-        let stored = self.stored_for(content);
-        let in_phase = |phase, cause| ComponentStatus { digest: content.digest.clone(), ..self.in_phase(phase, cause) };
+        let is_cleared = prune_clearance(&self.addon.object, entry).is_some();
+        let stored = self.stored_for(content).filter(|stored| !(is_cleared && stored.reason == Reason::RemovalHeld));
+        let in_phase = |phase, cause| ComponentStatus {
+            digest: content.digest.clone(),
+            recheck: self.addon.recheck().into(),
+            ..self.in_phase(phase, cause)
+        };
         let stored_cause = |reason| {
             stored.filter(|stored| stored.reason == reason).map(|stored| Cause::new(reason.clone(), &stored.message))
         };
         match report {
-            None | Some(Report::Done) => {
+            None | Some(Report::Done | Report::Inspected(_)) => {
+                // A recheck proves health again, and asks for no pre-condition.
+                let has_it = |stored: &ComponentStatus| stored.digest == content.digest && stored.phase == Phase::Ready;
+                let is_recheck = self.addon.stored(&self.component.name).is_some_and(has_it);
                 stored.cloned().unwrap_or_else(|| match self.component.wait_for_pre_condition {
-                    Some(_) => in_phase(
+                    Some(_) if !is_recheck => in_phase(
                         Phase::WaitingForPreCondition,
                         Cause::new(Reason::WaitingForPreCondition, "looking at its objects"),
                     ),
-                    None => in_phase(Phase::Applying, Cause::new(Reason::Applying, "starting")),
+                    _ => in_phase(Phase::Applying, Cause::new(Reason::Applying, "starting")),
                 })
             }
             Some(Report::Working(cause)) => match cause.reason {
@@ -196,12 +209,20 @@ impl Install<'_, '_> {
                 Reason::WaitingForPostCondition => in_phase(Phase::WaitingForPostCondition, cause.clone()),
                 _ => in_phase(Phase::Applying, cause.clone()),
             },
+            // The cluster's own status is about to say so.
+            Some(Report::Failed(cause)) if cause.reason == Reason::ClusterUnreachable => {
+                in_phase(Phase::Applying, cause.clone())
+            }
             // Only the first report of a rollback has its cause.
             Some(Report::Failed(cause)) if cause.reason == Reason::RolledBack => {
                 in_phase(Phase::Failed, stored_cause(Reason::RolledBack).unwrap_or_else(|| cause.clone()))
             }
             Some(Report::Failed(cause)) => in_phase(Phase::Failed, cause.clone()),
             Some(Report::Conflict(cause)) => in_phase(Phase::Conflict, cause.clone()),
+            Some(Report::Held(held)) => {
+                let message = format!("its change would prune {}, and waits for approval", brief_list(&held.objects));
+                in_phase(Phase::Pending, Cause::new(Reason::RemovalHeld, message))
+            }
             Some(Report::Installed { revision, version, note }) => {
                 let cause = note.clone().or_else(|| stored_cause(Reason::DriftCorrected));
                 let cause = cause.unwrap_or_else(|| Cause::new(Reason::Installed, Identity::recorded(entry)));
@@ -219,8 +240,8 @@ impl Install<'_, '_> {
             proven: status.phase == Phase::Ready,
             in_progress: self.stored_for(content).is_some_and(|stored| stored.phase == Phase::Applying),
             good_revision: status.revision,
-            prior_revision: None,
             never_ready: self.addon.stored(&self.component.name).is_some_and(was_never_ready),
+            ..Checkpoint::default()
         };
         let is_past_precondition =
             [Phase::Applying, Phase::WaitingForPostCondition, Phase::Ready].contains(&status.phase);

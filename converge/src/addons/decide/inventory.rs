@@ -1,11 +1,10 @@
 //! The record of what a component has installed, and which of its objects may be pruned.
 
-use std::collections::HashSet;
-
-use outfitter_api::{Component, DeletionPolicy, InventoryEntry, ObjectRef, Placement};
+use outfitter_api::{Clearance, Component, InventoryEntry, Placement};
+use outfitter_drivers::AnyTarget;
 use outfitter_plan::{
-    Claim, Identity,
-    guard::{Hold, HoldEvent, is_cleared},
+    Identity,
+    guard::{HoldEvent, removal_clearance},
 };
 
 use super::{dependencies, snapshot::Snapshot};
@@ -44,6 +43,8 @@ pub(super) fn entry<'a>(
         timeout: component.timeout.clone(),
         inherited_marks: stored.map(|stored| stored.inherited_marks.clone()).unwrap_or_default(),
         held: stored.is_some_and(|stored| stored.held),
+        held_prune: stored.and_then(|stored| stored.held_prune.clone()),
+        unproved: stored.is_some_and(|stored| stored.unproved),
         release: None,
         profile: None,
         eks_addon: None,
@@ -51,13 +52,8 @@ pub(super) fn entry<'a>(
     };
     let predecessors = snapshot.claims.predecessors(identity.claim(component.placement));
     identity.record(&mut entry, stored.or(predecessors.first().map(|(_, record)| *record)));
-    let event = HoldEvent::Rendered {
-        replaces_all: stored.is_some_and(|stored| !stored.objects.iter().any(|object| identity.contains(object))),
-        prunes_under_guard: prunes(addon, component)
-            && !unwanted_objects(addon, &entry).is_empty()
-            && addon.guards(&entry),
-    };
-    Hold::update(&mut entry, event);
+    HoldEvent::Wanted { has_objects_to_prune: entry.held && !addon.unwanted_objects(&entry).is_empty() }
+        .apply_to(&mut entry);
     snapshot.claims.inherit_marks(addon, &mut entry);
     entry
 }
@@ -67,28 +63,22 @@ pub(super) fn confirm(snapshot: &Snapshot, addon: &Addon, identity: &Identity, e
     let is_pruned = may_prune(addon, entry);
     identity.confirm(entry, is_pruned);
     if is_pruned {
-        Hold::update(entry, HoldEvent::Pruned);
+        HoldEvent::Pruned.apply_to(entry);
     }
-    if snapshot.claims.predecessors(Claim::of_entry(entry)).is_empty() {
+    entry.held_prune = None;
+    if snapshot.claims.donors(addon, entry).is_empty() {
         entry.inherited_marks.clear();
     }
 }
 
-pub(super) fn objects_to_prune(addon: &Addon, component: &Component, entry: &InventoryEntry) -> Vec<ObjectRef> {
-    if prunes(addon, component) && may_prune(addon, entry) { unwanted_objects(addon, entry) } else { Vec::new() }
-}
-
-fn prunes(addon: &Addon, component: &Component) -> bool {
-    component.deletion_policy.unwrap_or(addon.bundle().deletion_policy) == DeletionPolicy::Delete
+/// What a driver is to work on: the entry's release or add-on, or the objects to prune.
+pub(super) fn target(snapshot: &Snapshot, addon: &Addon, component: &Component, entry: &InventoryEntry) -> AnyTarget {
+    let is_kept = entry.held && removal_clearance(&addon.object, entry) == Some(Clearance::Keep);
+    let prunes = addon.prunes(component) && may_prune(addon, entry) && !is_kept;
+    let unwanted = if prunes { addon.unwanted_objects(entry) } else { Vec::new() };
+    AnyTarget::new(Identity::recorded(entry).narrowed_to(unwanted), snapshot.cluster)
 }
 
 fn may_prune(addon: &Addon, entry: &InventoryEntry) -> bool {
-    addon.unrendered_objects().is_none() && (Hold::of(entry, true) == Hold::None || is_cleared(&addon.object, entry))
-}
-
-/// The objects of an entry that no component of the addon wants.
-pub(super) fn unwanted_objects(addon: &Addon, entry: &InventoryEntry) -> Vec<ObjectRef> {
-    let wanted = addon.desired().iter().flat_map(|desired| desired.objects_at(entry.placement));
-    let wanted: HashSet<_> = wanted.map(ObjectRef::identity).collect();
-    entry.objects.iter().filter(|object| !wanted.contains(&object.identity())).cloned().collect()
+    addon.unrendered_objects().is_none() && (!entry.held || removal_clearance(&addon.object, entry).is_some())
 }

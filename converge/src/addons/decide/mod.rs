@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod draft;
+mod inspect;
 mod install;
 mod inventory;
 mod remove;
@@ -9,16 +10,22 @@ mod snapshot;
 mod stages;
 mod summary;
 
-use outfitter_api::{Cause, ClusterAddonStatus, Readiness};
+use std::sync::Arc;
+
+use outfitter_api::{Cause, ClusterAddonStatus, Phase, Placement, Readiness, Reason};
 use outfitter_drivers::ClusterInfo;
-use outfitter_plan::Identity;
+use outfitter_plan::{
+    Claim, Identity,
+    guard::{Guard, assess_own},
+    restore::Restorable,
+};
 
 pub(crate) use self::snapshot::Connectivity;
 pub(super) use self::summary::cause_of;
 use self::{draft::Draft, snapshot::Snapshot};
 use super::{
     addon::{Addon, Intent},
-    job::{Reports, Task},
+    job::{Job, Report, Site, Task, TaskKey, TaskStates},
 };
 
 pub(super) struct Decision {
@@ -26,6 +33,8 @@ pub(super) struct Decision {
     /// They may start once the write has succeeded.
     pub(super) tasks: Vec<Task>,
     pub(super) left_in_place: Vec<Identity>,
+    /// A new value for its annotation `cleared-removals`.
+    pub(super) clearances: Option<String>,
 }
 
 pub(super) enum Write {
@@ -35,23 +44,76 @@ pub(super) enum Write {
     RemoveFinalizer,
 }
 
-/// One decision for each addon, in order.
+impl Decision {
+    fn statuses<'a>(&'a self, addon: &'a Addon) -> impl Iterator<Item = &'a ClusterAddonStatus> {
+        let decided = if let Write::Status(status, _) = &self.write { Some(&**status) } else { None };
+        decided.into_iter().chain([&addon.object.status])
+    }
+
+    /// Whether it gives something up, or contends for something.
+    pub(super) fn concerns_peers(&self, addon: &Addon) -> bool {
+        let is_contending = |status: &ClusterAddonStatus| {
+            let mut components = status.components.iter();
+            components.any(|component| {
+                component.contested.is_some() || [Phase::Conflict, Phase::Deleting].contains(&component.phase)
+            }) || status.inventory.iter().any(|entry| !entry.inherited_marks.is_empty())
+        };
+        let is_removal = |task: &Task| matches!(task.spec.job, Job::Remove(..) | Job::Detach(_));
+        !self.left_in_place.is_empty() || self.tasks.iter().any(is_removal) || self.statuses(addon).any(is_contending)
+    }
+
+    /// Whether the peer holds or awaits something that the addon does.
+    pub(super) fn concerns(&self, addon: &Addon, peer: &Addon) -> bool {
+        let claims = |status: &ClusterAddonStatus| {
+            let awaited =
+                status.components.iter().filter_map(|component| Claim::of_contested(component.contested.as_ref()?));
+            Vec::from_iter(status.inventory.iter().filter_map(Claim::of_entry).chain(awaited))
+        };
+        let theirs = claims(&peer.object.status);
+        self.statuses(addon).any(|status| {
+            claims(status).iter().any(|claim| theirs.contains(claim))
+                || status
+                    .inventory
+                    .iter()
+                    .map(Identity::recorded)
+                    .any(|ours| peer.inventory().iter().any(|entry| ours.overlaps(entry)))
+        })
+    }
+}
+
+/// One decision for each addon, in order. Those of peers come last, and get none.
 pub(super) fn decide(
     addons: &[Addon],
     cluster: &ClusterInfo,
     connectivity: &Connectivity,
-    reports: &Reports,
+    tasks: &TaskStates,
 ) -> Vec<Decision> {
-    let snapshot = Snapshot::new(addons, cluster, connectivity, reports);
-    addons.iter().map(|addon| decide_for(&snapshot, addon)).collect()
+    let snapshot = Snapshot::new(addons, cluster, connectivity, tasks);
+    let mut decisions: Vec<_> =
+        addons.iter().filter(|addon| !addon.is_peer()).map(|addon| decide_for(&snapshot, addon)).collect();
+    let [on_cluster, on_hub] =
+        [Placement::Cluster, Placement::Hub].map(|placement| Arc::new(snapshot.claims.namespaces_in_use(placement)));
+    for task in decisions.iter_mut().flat_map(|decision| &mut decision.tasks) {
+        task.namespaces_in_use =
+            if matches!(task.spec.site, Site::Cluster { .. }) { on_cluster.clone() } else { on_hub.clone() };
+    }
+    decisions
 }
 
 fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
     let mut status =
         ClusterAddonStatus { observed_generation: addon.object.metadata.generation, ..addon.object.status.clone() };
-    let mut draft = Draft::default();
+    status.restored = addon.object.restored().cloned();
+    let (mut draft, mut clearances) = (Draft::default(), None);
     let write = match &addon.intent {
-        Intent::Wait => Write::Nothing,
+        Intent::Wait | Intent::Peer => Write::Nothing,
+        Intent::Inspect(_) => {
+            status.inventory.iter_mut().for_each(|entry| snapshot.claims.inherit_marks(addon, entry));
+            let found = inspect::decide(snapshot, addon, &mut status.components, &mut draft.tasks);
+            status.restored.take_if(|_| found.1.reason == Reason::AsSpecified);
+            let readiness = summary::unreachable(addon, &status, snapshot.connectivity).unwrap_or(found);
+            Write::Status(Box::new(status), readiness)
+        }
         Intent::Hold(readiness, cause) => {
             status.inventory.iter_mut().for_each(|entry| snapshot.claims.inherit_marks(addon, entry));
             Write::Status(Box::new(status), (*readiness, cause.clone()))
@@ -70,14 +132,40 @@ fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
             for entry in addon.inventory().iter().filter(|entry| !snapshot.is_current(addon, entry)) {
                 remove::decide(snapshot, addon, entry, &mut draft);
             }
+            note_unproved_changes(snapshot, addon, &mut draft);
             (status.run, status.components, status.inventory) = (draft.run, draft.components, draft.inventory);
+            (status.held_removal, clearances) = match addon.guard {
+                Guard::Own => assess_own(&addon.object, &status.inventory),
+                Guard::Service { .. } | Guard::Cluster => (None, None),
+            };
             if addon.object.metadata.is_deleting() && status.inventory.is_empty() {
                 Write::RemoveFinalizer
             } else {
-                let readiness = summary::readiness(addon, &status, snapshot.connectivity);
+                let readiness = summary::unreachable(addon, &status, snapshot.connectivity)
+                    .unwrap_or_else(|| summary::readiness(addon, &status));
                 Write::Status(Box::new(status), readiness)
             }
         }
     };
-    Decision { write, tasks: draft.tasks, left_in_place: draft.left_in_place }
+    Decision { write, tasks: draft.tasks, left_in_place: draft.left_in_place, clearances }
+}
+
+/// A change counts as begun from before its task starts, so that a restart cannot forget it. Only a task that is known to
+/// have changed nothing takes that back.
+fn note_unproved_changes(snapshot: &Snapshot, addon: &Addon, Draft { inventory, tasks, components, .. }: &mut Draft) {
+    for entry in inventory.iter_mut().filter(|entry| entry.placement == Placement::Cluster) {
+        let key = TaskKey::of_entry(addon.name(), entry);
+        entry.unproved = snapshot.has_changed(&key, entry);
+        let Some(task) = tasks.iter_mut().find(|task| task.key == key) else { continue };
+        task.resume.checkpoint.has_changed = entry.unproved;
+        let phase = components.iter().find(|status| status.name == entry.component).map(|status| status.phase);
+        entry.unproved = match (snapshot.report(&key, &task.spec), &task.spec.job) {
+            (Some(Report::Installed { .. }), _) => false,
+            (None | Some(Report::Working(_)), Job::Remove(..)) => true,
+            (None | Some(Report::Working(_)), _) => {
+                entry.unproved || matches!(phase, Some(Phase::Applying | Phase::WaitingForPreCondition))
+            }
+            (Some(_), _) => entry.unproved,
+        };
+    }
 }

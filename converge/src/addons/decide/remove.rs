@@ -1,29 +1,30 @@
 //! The decision for an inventory entry that is no longer wanted: hand it over, leave it, or remove it in its turn.
 
-use outfitter_api::{Cause, ComponentStatus, InventoryEntry, Phase, Placement, Reason};
+use outfitter_api::{Cause, Clearance, ComponentStatus, InventoryEntry, Phase, Placement, Readiness, Reason};
 use outfitter_drivers::{AnyTarget, ProfileTarget};
 use outfitter_plan::{
     Claim, Identity,
-    guard::{Hold, HoldEvent, is_cleared, is_orphaned},
+    guard::{Guard, HoldEvent, is_orphaned, removal_clearance},
 };
 
 use super::{
     dependencies,
     draft::{Draft, task_spec, with_phase},
-    inventory::unwanted_objects,
     snapshot::Snapshot,
     stages,
 };
 use crate::addons::{
-    addon::{Addon, Desired, Intent},
-    job::{Job, Report, Resume, Site, Task, TaskKey, TaskSpec},
+    addon::{Addon, Desired, Intent, Leave},
+    claims::has_marks_of,
+    job::{Job, Report, Site, Task, TaskKey, TaskSpec},
 };
 
 pub(super) fn decide<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon, entry: &'a InventoryEntry, draft: &mut Draft) {
-    let Some((phase, cause)) = (Removal { snapshot, addon, entry }).decide(draft) else { return };
-    let mut kept = entry.clone();
-    Hold::update(&mut kept, HoldEvent::Unwanted { awaits_clearance: cause.reason == Reason::RemovalHeld });
-    draft.inventory.push(kept);
+    let mut removal = Removal { snapshot, addon, entry, kept: InventoryEntry { held_prune: None, ..entry.clone() } };
+    HoldEvent::Unwanted { needs_clearance: removal.is_newly_replaced() }.apply_to(&mut removal.kept);
+    let Some((phase, cause)) = removal.decide(draft) else { return };
+    HoldEvent::Unwanted { needs_clearance: cause.reason == Reason::RemovalHeld }.apply_to(&mut removal.kept);
+    draft.inventory.push(removal.kept);
     let status = with_phase(addon, &entry.component, phase, cause);
     match draft.components.iter_mut().find(|other| other.name == entry.component) {
         None => draft.components.push(status),
@@ -41,11 +42,13 @@ struct Removal<'s, 'a> {
     snapshot: &'s Snapshot<'a>,
     addon: &'a Addon,
     entry: &'a InventoryEntry,
+    /// As it is to be stored, unless it can be forgotten.
+    kept: InventoryEntry,
 }
 
 impl<'a> Removal<'_, 'a> {
     fn decide(&self, draft: &mut Draft) -> Progress {
-        let Self { snapshot, addon, entry } = *self;
+        let Self { snapshot, addon, entry, .. } = *self;
         let (identity, claim) = (Identity::recorded(entry), Claim::of_entry(entry));
         let waiting = |reason, until: &str| {
             Some((Phase::Deleting, Cause::new(reason, format!("{identity} stays until {until}"))))
@@ -60,11 +63,21 @@ impl<'a> Removal<'_, 'a> {
                 };
                 return if holder.addon.inventory().iter().any(takes_profile) { None } else { self.detach(draft) };
             }
+            let is_at_work = match holder.addon.is_peer() {
+                true => {
+                    matches!(holder.addon.object.readiness(), Some((Readiness::Stalled | Readiness::Reconciling, _)))
+                        && !holder.addon.object.is_paused()
+                }
+                false => holder.addon.desired_named(holder.component).and_then(Desired::identity).is_some(),
+            };
             // A holder that is not at work may take long, and Orphan is the way out of waiting for it.
-            if holder.addon.desired_named(holder.component).and_then(Desired::identity).is_some() || !self.is_orphaned()
-            {
+            if is_at_work || !self.is_orphaned() {
                 return waiting(Reason::HandingOver, &format!("{} has taken it over", holder.addon.name()));
             }
+        }
+        let heirs = snapshot.claims.heirs(addon, entry);
+        if let Some((heir, _)) = heirs.iter().find(|heir| !has_marks_of(**heir, (addon, entry))) {
+            return waiting(Reason::HandingOver, &format!("{} has taken it over", heir.name()));
         }
         if self.is_orphaned() {
             let progress = self.detach(draft);
@@ -75,16 +88,17 @@ impl<'a> Removal<'_, 'a> {
         if let Some(cause) = stage.or_else(|| self.blocked_by(&draft.components)) {
             return Some((Phase::Deleting, cause));
         }
-        let unwanted = unwanted_objects(addon, entry);
+        let mut unwanted = addon.unwanted_objects(entry);
+        unwanted.retain(|object| heirs.iter().all(|(_, record)| !Identity::recorded(record).contains(object)));
         if claim.is_none() && unwanted.is_empty() {
             return None;
         }
-        if addon.guards(entry) && !is_cleared(&addon.object, entry) {
-            return waiting(Reason::RemovalHeld, "its service clears the removal");
-        }
+        let Some(permit) = addon.guard.permit_removal(&addon.object, &self.kept) else {
+            return waiting(Reason::RemovalHeld, "the guard clears its removal");
+        };
         match snapshot.site(entry.placement, &entry.service_account) {
             Ok(site) => {
-                let job = Job::Remove(AnyTarget::new(identity.clone().narrowed_to(unwanted), snapshot.cluster));
+                let job = Job::Remove(AnyTarget::new(identity.clone().narrowed_to(unwanted), snapshot.cluster), permit);
                 self.run(TaskKey::of_entry(addon.name(), entry), task_spec(addon, entry, site, job), &identity, draft)
             }
             Err(cause) => Some((Phase::Deleting, cause)),
@@ -102,13 +116,16 @@ impl<'a> Removal<'_, 'a> {
     fn run(&self, key: TaskKey, spec: TaskSpec, what: &dyn std::fmt::Display, draft: &mut Draft) -> Progress {
         let progress = match self.snapshot.report(&key, &spec) {
             Some(Report::Done) => return None,
+            Some(Report::Failed(cause)) if cause.reason == Reason::ClusterUnreachable => {
+                (Phase::Deleting, cause.clone())
+            }
             Some(Report::Failed(cause) | Report::Conflict(cause)) => (Phase::Failed, cause.clone()),
             Some(Report::Working(cause)) => (Phase::Deleting, cause.clone()),
-            Some(Report::Installed { .. }) | None => {
+            Some(Report::Installed { .. } | Report::Held(_) | Report::Inspected(_)) | None => {
                 (Phase::Deleting, Cause::new(Reason::Uninstalling, format!("removing {what}")))
             }
         };
-        draft.tasks.push(Task { key, spec, resume: Resume::default() });
+        draft.tasks.push(Task::new(key, spec));
         Some(progress)
     }
 
@@ -142,9 +159,10 @@ impl<'a> Removal<'_, 'a> {
     }
 
     fn must_outlast(&self, other: &'a Addon, record: &InventoryEntry) -> bool {
-        let Self { snapshot, addon, entry } = *self;
-        dependencies::recorded(snapshot, other, record)
-            .any(|(owner, name)| owner.name() == addon.name() && name == entry.component)
+        let Self { snapshot, addon, entry, .. } = *self;
+        !other.is_peer()
+            && dependencies::recorded(snapshot, other, record)
+                .any(|(owner, name)| owner.name() == addon.name() && name == entry.component)
             && match self.is_leaving(other, record) {
                 // The members of a cycle go together.
                 true => !dependencies::depends_on(snapshot, addon, entry, (other.name(), &record.component)),
@@ -161,11 +179,29 @@ impl<'a> Removal<'_, 'a> {
     /// Whether a policy says to leave it in place.
     fn is_orphaned(&self) -> bool {
         let Self { addon, entry, .. } = *self;
-        let (bundle, hub_only) = match &addon.intent {
-            Intent::Uninstall { policies, hub_only } => (&**policies, *hub_only),
-            _ => (addon.bundle(), false),
+        let (bundle, leave) = match &addon.intent {
+            Intent::Uninstall { policies, leave } => (&**policies, *leave),
+            _ => (addon.bundle(), Leave::Nothing),
         };
         let rendered = addon.desired_named(&entry.component).map(|desired| &desired.component);
-        is_orphaned(bundle, rendered, entry) || (hub_only && entry.placement == Placement::Cluster)
+        is_orphaned(bundle, rendered, entry)
+            || removal_clearance(&addon.object, entry) == Some(Clearance::Keep)
+            || matches!(
+                (leave, entry.placement),
+                (Leave::Everything, _) | (Leave::WhatIsOnTheCluster, Placement::Cluster)
+            )
+    }
+
+    /// Whether its component, which no service answers for, has just been told to have something else in its place.
+    fn is_newly_replaced(&self) -> bool {
+        let Self { snapshot, addon, entry, .. } = *self;
+        let is_recorded =
+            |other: &InventoryEntry| other.component == entry.component && snapshot.is_current(addon, other);
+        matches!(addon.guard, Guard::Own)
+            && addon.desired_named(&entry.component).and_then(Desired::identity).is_some()
+            && addon.object.has_been_ready(entry)
+            && !addon.inventory().iter().any(is_recorded)
+            && Claim::of_entry(entry).is_none_or(|claim| snapshot.claims.holder(&claim).is_none())
+            && !self.is_orphaned()
     }
 }

@@ -8,13 +8,13 @@ use outfitter_drivers::ClusterInfo;
 use crate::addons::{
     addon::{Addon, Desired, DesiredState, service_of},
     claims::Claims,
-    job::{Report, Reports, Site, TaskKey, TaskSpec},
+    job::{Report, Site, TaskKey, TaskSpec, TaskStates},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Connectivity {
     Up {
-        server: String,
+        connection: u64,
     },
     /// Not known yet, as just after a start.
     Probing,
@@ -26,7 +26,7 @@ pub(super) struct Snapshot<'a> {
     pub(super) cluster: &'a ClusterInfo,
     pub(super) connectivity: &'a Connectivity,
     pub(super) claims: Claims<'a>,
-    reports: &'a Reports,
+    tasks: &'a TaskStates,
     by_service: HashMap<&'a str, &'a Addon>,
 }
 
@@ -35,10 +35,11 @@ impl<'a> Snapshot<'a> {
         addons: &'a [Addon],
         cluster: &'a ClusterInfo,
         connectivity: &'a Connectivity,
-        reports: &'a Reports,
+        tasks: &'a TaskStates,
     ) -> Self {
-        let by_service = addons.iter().map(|addon| (service_of(addon.name()), addon)).collect();
-        Self { addons, cluster, connectivity, claims: Claims::new(addons), reports, by_service }
+        let by_service =
+            addons.iter().filter(|addon| !addon.is_peer()).map(|addon| (service_of(addon.name()), addon)).collect();
+        Self { addons, cluster, connectivity, claims: Claims::new(addons), tasks, by_service }
     }
 
     /// Whether a stored entry is still its component's. One that is not has to be removed or handed over.
@@ -64,14 +65,19 @@ impl<'a> Snapshot<'a> {
 
     /// What the task with exactly this spec has said.
     pub(super) fn report(&self, key: &TaskKey, spec: &TaskSpec) -> Option<&'a Report> {
-        self.reports.get(key).filter(|(own, _)| **own == *spec).map(|(_, report)| report)
+        self.tasks.get(key).filter(|task| *task.spec == *spec)?.report.as_ref()
+    }
+
+    /// Whether a change of the entry's things has begun, and is not proved. With no task to ask, it is as was stored.
+    pub(super) fn has_changed(&self, key: &TaskKey, entry: &InventoryEntry) -> bool {
+        self.tasks.get(key).map_or(entry.unproved, |task| task.has_changed)
     }
 
     /// Where a job runs, or why it cannot just now.
     pub(super) fn site(&self, placement: Placement, service_account: &str) -> Result<Site, Cause> {
         match (placement, self.connectivity) {
             (Placement::Hub, _) => Ok(Site::Hub { service_account: service_account.into() }),
-            (Placement::Cluster, Connectivity::Up { server }) => Ok(Site::Cluster { server: server.clone() }),
+            (Placement::Cluster, Connectivity::Up { connection }) => Ok(Site::Cluster { connection: *connection }),
             (Placement::Cluster, Connectivity::Probing) => {
                 Err(Cause::new(Reason::Connecting, "the cluster has not answered yet"))
             }

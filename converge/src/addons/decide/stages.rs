@@ -9,7 +9,7 @@ use outfitter_plan::{revision::resolving, run_digest};
 use super::{dependencies, snapshot::Snapshot};
 use crate::addons::{
     addon::{Addon, DesiredState, Lifecycle},
-    job::{Job, Report, Resume, StageStep, Task, TaskKey, TaskSpec},
+    job::{Job, Report, StageStep, Task, TaskKey, TaskSpec},
 };
 
 /// Why a component that the run has not reached must wait. `None` if it may be changed.
@@ -117,9 +117,9 @@ fn has_held(
         Some(Report::Working(cause) | Report::Failed(cause) | Report::Conflict(cause)) => {
             message.clone_from(&cause.message)
         }
-        Some(Report::Installed { .. }) | None => {}
+        Some(Report::Installed { .. } | Report::Held(_) | Report::Inspected(_)) | None => {}
     }
-    tasks.push(Task { key, spec, resume: Resume::default() });
+    tasks.push(Task::new(key, spec));
     false
 }
 

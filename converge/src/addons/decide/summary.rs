@@ -1,10 +1,10 @@
 //! An addon's conditions, from its components.
 
 use outfitter_api::{Cause, ClusterAddonStatus, ComponentStatus, Phase, Placement, Readiness, Reason, Run};
-use outfitter_plan::revision::resolving;
+use outfitter_plan::{guard, revision::resolving};
 
 use super::snapshot::Connectivity;
-use crate::addons::addon::Addon;
+use crate::addons::{addon::Addon, job::lost_after_change};
 
 pub(in crate::addons) fn cause_of(component: &ComponentStatus) -> Cause {
     Cause::new(component.reason.clone(), format!("{}: {}", component.name, component.message))
@@ -21,12 +21,25 @@ fn waiting_stage(status: &ClusterAddonStatus) -> Option<Cause> {
     Some(Cause::new(reason, format!("{:?}, stage of {}: {}", run.hook, stage.component, stage.message)))
 }
 
-pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus, connectivity: &Connectivity) -> (Readiness, Cause) {
+/// It outranks all else, unless the addon has nothing on the cluster.
+pub(super) fn unreachable(
+    addon: &Addon,
+    status: &ClusterAddonStatus,
+    connectivity: &Connectivity,
+) -> Option<(Readiness, Cause)> {
+    let Connectivity::Down(cause) = connectivity else { return None };
     let wanted =
         addon.desired().iter().filter(|desired| !desired.is_absent()).map(|desired| desired.component.placement);
-    let on_cluster = wanted
+    wanted
         .chain(status.inventory.iter().map(|entry| entry.placement))
-        .any(|placement| placement == Placement::Cluster);
+        .find(|placement| *placement == Placement::Cluster)?;
+    let advice = if addon.object.metadata.is_deleting() { "; set deletionPolicy: Orphan to let go" } else { "" };
+    let cause = Cause::new(Reason::ClusterUnreachable, format!("{}{advice}", cause.message));
+    let is_lost = status.inventory.iter().any(|entry| entry.unproved);
+    Some((Readiness::Stalled, if is_lost { lost_after_change(&cause) } else { cause }))
+}
+
+pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus) -> (Readiness, Cause) {
     let first = |test: &dyn Fn(&ComponentStatus) -> bool| {
         status.components.iter().find(|component| test(component)).map(cause_of)
     };
@@ -42,9 +55,9 @@ pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus, connectivity
                 .contains(&component.reason)
     };
 
-    if let (Connectivity::Down(cause), true) = (connectivity, on_cluster) {
-        let advice = if addon.object.metadata.is_deleting() { "; set deletionPolicy: Orphan to let go" } else { "" };
-        (Readiness::Stalled, Cause::new(Reason::ClusterUnreachable, format!("{}{advice}", cause.message)))
+    if let Some(held) = &status.held_removal {
+        let hold = guard::describe(held, &format!("cad/{}", addon.name()), &addon.object.metadata);
+        (Readiness::Stalled, Cause::new(Reason::RemovalHeld, hold))
     } else if let Some(cause) = first(&|component| component.phase.is_failing()) {
         (Readiness::Stalled, cause)
     } else if let Some(cause) = waiting_stage(status) {

@@ -8,17 +8,17 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use outfitter_api::{Cause, ClusterAddon, Component, Phase, Reason, ReleaseRef};
 use outfitter_drivers::{ClusterInfo, Resolved, Unresolved};
-use outfitter_plan::{Claim, Identity, revision::resolving};
+use outfitter_plan::{Claim, Identity, guard::Guard, revision::resolving};
 use serde_json::{Value, from_value, json};
 
 use super::{
-    addon::{Addon, Content, Desired, DesiredState, Guard, Intent, Lifecycle},
+    addon::{Addon, Content, Desired, DesiredState, Intent, Leave, Lifecycle},
     decide::{Connectivity, Decision, Write, decide},
-    job::{Job, Report, Reports, TaskKey},
+    job::{Job, Report, TaskKey, TaskState, TaskStates},
 };
 
 fn up() -> Connectivity {
-    Connectivity::Up { server: "s".into() }
+    Connectivity::Up { connection: 0 }
 }
 
 /// `helm.releaseName` names the release, and `?` is a name that cannot be rendered. `helm.namespace` stands for its content,
@@ -46,11 +46,12 @@ fn desired(component: &Component) -> Desired {
 fn observe(object: &ClusterAddon) -> Addon {
     let bundle = &object.spec.bundle;
     let intent = match object.metadata.is_deleting() {
-        true => Intent::Uninstall { policies: bundle.clone().into(), hub_only: false },
+        true => Intent::Uninstall { policies: bundle.clone().into(), leave: Leave::Nothing },
         false => Intent::Converge(bundle.components.iter().map(desired).collect()),
     };
+    let guard = if object.metadata.is_deleting() { Guard::Cluster } else { Guard::Own };
     let (mark, object) = (object.metadata.name.clone(), object.clone());
-    Addon { object, mark, reconcile_at: String::new(), intent, guard: Guard::Off, lifecycle: Lifecycle::default() }
+    Addon { object, mark, reconcile_at: String::new(), intent, guard, lifecycle: Lifecycle::default() }
 }
 
 fn release(component: &str, name: &str) -> Value {
@@ -60,7 +61,7 @@ fn release(component: &str, name: &str) -> Value {
 #[derive(Default)]
 struct Cluster {
     addons: Vec<ClusterAddon>,
-    reports: Reports,
+    reports: TaskStates,
     /// Each release that is installed, with its mark.
     releases: BTreeMap<String, String>,
 }
@@ -95,7 +96,7 @@ impl Cluster {
             for task in decision.tasks {
                 let report = match (&task.spec.job, &task.key) {
                     (Job::Await(_, step), _) => {
-                        let is_running = last.get(&task.key).is_some_and(|(spec, _)| **spec == task.spec);
+                        let is_running = last.get(&task.key).is_some_and(|running| *running.spec == task.spec);
                         done.extend((!is_running).then(|| format!("{:?}({})", step.phase, step.component)));
                         Report::Done
                     }
@@ -116,7 +117,8 @@ impl Cluster {
                     }
                     (_, key) => panic!("a task for {key:?}"),
                 };
-                self.reports.insert(task.key, (task.spec.into(), report));
+                self.reports
+                    .insert(task.key, TaskState { spec: task.spec.into(), report: Some(report), has_changed: false });
             }
             self.addons.push(object);
         }

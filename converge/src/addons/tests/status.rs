@@ -72,9 +72,32 @@ fn a_report_sets_the_phase_only_while_its_task_is_wanted() {
     ] {
         let mut cluster = Cluster::default();
         cluster.set("x", 1, json!([{"name": "a"}])).round(&up());
-        cluster.reports.values_mut().for_each(|(_, last)| *last = report.clone());
+        cluster.reports.values_mut().for_each(|task| task.report = Some(report.clone()));
         assert_eq!(outcome(&cluster, &up()), expected);
         cluster.set("x", 1, json!([{"name": "a", "helm": {"namespace": "new"}}]));
         assert_eq!(outcome(&cluster, &up()), "Applying Applying, apply", "{report:?}");
+    }
+}
+
+#[test]
+fn a_cluster_is_lost_after_a_change_unless_its_task_is_known_to_have_changed_nothing() {
+    for (has_changed, expected) in [
+        (Some(true), Reason::LostAfterChange),
+        (Some(false), Reason::ClusterUnreachable),
+        (None, Reason::LostAfterChange),
+    ] {
+        let mut cluster = Cluster::default();
+        cluster.set("x", 1, json!([{"name": "a"}])).round(&up());
+        // With no task, Outfitter has been restarted.
+        cluster.reports.retain(|_, task| {
+            (task.report, task.has_changed) = (None, has_changed == Some(true));
+            has_changed.is_some()
+        });
+        let Some(Decision { write: Write::Status(_, (_, cause)), .. }) =
+            cluster.decide(&Connectivity::Down(Cause::default())).pop()
+        else {
+            panic!("there is no status");
+        };
+        assert_eq!(cause.reason, expected, "{has_changed:?}");
     }
 }

@@ -6,40 +6,15 @@ mod tests;
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use outfitter_api::{LAST_WAVE, Progress, Rollout, RolloutFailurePolicy, RolloutPhase, Wave, brief_list};
+use outfitter_api::{LAST_WAVE, Progress, Reason, Rollout, RolloutFailurePolicy, RolloutPhase, brief_list};
 
+use super::{
+    member::{Deferral, Member, State},
+    slots::Slots,
+};
 use crate::short_hash;
 
 const FAILURES_KEPT: usize = 100;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
-    /// It has no ClusterAddon.
-    Missing,
-    /// It has another revision, which it may be busy applying.
-    Behind {
-        busy: bool,
-    },
-    Updating,
-    Ready {
-        soaked: bool,
-    },
-    Failed,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Member<'a> {
-    pub(super) name: &'a str,
-    /// One past the last wave for the rest.
-    pub(super) wave: usize,
-    pub(super) state: State,
-    /// Unreachable or suspended.
-    pub(super) deferred: bool,
-    /// The revision would remove something from it, and that is held.
-    pub(super) held: bool,
-    /// Why it is failing.
-    pub(super) failure: String,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum LastGood {
@@ -68,7 +43,9 @@ pub(super) struct Observed<'a> {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Moves {
     pub(super) start: Vec<usize>,
-    pub(super) check_again: Vec<usize>,
+    /// To prove their health again: after their soak, and before a later wave starts.
+    pub(super) end_soak: Vec<usize>,
+    pub(super) recheck: Vec<usize>,
     pub(super) revert_later: Vec<usize>,
 }
 
@@ -81,20 +58,6 @@ pub fn stays_reverted(progress: &Progress, reconcile_at: &str) -> bool {
     progress.phase == RolloutPhase::Reverted && progress.attempt == short_hash(reconcile_at, 8)
 }
 
-impl Member<'_> {
-    fn has_begun(&self) -> bool {
-        !matches!(self.state, State::Missing | State::Behind { .. })
-    }
-
-    fn takes_a_slot(&self) -> bool {
-        !self.deferred && matches!(self.state, State::Updating | State::Behind { busy: true })
-    }
-
-    fn is_ready(&self) -> bool {
-        matches!(self.state, State::Ready { .. })
-    }
-}
-
 impl Observed<'_> {
     /// `last` is the progress of the same revision. What is returned must be stored before the moves are made.
     pub(super) fn advance(&self, last: Option<&Progress>) -> (Progress, Moves) {
@@ -102,7 +65,7 @@ impl Observed<'_> {
             // A cluster that joins now has nothing to lose, and waits for no slot.
             let (mut start, behind): (Vec<_>, Vec<_>) =
                 (0..self.members.len()).partition(|index| self.members[*index].state == State::Missing);
-            start.extend(self.startable(behind));
+            start.extend(self.slots().fill(behind));
             return (
                 Progress { phase: RolloutPhase::Complete, ..Progress::default() },
                 Moves { start, ..Moves::default() },
@@ -113,71 +76,68 @@ impl Observed<'_> {
             Some(last) if last.phase != RolloutPhase::Reverted => last.clone(),
             _ => Progress::default(),
         };
-        let mut moves = Moves::default();
+        let (mut moves, mut is_manual) = (Moves::default(), false);
         for index in 0..=self.policy.waves.len() {
             let wave = self.policy.waves.get(index);
             let name = wave.map_or(LAST_WAVE, |wave| &wave.name);
-            if progress.passed_waves.iter().any(|passed| passed == name)
-                || self.members.iter().all(|member| member.wave != index)
-            {
+            // The gate of a wave that selects nothing stands before the next.
+            is_manual |= wave.is_some_and(|wave| wave.manual);
+            if progress.passed_waves.iter().any(|passed| passed == name) {
+                is_manual = false;
+                continue;
+            } else if self.members.iter().all(|member| member.wave != index) {
                 continue;
             }
             if progress.wave != name {
                 (progress.wave, progress.token, progress.soaking_since) = (name.into(), String::new(), None);
+                progress.recheck.clear();
             }
-            if self.stop(&mut progress) || !self.run_wave(index, wave, &mut progress, &mut moves) {
+            let (soaks, is_rechecking) =
+                (wave.is_some_and(|wave| !wave.soak.span().is_zero()), !progress.recheck.is_empty());
+            let must_answer =
+                |member: &Member| (soaks && member.wave == index) || (is_rechecking && member.wave < index);
+            if self.stop(&mut progress, must_answer)
+                || !self.run_wave(index, std::mem::take(&mut is_manual), &mut progress, &mut moves)
+            {
                 return (progress, moves);
             }
             progress.passed_waves.extend(wave.map(|wave| wave.name.clone()));
         }
         let unproven = match self.members.iter().any(Member::is_ready) {
-            _ if self.stop(&mut progress) => return (progress, moves),
+            _ if self.stop(&mut progress, |_| false) => return (progress, moves),
             _ if self.removal_held => "waiting for a held removal",
             false => "waiting for one cluster to be Ready",
             true => return (Progress { phase: RolloutPhase::Complete, ..Progress::default() }, moves),
         };
-        moves.start = self.startable((0..self.members.len()).collect());
+        moves.start = self.slots().fill(self.among(|_| true));
         (Progress { phase: RolloutPhase::Progressing, message: unproven.into(), ..progress }, moves)
     }
 
-    /// Those of `candidates` for which there is room, earlier waves first.
-    fn startable(&self, mut candidates: Vec<usize>) -> Vec<usize> {
-        let count = |test: fn(&Member) -> bool| {
-            self.members.iter().filter(|member| member.takes_a_slot() && test(member)).count()
-        };
-        let (limit, mut busy, mut updating) = (self.limit(), count(|_| true), count(|member| member.has_begun()));
-        candidates.sort_by_key(|index| self.members[*index].wave);
-        candidates.retain(|index| {
-            let member = &self.members[*index];
-            // One that is busy with an earlier revision has its slot already.
-            let has_room = updating < limit && (member.takes_a_slot() || busy < limit);
-            let starts = has_room && !(member.has_begun() || member.deferred || member.held);
-            updating += usize::from(starts);
-            busy += usize::from(starts && !member.takes_a_slot());
-            starts
-        });
-        candidates
+    fn slots(&self) -> Slots<'_> {
+        Slots::new(self.members, self.policy.max_concurrent.as_ref(), self.last_good == LastGood::Current)
     }
 
-    fn limit(&self) -> usize {
-        self.policy.max_concurrent.of(self.members.len()).unwrap_or(1)
+    fn among(&self, test: impl Fn(&Member) -> bool) -> Vec<usize> {
+        (0..self.members.len()).filter(|index| test(&self.members[*index])).collect()
+    }
+
+    fn names(&self, indexes: &[usize]) -> String {
+        brief_list(indexes.iter().map(|index| self.members[*index].name))
     }
 
     /// A revert takes the clusters in trouble back at once, and those that are Ready as there is room.
     fn reverting(&self) -> Moves {
-        let is_changing =
-            |member: &&Member| member.takes_a_slot() || (member.state == State::Failed && !member.deferred);
-        let free = self.limit().saturating_sub(self.members.iter().filter(is_changing).count());
-        let ready =
-            (0..self.members.len()).filter(|index| self.members[*index].is_ready() && !self.members[*index].deferred);
-        Moves { revert_later: ready.skip(free).collect(), ..Moves::default() }
+        let ready = self.among(|member| member.is_ready() && member.deferred.is_none());
+        Moves { revert_later: ready.into_iter().skip(self.slots().free_for_revert()).collect(), ..Moves::default() }
     }
 
-    /// Halts or reverts if too many clusters fail.
-    fn stop(&self, progress: &mut Progress) -> bool {
-        let failed: Vec<_> =
-            self.members.iter().filter(|member| member.state == State::Failed && !member.deferred).collect();
-        progress.failed = failed.iter().take(FAILURES_KEPT).map(|member| member.name.into()).collect();
+    /// Halts or reverts if too many clusters fail. One that has proved the revision fails too if it `must_answer`, and does not.
+    fn stop(&self, progress: &mut Progress, must_answer: impl Fn(&Member) -> bool) -> bool {
+        let is_lost = |member: &Member| {
+            member.is_ready() && member.deferred == Some(Deferral::Unreachable) && must_answer(member)
+        };
+        let failed = self.among(|member| member.is_failing() || is_lost(member));
+        progress.failed = failed.iter().take(FAILURES_KEPT).map(|index| self.members[*index].name.into()).collect();
         if failed.len() <= self.policy.max_failures as usize {
             return false;
         }
@@ -189,60 +149,94 @@ impl Observed<'_> {
             }
             _ => (RolloutPhase::Halted, "there is no good revision to revert to; "),
         };
-        let clusters = brief_list(failed.iter().map(|member| member.name));
-        progress.message = format!("{note}failed on {clusters}: {}", failed[0].failure);
+        let why = match &self.members[failed[0]] {
+            first if is_lost(first) => format!("{}: it stopped answering after its change", Reason::LostAfterChange),
+            first => first.failure.clone(),
+        };
+        progress.message = format!("{note}failed on {}: {why}", self.names(&failed));
         progress.attempt =
             if phase == RolloutPhase::Reverted { short_hash(self.reconcile_at, 8) } else { String::new() };
         (progress.phase, progress.soaking_since, progress.token) = (phase, None, String::new());
+        progress.recheck.clear();
         true
     }
 
     /// True when the wave is over. Clusters of earlier waves that have joined or come back go along with it.
-    fn run_wave(&self, index: usize, wave: Option<&Wave>, progress: &mut Progress, moves: &mut Moves) -> bool {
-        let among = |test: &dyn Fn(&Member) -> bool| -> Vec<_> {
-            (0..self.members.len()).filter(|index| test(&self.members[*index])).collect()
-        };
-        let names = |indexes: &[usize]| brief_list(indexes.iter().map(|index| self.members[*index].name));
-        let is_gated = wave.is_some_and(|wave| wave.manual)
-            && !among(&|member| member.wave == index && !member.has_begun()).is_empty();
-        let is_shut = is_gated && !self.pass_gate(progress);
-        moves.start = self.startable(among(&|member| member.wave < index || (member.wave == index && !is_shut)));
-        let awaited = among(&|member| {
-            member.wave <= index && !member.deferred && !member.is_ready() && member.state != State::Failed
-        });
-        let is_last = self.members.iter().all(|member| member.wave <= index);
-        let (phase, message) = if is_shut {
-            (RolloutPhase::WaitingForApproval, "waiting for approval".into())
-        } else if awaited.iter().any(|index| self.members[*index].held) {
-            (RolloutPhase::Progressing, "waiting for a held removal".into())
-        } else if !awaited.is_empty() {
-            (RolloutPhase::Progressing, format!("waiting for {}", names(&awaited)))
-        } else if among(&|member| member.is_ready() && (member.wave == index || is_last)).is_empty() {
-            (
-                RolloutPhase::Progressing,
-                format!("waiting for one success among {}", names(&among(&|member| member.wave == index))),
-            )
-        } else if let Some(soak) = wave.map(|wave| wave.soak.span()).filter(|soak| !soak.is_zero()) {
-            let since = progress.soaking_since.as_deref().and_then(|since| since.parse().ok()).unwrap_or(self.now);
-            progress.soaking_since = Some(since.to_string());
-            let end = since.saturating_add(soak).unwrap_or(Timestamp::MAX);
-            let unchecked = among(&|member| {
-                member.wave == index && !member.deferred && member.state == State::Ready { soaked: false }
-            });
-            if self.now < end {
-                (RolloutPhase::Soaking, format!("soaking until {end:.0}"))
-            } else if unchecked.is_empty() {
-                return true;
-            } else {
-                let message = format!("waiting for {}", names(&unchecked));
-                moves.check_again = unchecked;
-                (RolloutPhase::Progressing, message)
-            }
+    fn run_wave(&self, index: usize, is_manual: bool, progress: &mut Progress, moves: &mut Moves) -> bool {
+        let has_more = self.members.iter().any(|member| member.wave == index && !member.has_begun());
+        let blocked = if has_more && is_manual && !self.pass_gate(progress) {
+            Some((RolloutPhase::WaitingForApproval, "waiting for approval".into()))
+        } else if has_more && !self.recheck_earlier_waves(index, progress, moves) {
+            let is_awaited = |member: &Member| {
+                member.wave < index
+                    && member.deferred.is_none()
+                    && (!member.is_ready() || member.recheck != progress.recheck)
+            };
+            Some((RolloutPhase::Progressing, format!("checking the health of {}", self.names(&self.among(is_awaited)))))
         } else {
+            None
+        };
+        moves.start =
+            self.slots().fill(self.among(|member| member.wave < index || (member.wave == index && blocked.is_none())));
+        let Some(waiting) = blocked.or_else(|| self.unfinished(index)).or_else(|| self.soak(index, progress, moves))
+        else {
             return true;
         };
-        (progress.phase, progress.message) = (phase, message);
+        (progress.phase, progress.message) = waiting;
         false
+    }
+
+    /// True once each cluster of an earlier wave has proved its health since this wave was due.
+    fn recheck_earlier_waves(&self, index: usize, progress: &mut Progress, moves: &mut Moves) -> bool {
+        let is_earlier = |member: &Member| member.wave < index && member.has_begun();
+        if progress.started_wave == progress.wave || !self.members.iter().any(is_earlier) {
+            return true;
+        }
+        let has_just_begun = progress.recheck.is_empty();
+        if has_just_begun {
+            progress.recheck = short_hash(format!("{} {}", self.nonce, progress.wave), 8);
+        }
+        let is_due = |member: &Member| is_earlier(member) && member.deferred.is_none() && member.state != State::Failed;
+        moves.recheck = self.among(|member| is_due(member) && member.is_ready() && member.recheck != progress.recheck);
+        let is_done = !has_just_begun
+            && moves.recheck.is_empty()
+            && self.members.iter().filter(|member| is_due(member)).all(Member::is_ready);
+        if is_done {
+            (progress.started_wave, progress.recheck) = (progress.wave.clone(), String::new());
+        }
+        is_done
+    }
+
+    fn unfinished(&self, index: usize) -> Option<(RolloutPhase, String)> {
+        let is_pending =
+            |member: &Member| member.deferred.is_none() && !member.is_ready() && member.state != State::Failed;
+        let awaited = self.among(|member| member.wave <= index && (is_pending(member) || member.is_stranded()));
+        let is_last = self.members.iter().all(|member| member.wave <= index);
+        let message = if awaited.iter().any(|index| self.members[*index].held) {
+            "waiting for a held removal".into()
+        } else if !awaited.is_empty() {
+            format!("waiting for {}", self.names(&awaited))
+        } else if !self.members.iter().any(|member| member.is_ready() && (member.wave == index || is_last)) {
+            format!("waiting for one success among {}", self.names(&self.among(|member| member.wave == index)))
+        } else {
+            return None;
+        };
+        Some((RolloutPhase::Progressing, message))
+    }
+
+    fn soak(&self, index: usize, progress: &mut Progress, moves: &mut Moves) -> Option<(RolloutPhase, String)> {
+        let soak = Some(self.policy.waves.get(index)?.soak.span()).filter(|soak| !soak.is_zero())?;
+        let since = progress.soaking_since.as_deref().and_then(|since| since.parse().ok()).unwrap_or(self.now);
+        progress.soaking_since = Some(since.to_string());
+        let end = since.saturating_add(soak).unwrap_or(Timestamp::MAX);
+        if self.now < end {
+            return Some((RolloutPhase::Soaking, format!("soaking until {end:.0}")));
+        }
+        moves.end_soak = self.among(|member| {
+            member.wave == index && member.deferred.is_none() && member.state == State::Ready { soaked: false }
+        });
+        (!moves.end_soak.is_empty())
+            .then(|| (RolloutPhase::Progressing, format!("waiting for {}", self.names(&moves.end_soak))))
     }
 
     fn pass_gate(&self, progress: &mut Progress) -> bool {

@@ -2,10 +2,23 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use outfitter_api::Concurrency;
+use outfitter_api::{Concurrency, Wave};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::json;
 
 use super::*;
+
+const UPDATING: State = State::Updating { waiting: false };
+
+fn member(wave: usize, state: State) -> Member<'static> {
+    Member { name: "c", wave, state, deferred: None, held: false, recheck: "", failure: "x".into() }
+}
+
+fn advance(policy: &Rollout, members: &[Member], last: Option<&Progress>) -> (Progress, Moves) {
+    let (last_good, now) = (LastGood::Usable, Timestamp::UNIX_EPOCH);
+    Observed { policy, members, last_good, removal_held: false, approval: "", reconcile_at: "", nonce: "42", now }
+        .advance(last)
+}
 
 #[derive(Default)]
 struct Model {
@@ -29,7 +42,7 @@ fn policy(random: &mut StdRng) -> Rollout {
     };
     Rollout {
         waves: (0..3).map(wave).collect(),
-        max_concurrent: Concurrency::Count(random.random_range(1..5)),
+        max_concurrent: Some(Concurrency::Count(random.random_range(1..5))),
         max_failures: random.random_range(0..3),
         on_failure: [RolloutFailurePolicy::Halt, RolloutFailurePolicy::Revert][random.random_range(0..2)],
     }
@@ -43,13 +56,13 @@ impl Model {
     fn approve(&mut self) {
         if let Some(progress) = self.progress.as_ref().filter(|progress| !progress.token.is_empty()) {
             self.approval = progress.token.clone();
-            self.approved.insert(progress.wave.parse().unwrap());
+            self.approved.insert(progress.wave.parse().unwrap_or(3));
         }
     }
 
     fn edit(&mut self) {
         for member in self.members.iter_mut().filter(|member| member.state != State::Missing) {
-            member.state = State::Behind { busy: member.takes_a_slot() };
+            member.state = State::Behind { busy: [UPDATING, State::Behind { busy: true }].contains(&member.state) };
         }
         let last_good = self.last_good.map(|_| LastGood::Usable);
         *self = Self {
@@ -65,7 +78,7 @@ impl Model {
     fn finish(&mut self, index: usize, outcome: State) {
         let member = &mut self.members[index];
         member.state = match member.state {
-            State::Updating | State::Failed => outcome,
+            State::Updating { .. } | State::Failed => outcome,
             State::Behind { .. } => State::Behind { busy: false },
             other => other,
         };
@@ -90,10 +103,10 @@ impl Model {
         };
         let (progress, moves) = observed.advance(self.progress.as_ref());
         let count = |members: &[Member], test: fn(&Member) -> bool| {
-            members.iter().filter(|member| !member.deferred && test(member)).count()
+            members.iter().filter(|member| member.deferred.is_none() && test(member)).count()
         };
         let in_flight = |members: &[Member]| {
-            count(members, |member| matches!(member.state, State::Updating | State::Behind { busy: true }))
+            count(members, |member| matches!(member.state, UPDATING | State::Behind { busy: true }))
         };
         let (before, failing) =
             (in_flight(&self.members), count(&self.members, |member| member.state == State::Failed));
@@ -101,9 +114,9 @@ impl Model {
         let mut joined = 0;
         for index in moves.start {
             let member = self.members[index].clone();
-            joined += usize::from(!is_rolling && member.state == State::Missing && !member.deferred);
+            joined += usize::from(!is_rolling && member.state == State::Missing && member.deferred.is_none());
             assert!(
-                !member.deferred || (!is_rolling && member.state == State::Missing),
+                member.deferred.is_none() || (!is_rolling && member.state == State::Missing),
                 "a deferred cluster was started"
             );
             if is_rolling {
@@ -129,13 +142,14 @@ impl Model {
                     );
                 }
             }
-            self.members[index].state = State::Updating;
+            self.members[index].state = UPDATING;
         }
         assert!(
-            in_flight(&self.members) - joined <= before.max(policy.max_concurrent.of(0).unwrap()),
+            in_flight(&self.members) - joined <= before.max(policy.max_concurrent.as_ref().unwrap().of(0).unwrap()),
             "too many at once"
         );
-        moves.check_again.iter().for_each(|index| self.members[*index].state = State::Ready { soaked: true });
+        moves.end_soak.iter().for_each(|index| self.members[*index].state = State::Ready { soaked: true });
+        moves.recheck.iter().for_each(|index| self.members[*index].recheck = progress.recheck.clone().leak());
         assert!(
             progress.phase == RolloutPhase::Complete || !progress.message.is_empty(),
             "it does not say what it waits for"
@@ -157,14 +171,13 @@ fn no_order_of_events_breaks_a_limit_and_a_calm_fleet_finishes() {
     for seed in 0..1000 {
         let mut random = StdRng::seed_from_u64(seed);
         let (policy, mut model) = (policy(&mut random), Model::default());
-        let member =
-            |wave| Member { name: "c", wave, state: State::Missing, deferred: false, held: false, failure: "x".into() };
+        let member = |wave| member(wave, State::Missing);
         model.members = (0..random.random_range(1..12)).map(|_| member(random.random_range(0..4))).collect();
         for _ in 0..300 {
             let index = random.random_range(0..model.members.len());
             match random.random_range(0..100) {
                 0 => model.edit(),
-                1..4 => model.members[index].deferred ^= true,
+                1..4 => model.members[index].deferred = model.members[index].deferred.xor(Some(Deferral::Unreachable)),
                 4..6 => model.members.push(member(model.members[index].wave)),
                 6..10 => model.finish(index, State::Failed),
                 10..20 => model.approve(),
@@ -175,7 +188,7 @@ fn no_order_of_events_breaks_a_limit_and_a_calm_fleet_finishes() {
             phases.extend(model.phase().filter(|phase| !phases.contains(phase)));
         }
         model.edit();
-        model.members.iter_mut().for_each(|member| member.deferred = false);
+        model.members.iter_mut().for_each(|member| member.deferred = None);
         for _ in 0..100 {
             model.write(&policy);
             model.approve();
@@ -190,57 +203,84 @@ fn no_order_of_events_breaks_a_limit_and_a_calm_fleet_finishes() {
     assert_eq!(phases.len(), 6, "some phase was never reached: {phases:?}");
 }
 
+fn policy_of(value: serde_json::Value) -> Rollout {
+    serde_json::from_value(value).unwrap()
+}
+
 #[test]
 fn a_revert_and_a_new_edit_keep_to_max_concurrent() {
-    let policy = Rollout {
-        max_concurrent: Concurrency::Count(2),
-        on_failure: RolloutFailurePolicy::Revert,
-        ..Rollout::default()
-    };
-    let advance = |states: &[State], last: Option<&Progress>| {
-        let member = |state: &State| Member {
-            name: "c",
-            wave: 0,
-            state: *state,
-            deferred: false,
-            held: false,
-            failure: String::new(),
-        };
-        let members: Vec<_> = states.iter().map(member).collect();
-        Observed {
-            policy: &policy,
-            members: &members,
-            last_good: LastGood::Usable,
-            removal_held: false,
-            approval: "",
-            reconcile_at: "",
-            nonce: "",
-            now: Timestamp::UNIX_EPOCH,
-        }
-        .advance(last)
-    };
-    assert_eq!(advance(&[State::Behind { busy: true }; 4], None).1.start, [0, 1]);
+    let policy = policy_of(json!({"maxConcurrent": 2, "onFailure": "Revert"}));
+    assert_eq!(
+        advance(&policy, &[State::Behind { busy: true }; 4].map(|state| member(0, state)), None).1.start,
+        [0, 1]
+    );
     let ready = State::Ready { soaked: false };
-    let states = [State::Failed, ready, ready, ready];
-    assert_eq!(advance(&states, Some(&advance(&states, None).0)).1.revert_later, [2, 3]);
+    let members = [State::Failed, ready, ready, ready].map(|state| member(0, state));
+    assert_eq!(advance(&policy, &members, Some(&advance(&policy, &members, None).0)).1.revert_later, [2, 3]);
+}
+
+#[test]
+fn without_max_concurrent_three_clusters_have_a_revision_until_one_has_proved_it() {
+    let unreachable = |state| Member { deferred: Some(Deferral::Unreachable), ..member(0, state) };
+    for (first, limit, expected) in [
+        (member(0, State::Missing), json!(null), 3),
+        (member(0, State::Missing), json!("100%"), 6),
+        (member(0, UPDATING), json!(null), 2),
+        (member(0, State::Failed), json!(null), 2),
+        (member(0, State::Updating { waiting: true }), json!(null), 3),
+        (member(0, State::Updating { waiting: true }), json!(3), 2),
+        (unreachable(State::Behind { busy: false }), json!(null), 3),
+        (unreachable(UPDATING), json!(null), 2),
+        (member(0, State::Ready { soaked: false }), json!(null), 5),
+    ] {
+        let members = [vec![first.clone()], vec![member(0, State::Missing); 5]].concat();
+        let (_, moves) = advance(&policy_of(json!({"maxConcurrent": limit, "maxFailures": 9})), &members, None);
+        assert_eq!(moves.start.len(), expected, "{first:?} {limit}");
+    }
+}
+
+#[test]
+fn the_gate_of_an_empty_wave_stands_before_the_next() {
+    let waves = json!([{"name": "a", "selector": {}}, {"name": "b", "selector": {}, "manual": true}]);
+    let (progress, moves) = advance(&policy_of(json!({"waves": waves})), &[member(2, State::Missing)], None);
+    assert_eq!(
+        (progress.phase, progress.wave.as_str(), moves),
+        (RolloutPhase::WaitingForApproval, "rest", Moves::default())
+    );
+}
+
+#[test]
+fn a_wave_starts_only_once_the_earlier_ones_have_proved_their_health_anew() {
+    let policy = policy_of(json!({"waves": [{"name": "canary", "selector": {}}]}));
+    let (canary, next) = (member(0, State::Ready { soaked: false }), member(1, State::Missing));
+    let (due, moves) = advance(&policy, &[canary.clone(), next.clone()], None);
+    assert_eq!(moves, Moves { recheck: vec![0], ..Moves::default() });
+    let checked = Member { recheck: &due.recheck, ..canary };
+    for (canary, phase, start) in [
+        (Member { state: UPDATING, ..checked.clone() }, RolloutPhase::Progressing, vec![]),
+        (Member { state: State::Failed, ..checked.clone() }, RolloutPhase::Halted, vec![]),
+        (Member { deferred: Some(Deferral::Unreachable), ..checked.clone() }, RolloutPhase::Halted, vec![]),
+        (Member { deferred: Some(Deferral::Suspended), ..checked.clone() }, RolloutPhase::Progressing, vec![1]),
+        (checked, RolloutPhase::Progressing, vec![1]),
+    ] {
+        let (progress, moves) = advance(&policy, &[canary.clone(), next.clone()], Some(&due));
+        assert_eq!((progress.phase, moves.start), (phase, start), "{canary:?}");
+    }
+}
+
+#[test]
+fn a_cluster_that_stops_answering_within_its_soak_has_failed() {
+    let lost = Member { deferred: Some(Deferral::Unreachable), ..member(0, State::Ready { soaked: false }) };
+    for (soak, expected) in [("1h", RolloutPhase::Halted), ("0s", RolloutPhase::Complete)] {
+        let policy = policy_of(json!({"waves": [{"name": "canary", "selector": {}, "soak": soak}]}));
+        assert_eq!(advance(&policy, std::slice::from_ref(&lost), None).0.phase, expected);
+    }
 }
 
 #[test]
 fn tokens_are_as_released() {
-    let policy = serde_json::json!({"waves": [{"name": "canary", "selector": {}, "manual": true}]});
-    let member =
-        Member { name: "c", wave: 0, state: State::Missing, deferred: false, held: false, failure: String::new() };
-    let observed = Observed {
-        policy: &serde_json::from_value(policy).unwrap(),
-        members: &[member],
-        last_good: LastGood::None,
-        removal_held: false,
-        approval: "",
-        reconcile_at: "",
-        nonce: "42",
-        now: Timestamp::UNIX_EPOCH,
-    };
-    assert_eq!(observed.advance(None).0.token, "fa8f86387e51");
+    let policy = policy_of(json!({"waves": [{"name": "canary", "selector": {}, "manual": true}]}));
+    assert_eq!(advance(&policy, &[member(0, State::Missing)], None).0.token, "fa8f86387e51");
     let reverted = Progress { phase: RolloutPhase::Reverted, attempt: "ed5eb9a3".into(), ..Progress::default() };
     assert!(stays_reverted(&reverted, "now") && !stays_reverted(&reverted, "later"));
 }

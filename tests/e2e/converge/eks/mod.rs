@@ -3,6 +3,7 @@
 mod addons;
 mod control_plane;
 mod cross_checks;
+mod deletion;
 mod lifecycle;
 
 use outfitter_lab::AwsAccount;

@@ -37,8 +37,12 @@ fn status_stays_short_for_500_clusters() {
     (0..500).for_each(|index| fleet.join(index, "missing"));
     fleet.serve(json!([fleet.note("1")]), json!({}));
     fleet.await_status(SERVICE, "every cluster", |status| (status["clusters"]["deferred"] == 500).then_some(()));
-    let status = fleet.outfitter("status").ok();
-    assert!(status.lines().count() < 10 && status.contains("c00, c01, c02 and 497 more (unreachable)"), "{status}");
+    eventually("the clusters to share rows", || {
+        let status = fleet.outfitter("status").ok();
+        (status.lines().count() < 10 && status.contains("c03, c04, c05 and 494 more (unreachable)"))
+            .then_some(())
+            .ok_or(status)
+    });
     assert!(fleet.outfitter("status -o wide").ok().lines().count() > 500);
 }
 

@@ -31,7 +31,7 @@ fn a_mistyped_selector_uninstalls_nothing_until_it_is_approved() {
     assert_mentions(&fleet.outfitter("approve").run().stdout, &["uninstall web from 20 clusters: c00, c01", &second]);
     assert_mentions(
         &fleet.outfitter("status").ok(),
-        &["(no longer matches)", "RemovalHeld", "next: undo the change, or run: outfitter approve"],
+        &["(no longer matches)", "RemovalHeld", "next: to go on, run: outfitter approve"],
     );
     assert_mentions(&fleet.outfitter("wait edge").fails(), &["cannot go on by itself"]);
     assert_eq!((fleet.helm_runs().len(), fleet.all_say("message").len()), (20, 20));
@@ -39,6 +39,25 @@ fn a_mistyped_selector_uninstalls_nothing_until_it_is_approved() {
     fleet.outfitter(&format!("approve edge --token {second}")).ok();
     until("every child to go", || fleet.names("cad").is_empty());
     assert_eq!(fleet.all_say("message"), [""; 0]);
+}
+
+#[test]
+fn a_mistyped_selector_is_held_on_two_clusters_and_what_is_asked_for_in_so_many_words_is_not() {
+    let fleet = with_notes(Fleet::new(), 2, json!({}));
+    let typo = json!({"clusterSelector": {"matchLabels": {"env": "prdo"}}});
+    let written = fleet.apply_object(SERVICE, json!({"spec": Fleet::service_spec(json!([fleet.note("1")]), typo)}));
+    assert_mentions(written.header("warning").unwrap(), &["from 2 clusters waits for approval", "selector"]);
+    assert_mentions(&fleet.outfitter("wait edge").fails(), &["cannot go on by itself"]);
+    assert_eq!(fleet.all_say("says"), ["1"; 2]);
+
+    let serve = |components| fleet.serve(components, json!({}));
+    let off = || serve(json!([with(fleet.note("1"), json!({"install": false}))]));
+    for uninstall in [&off as &dyn Fn(), &|| serve(json!([])), &|| fleet.delete(SERVICE)] {
+        serve(json!([fleet.note("1")]));
+        fleet.await_ready(SERVICE);
+        uninstall();
+        fleet.await_all("says", &[]);
+    }
 }
 
 #[test]

@@ -1,8 +1,14 @@
 //! The removal guard, rollouts, plans, and the commands that show them.
 
+mod approvers;
 mod commands;
+mod deletions;
+mod fail_closed;
 mod guard;
+mod identity;
 mod plan;
+mod prunes;
+mod restore;
 mod rollout;
 
 use outfitter_lab::eventually;

@@ -17,8 +17,7 @@ fn the_counts_of_a_plan_are_what_then_happens() {
     fleet.await_ready(SERVICE);
     let spec =
         Fleet::service_spec(json!([fleet.web(json!({}))]), with(all_but("leaves"), json!({"overrides": [change]})));
-    let changing_runs =
-        || fleet.helm_runs().into_iter().filter(|run| !run.starts_with("template")).skip(16).collect::<Vec<_>>();
+    let changing_runs = || fleet.helm_runs().into_iter().skip(16).collect::<Vec<_>>();
 
     const COUNTS: &str = "clusters: 4 to install, 6 to upgrade, 3 to remove, 7 unchanged";
     let (stored, plan) = (fleet.get(SERVICE), fleet.plan(spec.clone(), ""));

@@ -59,8 +59,13 @@ fn a_manual_wave_waits_for_approval_no_more_than_max_concurrent_change_and_a_new
     let fleet = with_notes(Fleet::new(), 4, json!({}));
     let waves = json!([{"name": "canary", "selector": {"matchLabels": {"ring": "canary"}}}, {"name": "main", "selector": {}, "manual": true}]);
     let roll_out = |says: &str| {
-        let gated = with(fleet.note(says), json!({"waitForPostCondition": fleet.gate("gate")}));
-        fleet.serve(json!([gated]), json!({"rollout": {"waves": waves, "maxConcurrent": 2}}));
+        let gated = |ring: &str, condition: &str| json!({"clusterSelector": {"matchLabels": {"ring": ring}}, "components": [{"name": "note", condition: fleet.gate("gate")}]});
+        // The canary's check before the next wave does not ask for its pre-condition again.
+        let overrides = [gated("canary", "waitForPreCondition"), gated("main", "waitForPostCondition")];
+        fleet.serve(
+            json!([fleet.note(says)]),
+            json!({"overrides": overrides, "rollout": {"waves": waves, "maxConcurrent": 2}}),
+        );
         assert_eq!(fleet.await_reason(SERVICE, "WaitingForApproval"), "wave main: waiting for approval");
     };
     fleet.set_gate("gate", "open");

@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::{API, Entries, assert_none, items, read, release_to_record, releases, write};
 
+/// What has changed on purpose. CHANGELOG.md has the upgrade step.
+const ANNOUNCED: &str = r#".spec.rollout.maxConcurrent: default was "100%", and is null"#;
+
 fn assert_superset(file: &str, today: &Entries) {
     if let Some(folder) = release_to_record() {
         write(&folder.join(file), today);
@@ -18,7 +21,9 @@ fn assert_superset(file: &str, today: &Entries) {
     for file in releases().iter().map(|release| release.join(file)) {
         let released = read(&file);
         assert!(!released.is_empty(), "{} is empty", file.display());
-        assert_none(&format!("this breaks users of {}", file.display()), &superset::breaks(&released, today));
+        let mut breaks = superset::breaks(&released, today);
+        breaks.retain(|found| !found.ends_with(ANNOUNCED));
+        assert_none(&format!("this breaks users of {}", file.display()), &breaks);
     }
 }
 

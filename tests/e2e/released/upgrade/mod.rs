@@ -126,6 +126,7 @@ impl Upgrade {
             assert_eq!(stored[addon]["spec"]["revision"]["id"], rollout["revision"]["id"], "{addon}");
         }
         let mut runs = self.server.helm_runs();
+        runs.retain(|run| !run.starts_with("template "));
         runs.iter_mut().for_each(|run| *run = run.split(' ').take(2).collect::<Vec<_>>().join(" "));
         runs.sort();
         let mut outcome = Entries::from([("helm".into(), json!(runs))]);
@@ -142,10 +143,11 @@ impl Upgrade {
 }
 
 /// A cluster's version and an EKS cluster's CA are of this run. So a ManagedCluster may be written, and one of EKS is
-/// unreachable until its new CA is known, which its ClusterAddons show. All else must keep its resourceVersion.
+/// unreachable until its new CA is known, which its ClusterAddons show. A hold's advice is today's. All else must keep its
+/// resourceVersion.
 fn follows_the_lab(object: &Value) -> bool {
     let is_on_eks = items(&object["status"]["inventory"]).iter().any(|entry| entry["eksAddon"].is_string());
-    object["kind"] == "ManagedCluster" || is_on_eks
+    object["kind"] == "ManagedCluster" || is_on_eks || object["status"]["heldRemoval"].is_object()
 }
 
 fn without_the_labs_part(object: &Value) -> Value {
@@ -153,9 +155,10 @@ fn without_the_labs_part(object: &Value) -> Value {
         object,
         &["metadata.resourceVersion", "status.kubernetesVersion", "status.eks.certificateAuthorityData"],
     );
+    let advice = if object["status"]["heldRemoval"].is_object() { "message" } else { "" };
     for (list, time) in [("/metadata/managedFields", "time"), ("/status/conditions", "lastTransitionTime")] {
         let list = object.pointer_mut(list).unwrap();
-        *list = items(list).iter().map(|item| without(item, &[time])).collect();
+        *list = items(list).iter().map(|item| without(item, &[time, advice])).collect();
     }
     object
 }

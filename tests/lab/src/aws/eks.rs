@@ -110,6 +110,9 @@ impl State {
         }
         let (live, groups) = (self.idle(cluster)?, self.names_below(&format!("{cluster} nodegroup")));
         let (status, outcome) = match call.operation {
+            "DeleteCluster" if live["deletionProtection"] == true => {
+                return Err(("InvalidRequestException", "Deletion protection is enabled".into()));
+            }
             "DeleteCluster" if groups.is_empty() => {
                 return Ok(json!({"cluster": self.begin(call, cluster, "DELETING", Value::Null)}));
             }
@@ -128,11 +131,11 @@ impl State {
             }
             // The cluster stays ACTIVE, so only the update's id or a 409 tells of it.
             "UpdateClusterConfig" => {
-                let mut wanted = pick(call, &["logging", "resourcesVpcConfig", "accessConfig"]);
+                let mut wanted = pick(call, &["logging", "resourcesVpcConfig", "accessConfig", "deletionProtection"]);
                 let [(member, value)] = &mut wanted.as_object_mut().unwrap().iter_mut().collect::<Vec<_>>()[..] else {
                     return invalid("Only one type of update can be allowed.");
                 };
-                let merged = with(live[*member].clone(), value.take());
+                let merged = if value.is_object() { with(live[*member].clone(), value.take()) } else { value.take() };
                 if merged == live[*member] {
                     return invalid("No changes needed");
                 }

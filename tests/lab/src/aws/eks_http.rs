@@ -45,8 +45,9 @@ impl State {
 }
 
 fn describe(call: &Call) -> String {
-    let setting =
-        ["logging", "resourcesVpcConfig", "accessConfig"].into_iter().find(|member| call.input.get(member).is_some());
+    let setting = ["logging", "resourcesVpcConfig", "accessConfig", "deletionProtection"]
+        .into_iter()
+        .find(|member| call.input.get(member).is_some());
     let setting = setting.filter(|_| call.operation == "UpdateClusterConfig").unwrap_or_default();
     let last_part = |member| call.text(member).rsplit('/').next().unwrap();
     let members = ["nodegroupName", "addonName", "principalArn", "policyArn", "version", "addonVersion"].map(last_part);

@@ -1,0 +1,143 @@
+//! The stores, the network and the loop.
+
+use std::{
+    io,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{Request, Response};
+use kube::client::Body;
+use outfitter_api::{
+    ClusterAddon, ClusterAddonSpec, ManagedCluster, ManagedClusterSpec, ManagedService, ManagedServiceSpec, Object,
+    Spec,
+};
+use outfitter_drivers::Drivers;
+use outfitter_plan::Installation;
+use outfitter_remote::{Hub, Watches};
+use outfitter_sources::Charts;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::task::{JoinHandle, spawn_local};
+
+use super::world::{World, index_at, index_of, server};
+use crate::{
+    addons::Resolver,
+    credentials::Credentials,
+    deletions::DeletionController,
+    events::Events,
+    leader::Leader,
+    memory::MemoryStore,
+    store::{Backend, Store, Stores},
+};
+
+pub(super) const NAMESPACE: &str = "fleet";
+pub(super) const SERVICE: &str = "s";
+const RESYNC_INTERVAL: Duration = Duration::from_secs(600);
+
+pub(super) fn installation() -> Installation {
+    Installation("simulation".into())
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Objects {
+    pub(super) services: Vec<ManagedService>,
+    pub(super) clusters: Vec<ManagedCluster>,
+    pub(super) addons: Vec<ClusterAddon>,
+}
+
+#[derive(Clone)]
+pub(super) struct Api(Stores);
+
+fn memory<S: Spec>(store: &Store<S>) -> &MemoryStore<S> {
+    let Backend::Memory(memory) = &*store.backend else { panic!("a real store") };
+    memory
+}
+
+impl Api {
+    /// `revision` lies above all of the store that it replaces.
+    pub(super) fn new(Objects { services, clusters, addons }: Objects, revision: u64) -> Self {
+        fn store<S: Spec>(objects: Vec<Object<S>>, revision: u64) -> Store<S> {
+            Store { backend: Backend::Memory(MemoryStore::new(objects, revision)).into(), events: Events::discarded() }
+        }
+        Self(Stores {
+            services: store(services, revision),
+            clusters: store(clusters, revision),
+            addons: store(addons, revision),
+            discoveries: store(Vec::new(), revision),
+            templates: store(Vec::new(), revision),
+        })
+    }
+
+    pub(super) fn services(&self) -> &MemoryStore<ManagedServiceSpec> {
+        memory(&self.0.services)
+    }
+
+    pub(super) fn clusters(&self) -> &MemoryStore<ManagedClusterSpec> {
+        memory(&self.0.clusters)
+    }
+
+    pub(super) fn addons(&self) -> &MemoryStore<ClusterAddonSpec> {
+        memory(&self.0.addons)
+    }
+
+    pub(super) fn objects(&self) -> Objects {
+        Objects { services: self.services().all(), clusters: self.clusters().all(), addons: self.addons().all() }
+    }
+
+    /// Starts the loop, as a new process would.
+    pub(super) fn lead(&self, world: &Arc<Mutex<World>>, drivers: Arc<dyn Drivers>, limit: usize) -> JoinHandle<()> {
+        // Nothing fetches a chart or calls a cloud.
+        static CHARTS: LazyLock<Arc<Charts>> =
+            LazyLock::new(|| Charts::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL).unwrap().into());
+        static CREDENTIALS: std::sync::OnceLock<Arc<Credentials>> = std::sync::OnceLock::new();
+        let (stores, hub) = (self.0.clone(), Arc::new(network(world.clone())));
+        let Stores { clusters, addons, services, templates, .. } = stores.clone();
+        let leader = Leader {
+            deletions: DeletionController { clusters, addons, services, hub: hub.clone(), limit },
+            charts: CHARTS.clone(),
+            credentials: CREDENTIALS
+                .get_or_init(|| Credentials::new(hub.clone(), Default::default(), Default::default()).into())
+                .clone(),
+            resolver: Resolver { templates, drivers, installation: installation() },
+            capi_watches: Watches::new(&hub, &[]).into(),
+            upgrade_hints: Default::default(),
+            resync_interval: RESYNC_INTERVAL,
+            stores,
+            hub,
+        };
+        spawn_local(async move { leader.lead(std::future::pending()).await })
+    }
+}
+
+/// It opens no socket.
+fn network(world: Arc<Mutex<World>>) -> Hub {
+    let dial = move |config: kube::Config| {
+        let (world, index) = (world.clone(), index_at(&config.cluster_url.to_string()));
+        let respond = move |request: Request<Body>| {
+            let answer = match (index, request.uri().path()) {
+                (Some(index), _) if !world.lock().clusters[index].answers() => Err(io::Error::other("no route")),
+                (Some(_), "/version") => Ok(json!({"gitVersion": "v1.34.0"})),
+                (Some(index), _) => Ok(json!({"metadata": {"uid": format!("id-{index}")}})),
+                (None, path) => Ok(path
+                    .split_once("/secrets/")
+                    .map_or(json!({"metadata": {}}), |(_, name)| kubeconfig_secret(name))),
+            };
+            std::future::ready(answer.map(|body| Response::new(Body::from(body.to_string().into_bytes()))))
+        };
+        Ok(kube::Client::new(tower::service_fn(respond), NAMESPACE))
+    };
+    Hub::with_dialer(kube::Config::new("https://127.0.0.1:1".parse().unwrap()), Arc::new(dial)).unwrap()
+}
+
+fn kubeconfig_secret(name: &str) -> Value {
+    let kubeconfig = json!({
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": server(index_of(name))}}],
+        "users": [{"name": "c", "user": {"token": "t"}}],
+    });
+    json!({"metadata": {"name": name}, "data": {"value": BASE64_STANDARD.encode(kubeconfig.to_string())}})
+}
