@@ -53,6 +53,9 @@ pub struct HeldPrune {
     pub objects: Vec<String>,
     /// A digest of the kinds of all of them, which is the same wherever a revision prunes alike.
     pub kinds: String,
+    /// The id of the service's revision that has this content.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revision: String,
 }
 
 /// What is to become of something that was held.

@@ -14,7 +14,7 @@ pub use self::{
     access::Access,
     backoff::{Backoff, jitter, poll_pause},
     connection::{
-        CallError, Connection, Dialer, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating,
+        CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating,
     },
     hub::{ConfigData, Hub, not_found},
     probe::{Health, Prober, probe_anew},

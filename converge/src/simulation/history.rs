@@ -10,7 +10,10 @@ use outfitter_plan::restore::Restorable;
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, from_value, json};
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{
+    task::{JoinHandle, spawn_local},
+    time::sleep,
+};
 
 use super::{
     driver::FakeDriver,
@@ -264,6 +267,9 @@ impl History {
             let others =
                 others.into_iter().flatten().filter(|(_, token)| !token.is_empty() && annotation != APPROVE_KEEP);
             for (key, token) in others.chain(answers(status.held_removal.as_ref())) {
+                if key == APPROVE_RESTORE {
+                    self.rules.lock().approve_restore();
+                }
                 self.api.services().edit(SERVICE, None, |service| service.metadata.set_annotation(key, &token));
             }
         }
@@ -287,7 +293,11 @@ impl History {
     async fn restart(&mut self) -> String {
         self.stop().await;
         let driver = Arc::new(FakeDriver { world: self.world.clone(), rules: self.rules.clone() });
-        self.process = Some(self.api.lead(&self.world, driver, if self.is_guarded { DELETION_LIMIT } else { 99 }));
+        let (api, rules) = (self.api.clone(), self.rules.clone());
+        let lead = api.lead(&self.world, driver, if self.is_guarded { DELETION_LIMIT } else { 99 });
+        self.process = Some(spawn_local(async move {
+            tokio::join!(api.when_an_inventory_grows(|| rules.lock().look()), lead);
+        }));
         "restart".into()
     }
 

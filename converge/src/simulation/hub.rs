@@ -13,14 +13,15 @@ use outfitter_api::{
     ClusterAddon, ClusterAddonSpec, ManagedCluster, ManagedClusterSpec, ManagedService, ManagedServiceSpec, Object,
     Spec,
 };
+use outfitter_apiserver::registry::Change;
 use outfitter_drivers::Drivers;
 use outfitter_plan::Installation;
-use outfitter_remote::{Hub, Watches};
+use outfitter_remote::{Dialer, Hub, Watches};
 use outfitter_sources::Charts;
 use parking_lot::Mutex;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::task::{JoinHandle, spawn_local};
 
 use super::world::{World, index_at, index_of, server};
 use crate::{
@@ -87,8 +88,34 @@ impl Api {
         Objects { services: self.services().all(), clusters: self.clusters().all(), addons: self.addons().all() }
     }
 
-    /// Starts the loop, as a new process would.
-    pub(super) fn lead(&self, world: &Arc<Mutex<World>>, drivers: Arc<dyn Drivers>, limit: usize) -> JoinHandle<()> {
+    pub(super) async fn when_an_inventory_grows(&self, react: impl Fn()) {
+        #[derive(Deserialize)]
+        struct Outline {
+            status: Status,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            #[serde(default)]
+            inventory: Vec<IgnoredAny>,
+        }
+        let size = |addon: Option<Outline>| addon.map_or(0, |addon| addon.status.inventory.len());
+        self.addons()
+            .follow(async |change| {
+                let Change { previous, current } = change.unwrap();
+                if size(current) > size(previous) {
+                    react();
+                }
+            })
+            .await
+    }
+
+    /// The loop, as a new process would run it.
+    pub(super) fn lead(
+        &self,
+        world: &Arc<Mutex<World>>,
+        drivers: Arc<dyn Drivers>,
+        limit: usize,
+    ) -> impl Future<Output = ()> + use<> {
         // Nothing fetches a chart or calls a cloud.
         static CHARTS: LazyLock<Arc<Charts>> =
             LazyLock::new(|| Charts::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL).unwrap().into());
@@ -108,14 +135,14 @@ impl Api {
             stores,
             hub,
         };
-        spawn_local(async move { leader.lead(std::future::pending()).await })
+        async move { leader.lead(std::future::pending()).await }
     }
 }
 
 /// It opens no socket.
 fn network(world: Arc<Mutex<World>>) -> Hub {
-    let dial = move |config: kube::Config| {
-        let (world, index) = (world.clone(), index_at(&config.cluster_url.to_string()));
+    let client = move |index: Option<usize>| {
+        let world = world.clone();
         let respond = move |request: Request<Body>| {
             let answer = match (index, request.uri().path()) {
                 (Some(index), _) if !world.lock().clusters[index].answers() => Err(io::Error::other("no route")),
@@ -127,9 +154,14 @@ fn network(world: Arc<Mutex<World>>) -> Hub {
             };
             std::future::ready(answer.map(|body| Response::new(Body::from(body.to_string().into_bytes()))))
         };
-        Ok(kube::Client::new(tower::service_fn(respond), NAMESPACE))
+        kube::Client::new(tower::service_fn(respond), NAMESPACE)
     };
-    Hub::with_dialer(kube::Config::new("https://127.0.0.1:1".parse().unwrap()), Arc::new(dial)).unwrap()
+    let hub = client(None);
+    let dialer: Dialer = Arc::new(move |config| {
+        let (client, index) = (client.clone(), index_at(&config.cluster_url.to_string()));
+        Ok(Arc::new(move || Ok(client(index))))
+    });
+    Hub::with_dialer(kube::Config::new("https://127.0.0.1:1".parse().unwrap()), hub, dialer).unwrap()
 }
 
 fn kubeconfig_secret(name: &str) -> Value {

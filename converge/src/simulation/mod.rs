@@ -33,7 +33,7 @@ fn no_history_removes_what_is_guarded_spreads_a_breaking_revision_or_fails_to_co
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) =
-                    Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end && failures.lock().len() < 3)
+                    Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end && failures.lock().len() < 5)
                 {
                     match run(seed, true) {
                         Ok(tally) => tally

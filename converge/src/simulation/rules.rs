@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use outfitter_api::{
-    Clearance, ClusterAddon, ClusterAddonSpec, HeldRemoval, InventoryEntry, ManagedCluster, ManagedService, ObjectRef,
-    RolloutPhase, Spec,
+    Clearance, ClusterAddon, ClusterAddonSpec, HeldRemoval, HoldReason, InventoryEntry, ManagedCluster, ManagedService,
+    ObjectRef, RolloutPhase, Spec,
 };
 use serde_json::Value;
 
@@ -57,9 +57,18 @@ impl Rules {
 
     /// The operator has read this hold, and answered with its token.
     pub(super) fn answer(&mut self, held: &HeldRemoval, clearance: Clearance) {
-        for addon in self.api.addons().all().iter().filter(|addon| held.clusters.contains(&addon.spec.cluster_ref.name))
-        {
-            for entry in addon.status.inventory.iter().filter(|entry| held.components.contains(&entry.component)) {
+        // Until a controller has filled it in, the hold of a backup stands for every deletion in it.
+        let is_blank = held.why == HoldReason::Restore && held.clusters.is_empty();
+        let is_deleted =
+            |name: &str| self.api.clusters().find(name).is_some_and(|cluster| cluster.metadata.is_deleting());
+        let mut addons = self.api.addons().all();
+        addons.retain(|addon| {
+            held.clusters.contains(&addon.spec.cluster_ref.name) || is_blank && is_deleted(&addon.spec.cluster_ref.name)
+        });
+        for addon in &addons {
+            for entry in
+                addon.status.inventory.iter().filter(|entry| is_blank || held.components.contains(&entry.component))
+            {
                 if clearance == Clearance::Keep {
                     self.kept.insert(installed(addon, entry));
                     continue;
@@ -71,10 +80,22 @@ impl Rules {
         }
     }
 
-    /// Notes what is asked to go in so many words, on few enough clusters. To be called around each of the operator's actions.
+    /// The operator has been told what the backup would uninstall, and has approved it.
+    pub(super) fn approve_restore(&mut self) {
+        for addon in self.api.addons().all().iter().filter(|addon| addon.metadata.is_deleting()) {
+            self.approved.extend(addon.status.inventory.iter().map(|entry| installed(addon, entry)));
+        }
+    }
+
+    /// Notes what is asked to go in so many words, on few enough clusters. To be called around each of the operator's actions,
+    /// and when an inventory grows.
     pub(super) fn look(&mut self) {
         let (service, addons, clusters) =
             (self.api.services().find(SERVICE), self.api.addons().all(), self.api.clusters().all());
+        let recorded =
+            addons.iter().flat_map(|addon| addon.status.inventory.iter().map(|entry| installed(addon, entry)));
+        let recorded: HashSet<_> = recorded.collect();
+        self.proved.retain(|key| recorded.contains(key));
         let (mut by_service, mut by_deletion) = (Vec::new(), Vec::new());
         for addon in &addons {
             let cluster = clusters.iter().find(|cluster| cluster.metadata.name == addon.spec.cluster_ref.name);

@@ -113,6 +113,7 @@ impl Change<'_> {
                     digest: self.digest.into(),
                     objects: pruned.iter().take(LISTED).map(describe).collect(),
                     kinds: hash(&pruned.iter().map(|object| object.kind.as_str()).collect(), 10),
+                    revision: String::new(),
                 })
             }
             Some(Clearance::Remove) | None => Ok((pruned, Permit(()))),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use outfitter_api::{
     ApprovedPrune, Bundle, CLEARED_REMOVALS, Clearance, ClusterAddon, Component, DeletionPolicy, HeldPrune, HoldReason,
-    InventoryEntry, ManagedCluster, ManagedService, Presence, Readiness, Reason,
+    InventoryEntry, ManagedCluster, ManagedService, Presence, Readiness,
 };
 
 use super::{
@@ -67,12 +67,9 @@ impl<'a> Removal<'a> {
         Item { cluster: self.cluster(), token: self.token(), components: vec![&self.entry.component], objects }
     }
 
-    /// `None` for a prune that is left from an earlier revision, such as under a component that cannot be rendered.
     pub(super) fn as_approved(&self, clearance: Clearance) -> Option<ApprovedPrune> {
         let RemovalKind::Prune(prune) = self.kind else { return None };
-        let status = self.addon.readiness().and(self.addon.component_status(&self.entry.component));
-        status.filter(|status| status.reason == Reason::RemovalHeld)?;
-        let (revision, component) = (self.addon.spec.revision.as_ref()?.id.clone(), self.entry.component.clone());
+        let (revision, component) = (prune.revision.clone(), self.entry.component.clone());
         Some(ApprovedPrune { revision, component, kinds: prune.kinds.clone(), clearance })
     }
 }

@@ -103,7 +103,7 @@ mod tests {
     async fn the_current_context_is_taken_and_nothing_else_carries_over() {
         let config =
             parse(file("b", "https://b:6443/prefix/", "{token: \"hunter2\\n\", extensions: [x]}").as_bytes()).unwrap();
-        let dialer: crate::Dialer = std::sync::Arc::new(kube::Client::try_from);
+        let dialer = crate::connection::dial::network();
         let (rebuilt, token) = crate::Session::new(config, &dialer).unwrap().kubeconfig_with_token_file("/token");
         assert_eq!(rebuilt["clusters"][0]["cluster"]["server"], "https://b:6443/prefix");
         assert_eq!((&rebuilt["users"][0]["user"], token.as_str()), (&json!({"tokenFile": "/token"}), "hunter2"));

@@ -1,5 +1,6 @@
 //! One cluster's client, credentials and limits.
 
+pub(crate) mod dial;
 mod discovery;
 mod error;
 mod requests;
@@ -24,9 +25,10 @@ use tokio::sync::{
 };
 
 pub use self::{
+    dial::{Clients, Dialer},
     error::CallError,
     requests::{FIELD_MANAGER, Patch},
-    session::{Dialer, Session},
+    session::Session,
 };
 
 const REQUESTS_AT_ONCE: usize = 8;

@@ -1,37 +1,36 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{Cause, Reason, describe};
 use serde_json::{Value, json};
 
+use super::dial::{Clients, Dialer};
 use crate::address;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Makes a client, which shares no connection with any other.
-pub type Dialer = Arc<dyn Fn(kube::Config) -> kube::Result<kube::Client> + Send + Sync>;
-
 /// One set of credentials, and the client that uses them.
 pub struct Session {
     config: kube::Config,
-    dialer: Dialer,
+    clients: Clients,
     pub(super) client: kube::Client,
+}
+
+fn unusable(error: kube::Error) -> Cause {
+    Cause::new(Reason::InvalidKubeconfig, format!("the credentials cannot be used: {}", describe(&error)))
 }
 
 impl Session {
     pub(crate) fn new(mut config: kube::Config, dialer: &Dialer) -> Result<Self, Cause> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        config.default_retry = false;
-        let client = dialer(config.clone());
-        let unusable = |error| {
-            Cause::new(Reason::InvalidKubeconfig, format!("the credentials cannot be used: {}", describe(&error)))
-        };
-        Ok(Self { config, dialer: dialer.clone(), client: client.map_err(unusable)? })
+        let clients = dialer(config.clone()).map_err(unusable)?;
+        Ok(Self { config, client: clients().map_err(unusable)?, clients })
     }
 
     /// The same credentials, on a connection that is yet to be opened.
     pub(crate) fn reopened(&self) -> Result<Self, Cause> {
-        Self::new(self.config.clone(), &self.dialer)
+        let client = (self.clients)().map_err(unusable)?;
+        Ok(Self { config: self.config.clone(), clients: self.clients.clone(), client })
     }
 
     pub fn server(&self) -> String {

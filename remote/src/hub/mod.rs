@@ -24,7 +24,7 @@ use tokio::{
 };
 
 pub use self::config_data::{ConfigData, not_found};
-use crate::{Connection, Dialer, Session, Waker};
+use crate::{Connection, Dialer, Session, Waker, connection::dial};
 
 const READS_AT_ONCE: usize = 16;
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -48,12 +48,12 @@ pub struct Hub {
 
 impl Hub {
     pub fn new(config: kube::Config) -> Result<Self, String> {
-        Self::with_dialer(config, Arc::new(Client::try_from))
+        let client = Client::try_from(config.clone()).map_err(|error| describe(&error))?;
+        Self::with_dialer(config, client, dial::network())
     }
 
-    /// `dialer` makes the clients of the hub, and of every cluster that is reached by way of it.
-    pub fn with_dialer(config: kube::Config, dialer: Dialer) -> Result<Self, String> {
-        let client = dialer(config.clone()).map_err(|error| describe(&error))?;
+    /// `dialer` makes every other client: for connections to the hub, and to each cluster.
+    pub fn with_dialer(config: kube::Config, client: Client, dialer: Dialer) -> Result<Self, String> {
         let connection = Connection::new(Session::new(config.clone(), &dialer).map_err(|cause| cause.message)?);
         Ok(Self { config, dialer, client, connection, cache: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
     }

@@ -117,6 +117,9 @@ impl Install<'_, '_> {
             Some(Report::Held(held)) => entry.held_prune = Some(held.clone()),
             _ => {}
         }
+        if let (Some(held), Some(revision)) = (&mut entry.held_prune, &addon.object.spec.revision) {
+            held.revision.clone_from(&revision.id);
+        }
         let status = self.status(content, report, &entry);
         draft.tasks.push(Task { resume: self.resume(content, &status), ..Task::new(key, spec) });
         draft.inventory.push(entry);
