@@ -18,6 +18,8 @@ use super::{
 use crate::metrics::CHECKS;
 
 const RETRY_CAP: Duration = Duration::from_secs(300);
+/// A step that ends sooner than this costs no pass and no write.
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
     pub(super) spec: Arc<TaskSpec>,
@@ -167,8 +169,9 @@ impl Worker {
             };
             *cause = Cause::new(cause.reason.clone(), message);
         }
+        let delay = if matches!(report, Report::Working(_)) { PROGRESS_DELAY } else { Duration::ZERO };
         if self.report.lock().replace(report.clone()) != Some(report) {
-            self.waker.wake();
+            self.waker.wake_after(delay);
         }
     }
 }

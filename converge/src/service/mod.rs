@@ -150,7 +150,11 @@ impl ServiceController {
         readiness: (Readiness, Cause),
         limit: &mut RateLimit,
     ) -> Result<Option<Duration>, ApiError> {
-        let pause = Some(limit.next_status - Instant::now()).filter(|pause| !pause.is_zero());
+        // Someone may be waiting for this one, and it can come only once for each of the others.
+        let was_ready =
+            matches!(service.status.conditions.readiness(service.metadata.generation), Some((Readiness::Ready, _)));
+        let is_news = readiness.0 == Readiness::Ready && !was_ready;
+        let pause = Some(limit.next_status - Instant::now()).filter(|pause| !pause.is_zero() && !is_news);
         if pause.is_none() && self.services.write_status(service, status, readiness).await? {
             limit.next_status = Instant::now() + STATUS_INTERVAL;
         }
