@@ -1,6 +1,23 @@
 //! The answer to a dry-run apply of a ManagedService with the parameter `plan`.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{ManagedCluster, ServiceTemplate};
+
+/// On the service of such a request: its [`Companions`], as JSON.
+pub const PLAN_WITH: &str = "outfitter.dev/plan-with";
+
+/// Objects of the service's namespace that are to be applied with it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Companions {
+    /// The `data` of each, by its name.
+    pub config_maps: BTreeMap<String, BTreeMap<String, String>>,
+    pub templates: Vec<ServiceTemplate>,
+    pub clusters: Vec<ManagedCluster>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {

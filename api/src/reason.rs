@@ -37,7 +37,7 @@ macro_rules! reasons {
 
 reasons! {
     // Any object.
-    Converged, Deleting, InternalError, Pending, Progressing, Suspended,
+    Converged, Deleting, InternalError, StatusRefused, Pending, Progressing, Suspended,
 
     // Clusters.
     ClusterAPINotInstalled, ClusterChanged, ClusterGone, ClusterNotFound, ClusterUnreachable, Connected, Connecting, Forbidden,

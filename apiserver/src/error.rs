@@ -132,6 +132,11 @@ impl ApiError {
         matches!(self.code(), StatusCode::CONFLICT | StatusCode::NOT_FOUND)
     }
 
+    /// The same write would be refused again, for its size or its schema.
+    pub fn is_about_content(&self) -> bool {
+        [StatusCode::PAYLOAD_TOO_LARGE, StatusCode::UNPROCESSABLE_ENTITY].contains(&self.code())
+    }
+
     pub(crate) fn code(&self) -> StatusCode {
         let code = self.0.code.and_then(|code| u16::try_from(code).ok());
         code.and_then(|code| StatusCode::from_u16(code).ok()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)

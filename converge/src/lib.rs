@@ -119,7 +119,12 @@ impl Loop {
         let drivers =
             AllDrivers::new(&Clients { hub: hub.clone(), charts: charts.clone(), helm: helm.clone(), aws_accounts });
         let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;
-        let resolver = Resolver { templates: stores.templates.clone(), drivers: Arc::new(drivers), installation };
+        let resolver = Resolver {
+            templates: stores.templates.clone(),
+            drivers: Arc::new(drivers),
+            installation,
+            planned_templates: Arc::default(),
+        };
 
         let (addons, clusters) = (stores.addons.clone(), stores.clusters.clone());
         let previewer = Previewer { addons, clusters, hub: hub.clone(), resolver: resolver.clone() };

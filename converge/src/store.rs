@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use outfitter_api::{
     CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, FINALIZER, ManagedClusterSpec,
-    ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, SERVICE_LABEL, ServiceTemplateSpec, Spec,
+    ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, Reason, SERVICE_LABEL, ServiceTemplateSpec, Spec,
 };
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle, Registry};
 use serde::de::DeserializeOwned;
@@ -117,6 +117,23 @@ impl<S: Spec> Store<S> {
     /// Writes a status whose conditions are to show `readiness`, with an Event for a new cause. Returns whether that
     /// changed anything.
     pub(crate) async fn write_status(
+        &self,
+        object: &mut Object<S>,
+        status: S::Status,
+        readiness: (Readiness, Cause),
+    ) -> Result<bool, ApiError> {
+        let outcome = self.try_write_status(object, status, readiness).await;
+        if let Some(refusal) = outcome.as_ref().err().filter(|error| error.is_about_content()) {
+            let cause = Cause::new(
+                Reason::StatusRefused,
+                format!("nothing goes on, since its status cannot be stored: {refusal}"),
+            );
+            self.try_write_status(object, object.status.clone(), (Readiness::Stalled, cause)).await?;
+        }
+        outcome
+    }
+
+    async fn try_write_status(
         &self,
         object: &mut Object<S>,
         mut status: S::Status,

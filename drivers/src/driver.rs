@@ -202,6 +202,8 @@ pub struct Preview<'a> {
     pub kubernetes_version: &'a str,
     /// No component of the cluster has the target on record.
     pub is_new: bool,
+    /// Another component of the cluster has it, and would hand it over.
+    pub is_handed_over: bool,
     /// The mark that it would get.
     pub mark: &'a str,
     pub adopt: AdoptPolicy,
@@ -215,8 +217,8 @@ pub struct Preview<'a> {
 pub struct Sides {
     pub old: Vec<Manifest>,
     pub new: Vec<Manifest>,
-    /// What the diff cannot show.
-    pub note: Option<String>,
+    /// What the diff cannot show, and what could not be checked.
+    pub notes: Vec<String>,
     /// What the guard would hold, if only the driver can know that.
     pub held: Option<HeldPrune>,
 }

@@ -12,6 +12,7 @@ pub mod fleet;
 mod graph;
 pub mod guard;
 mod identity;
+pub mod json;
 mod labels;
 mod manifest;
 mod names;

@@ -1,12 +1,16 @@
 //! Takes secret text out of messages that come from Helm or from a cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
+use crate::Manifest;
+
 /// Errors quote values in part, escaped or in another case, so any run of this many bytes of a secret is masked.
 const RUN: usize = 6;
+/// A manifest has a secret whole, and shares shorter runs with it by chance: a name, a host or a path.
+const RUN_IN_MANIFESTS: usize = 16;
 /// Shorter values would match everywhere, and hide nothing.
 const SHORTEST_VALUE: usize = 4;
 /// Shorter keys are taken for structure, such as `image`, without which an error cannot be understood.
@@ -14,12 +18,16 @@ const SHORTEST_KEY: usize = 12;
 
 #[derive(Clone, Default)]
 pub struct Redactor {
+    /// In lower case, each with its base64.
     secrets: Vec<Vec<u8>>,
+    /// Long keys that are plain words, such as `imagePullSecrets`. An error may quote one, and a manifest has them anyway.
+    keys: Vec<Vec<u8>>,
 }
 
 impl Redactor {
     pub fn extend(&mut self, other: &Self) {
         self.secrets.extend_from_slice(&other.secrets);
+        self.keys.extend_from_slice(&other.keys);
     }
 
     pub fn add(&mut self, secret: &[u8]) {
@@ -44,6 +52,17 @@ impl Redactor {
         }
     }
 
+    /// Adds each line of text in `objects` that is in none of `public`.
+    pub fn add_all_but<'a>(&mut self, objects: impl Iterator<Item = &'a Manifest>, public: &[Manifest]) {
+        let (mut known, mut found) = (HashSet::new(), HashSet::new());
+        public.iter().for_each(|object| lines_of(&object.body, &mut known));
+        for Manifest { id, body } in objects {
+            known.extend([&id.api_version, &id.kind, &id.name].map(String::clone));
+            lines_of(body, &mut found);
+        }
+        found.difference(&known).for_each(|line| self.add(line.as_bytes()));
+    }
+
     pub(crate) fn add_values(&mut self, values: &Value) {
         match values {
             Value::String(text) => self.add(text.as_bytes()),
@@ -54,8 +73,12 @@ impl Redactor {
             }
             Value::Array(items) => items.iter().for_each(|item| self.add_values(item)),
             Value::Object(fields) => fields.iter().for_each(|(key, value)| {
-                if key.len() >= SHORTEST_KEY {
-                    self.add(key.as_bytes());
+                match key.len() >= SHORTEST_KEY {
+                    true if key.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
+                        self.keys.push(key.to_ascii_lowercase().into())
+                    }
+                    true => self.add(key.as_bytes()),
+                    false => {}
                 }
                 self.add_values(value);
             }),
@@ -63,15 +86,50 @@ impl Redactor {
         }
     }
 
+    /// For an error.
     pub fn redact(&self, message: &str) -> String {
-        let lowercase = message.to_ascii_lowercase().into_bytes();
-        let mut places = HashMap::<&[u8], Vec<usize>>::new();
-        for length in (SHORTEST_VALUE..=RUN).filter(|_| !self.secrets.is_empty()) {
-            lowercase.windows(length).enumerate().for_each(|(start, run)| places.entry(run).or_default().push(start));
-        }
-        let mut masked = vec![false; message.len()];
-        for run in self.secrets.iter().flat_map(|secret| secret.windows(RUN.min(secret.len()))) {
-            places.remove(run).into_iter().flatten().for_each(|start| masked[start..start + run.len()].fill(true));
+        Masker::new(self.secrets.iter().chain(&self.keys).map(Vec::as_slice), RUN).mask(message)
+    }
+
+    /// For the text of manifests. It masks a secret, each line of one, and the parts between its characters that get escaped.
+    pub(crate) fn for_manifests(&self) -> Masker<'_> {
+        let parts = self.secrets.iter().flat_map(|secret| {
+            let parts = secret.split(|byte| b"\n\r\"'\\".contains(byte)).map(<[u8]>::trim_ascii);
+            // The end of base64 depends on what follows.
+            let stem = secret.ends_with(b"=").then(|| &secret[..secret.len().saturating_sub(3)]);
+            parts.chain(stem).filter(|part| part.len() >= RUN).chain([secret.as_slice()])
+        });
+        Masker::new(parts, RUN_IN_MANIFESTS)
+    }
+}
+
+fn lines_of(value: &Value, lines: &mut HashSet<String>) {
+    match value {
+        Value::String(text) => lines.extend(text.lines().map(|line| line.trim().to_owned())),
+        Value::Number(number) => _ = lines.insert(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| lines_of(item, lines)),
+        Value::Object(fields) => fields.values().for_each(|field| lines_of(field, lines)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+pub(crate) struct Masker<'a> {
+    runs: HashSet<&'a [u8]>,
+    lengths: BTreeSet<usize>,
+}
+
+impl<'a> Masker<'a> {
+    /// It masks each run of `length` bytes of the secrets, and those that are shorter whole.
+    fn new(secrets: impl Iterator<Item = &'a [u8]>, length: usize) -> Self {
+        let runs: HashSet<_> = secrets.flat_map(|secret| secret.windows(length.min(secret.len()))).collect();
+        Self { lengths: runs.iter().map(|run| run.len()).collect(), runs }
+    }
+
+    pub(crate) fn mask(&self, message: &str) -> String {
+        let (lowercase, mut masked) = (message.to_ascii_lowercase().into_bytes(), vec![false; message.len()]);
+        for length in &self.lengths {
+            let found = lowercase.windows(*length).enumerate().filter(|(_, run)| self.runs.contains(run));
+            found.for_each(|(start, _)| masked[start..start + length].fill(true));
         }
         let (mut out, mut hiding) = (String::new(), false);
         for (start, character) in message.char_indices() {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 
 /// Enough for the largest CRDs and release manifests.
-const NODE_LIMIT: usize = 2_000_000;
+const NODE_LIMIT: usize = 750_000;
 const ALIAS_EXPANSION_LIMIT: usize = 100_000;
 
 #[derive(Debug, thiserror::Error)]

@@ -14,12 +14,14 @@ pub struct Archive {
     pub(crate) file: Download,
     pub(crate) has_crds: bool,
     pub hooks: Hooks,
+    /// It may print what it reads from a cluster.
+    pub uses_lookup: bool,
 }
 
 impl Archive {
     pub(crate) async fn inspect(file: Download) -> Result<Self, String> {
         let tree = read(&file.path).await?;
-        Ok(Self { file, has_crds: tree.has_crds(), hooks: tree.hooks() })
+        Ok(Self { file, has_crds: tree.has_crds(), hooks: tree.hooks(), uses_lookup: tree.uses_lookup() })
     }
 
     pub fn path(&self) -> &Path {

@@ -69,7 +69,12 @@ mod tests {
 
     fn archive() -> Archive {
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-        Archive { file: Download { path, size: 10, digest: String::new() }, has_crds: false, hooks: Hooks::None }
+        Archive {
+            file: Download { path, size: 10, digest: String::new() },
+            has_crds: false,
+            hooks: Hooks::None,
+            uses_lookup: false,
+        }
     }
 
     #[tokio::test]

@@ -129,7 +129,7 @@ impl<'a> Client<'a> {
         let bytes = tokio::fs::read(&self.save(response, ARCHIVE_LIMIT).await?.path).await;
         let bytes = bytes
             .map_err(|error| Cause::new(Reason::InternalError, format!("cannot read the chart cache: {error}")))?;
-        serde_json::from_slice(&bytes).map_err(|_| self.unavailable("it does not answer as an OCI registry does"))
+        outfitter_plan::json::parse(&bytes).map_err(|_| self.unavailable("it does not answer as an OCI registry does"))
     }
 
     fn failed(&self, error: reqwest::Error) -> Cause {

@@ -1,4 +1,4 @@
-//! What Outfitter itself must know of a chart's content: its CRDs and its hooks. Nothing is unpacked to disk.
+//! What Outfitter itself must know of a chart's content: its CRDs, hooks and lookups. Nothing is unpacked to disk.
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -28,6 +28,7 @@ pub(crate) struct Tree {
     defaults: Vec<u8>,
     crd_files: Files,
     hooks: Hooks,
+    uses_lookup: bool,
     subcharts: Vec<Tree>,
 }
 
@@ -46,12 +47,16 @@ impl Tree {
         for (path, content) in files {
             match path.splitn(3, '/').collect::<Vec<_>>()[..] {
                 ["Chart.yaml"] => tree.definition = first_document(&content),
-                ["values.yaml"] => tree.defaults = content,
+                ["values.yaml"] => {
+                    tree.uses_lookup |= mentions_lookup(&String::from_utf8_lossy(&content));
+                    tree.defaults = content;
+                }
                 ["crds", ..] if [".yaml", ".yml", ".json"].iter().any(|ending| path.ends_with(ending)) => {
                     tree.crd_files.push((path, content))
                 }
                 ["templates", ..] => {
                     let text = String::from_utf8_lossy(&content);
+                    tree.uses_lookup |= mentions_lookup(&text);
                     if text.contains("helm.sh/hook") {
                         let after = ["post-install", "post-upgrade"].iter().any(|hook| text.contains(hook));
                         tree.hooks = tree.hooks.max(if after { Hooks::AfterApply } else { Hooks::Other });
@@ -75,6 +80,10 @@ impl Tree {
 
     pub(crate) fn has_crds(&self) -> bool {
         !self.crd_files.is_empty() || self.subcharts.iter().any(Self::has_crds)
+    }
+
+    pub(crate) fn uses_lookup(&self) -> bool {
+        self.uses_lookup || self.subcharts.iter().any(Self::uses_lookup)
     }
 
     pub(crate) fn hooks(&self) -> Hooks {
@@ -129,6 +138,11 @@ impl Tree {
         let uses: Vec<_> = declared.map(|declared| (declared["alias"].as_str().unwrap_or(name), declared)).collect();
         if uses.is_empty() { vec![(name, &Value::Null)] } else { uses }
     }
+}
+
+/// Whether a template, or a value that is run as one, may call Helm's `lookup`.
+pub fn mentions_lookup(template: &str) -> bool {
+    template.split(|next: char| !next.is_alphanumeric()).any(|word| word == "lookup")
 }
 
 /// The first condition that leads to a boolean decides. Without one, it is off only if its tags are set and none is true.

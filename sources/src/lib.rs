@@ -16,7 +16,7 @@ use outfitter_remote::Waker;
 
 pub use self::{
     archive::Archive,
-    contents::Hooks,
+    contents::{Hooks, mentions_lookup},
     source::{ChartSource, Login},
 };
 use self::{cache::Cache, repository::Repositories, versions::Versions};

@@ -9,9 +9,11 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::Method;
 use outfitter_api::{
-    API_VERSION, ClusterPlan, ManagedServiceSpec, Plan, PlannedChange, Spec, brief_list, names, plan_summary,
+    API_VERSION, ClusterPlan, Companions, ManagedCluster, ManagedClusterSpec, ManagedServiceSpec, PLAN_WITH, Plan,
+    PlannedChange, ServiceTemplateSpec, Spec, brief_list, names, plan_summary,
 };
 use outfitter_plan::{Manifest, yaml};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -51,13 +53,11 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         .into_iter()
         .partition(|object| (&*object.id.api_version, &*object.id.kind) == (API_VERSION, ManagedServiceSpec::KIND));
     ensure!(!services.is_empty(), "there is no ManagedService of {API_VERSION} in the input");
-    if !others.is_empty() {
+    let ignored: Vec<_> = others.iter().filter(|other| !is_companion(other)).map(|other| &other.id).collect();
+    if !ignored.is_empty() {
         eprintln!(
             "{}",
-            super::sanitize(&format!(
-                "not planned, and taken as they are on the hub: {}",
-                brief_list(others.iter().map(|other| &other.id))
-            ))
+            super::sanitize(&format!("not planned, and taken as they are on the hub: {}", brief_list(ignored)))
         );
     }
     let (hub, mut code) = (flags.hub.connect().await?, 0);
@@ -68,9 +68,14 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
             (own, _) => own,
         };
         names::dns_label(&id.name).map_err(|why| anyhow!("the name of {id} {why}"))?;
-        let plan = request_plan(&hub, &format!("{}/{}", path::<ManagedServiceSpec>(Some(namespace)), id.name), body)
-            .await
-            .with_context(|| format!("cannot plan {id}"))?;
+        let beside = others.iter().filter(|other| {
+            *namespace == *Some(&other.id.namespace).filter(|own| !own.is_empty()).unwrap_or(&hub.namespace)
+        });
+        let with = companions(beside, &body["spec"])?;
+        let plan =
+            request_plan(&hub, &format!("{}/{}", path::<ManagedServiceSpec>(Some(namespace)), id.name), body, &with)
+                .await
+                .with_context(|| format!("cannot plan {id}"))?;
         let mut page = Page::new();
         show(&format!("{namespace}/{}", id.name), &plan, flags.summary, &mut page);
         page.print()?;
@@ -83,16 +88,52 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
     Ok(code.into())
 }
 
+/// A Secret is not among them: it would pass through the hub's admission and audit as part of the service.
+fn is_companion(Manifest { id, .. }: &Manifest) -> bool {
+    matches!(
+        (&*id.api_version, &*id.kind),
+        ("v1", "ConfigMap") | (API_VERSION, ServiceTemplateSpec::KIND | ManagedClusterSpec::KIND)
+    )
+}
+
+/// Every ManagedCluster of `objects`, and those of the others that `spec` mentions.
+fn companions<'a>(objects: impl Iterator<Item = &'a Manifest>, spec: &Value) -> Result<Companions> {
+    let (mut companions, spec) = (Companions::default(), spec.to_string());
+    for Manifest { id, body } in objects.filter(|object| is_companion(object)) {
+        let unreadable = || format!("cannot read {id}");
+        match &*id.kind {
+            ManagedClusterSpec::KIND => {
+                let mut cluster = ManagedCluster::deserialize(body).with_context(unreadable)?;
+                cluster.spec = ManagedClusterSpec { vars: cluster.spec.vars, ..ManagedClusterSpec::default() };
+                companions.clusters.push(cluster);
+            }
+            _ if !spec.contains(&format!("\"{}\"", id.name)) => {}
+            ServiceTemplateSpec::KIND => {
+                companions.templates.push(Deserialize::deserialize(body).with_context(unreadable)?)
+            }
+            _ => {
+                let data = Option::deserialize(&body["data"]).with_context(unreadable)?;
+                companions.config_maps.insert(id.name.clone(), data.unwrap_or_default());
+            }
+        }
+    }
+    Ok(companions)
+}
+
 /// The file's spec takes the place of the whole spec, whoever wrote that.
-async fn request_plan(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
-    let (content_type, option, body) = match hub.send(Method::GET, path, None).await {
-        Ok(_) => (
+async fn request_plan(hub: &Hub, path: &str, object: Value, with: &Companions) -> Result<Plan> {
+    let annotations = json!({PLAN_WITH: json!(with).to_string()});
+    let (content_type, option, body) = match hub.call::<Value>(Method::GET, path, None).await {
+        Ok(stored) => (
             "application/json-patch+json",
             ("fieldValidation", "Strict"),
-            json!([{"op": "replace", "path": "/spec", "value": object["spec"]}]),
+            json!([
+                {"op": "replace", "path": "/spec", "value": object["spec"]},
+                {"op": "add", "path": "/metadata/annotations", "value": with_annotations(stored, &annotations)},
+            ]),
         ),
         Err(error) if error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 404) => {
-            let new = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object["metadata"]["name"]}, "spec": object["spec"]});
+            let new = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object["metadata"]["name"], "annotations": annotations}, "spec": object["spec"]});
             ("application/apply-patch+yaml", ("fieldManager", "outfitter-plan"), new)
         }
         Err(error) => return Err(error),
@@ -105,6 +146,12 @@ async fn request_plan(hub: &Hub, path: &str, object: Value) -> Result<Plan> {
         whole = Plan { clusters: whole.clusters, ..page };
     }
     Ok(whole)
+}
+
+fn with_annotations(mut stored: Value, more: &Value) -> Value {
+    let mut annotations = stored["metadata"]["annotations"].take();
+    outfitter_plan::merge(&mut annotations, more.clone());
+    annotations
 }
 
 fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {

@@ -6,6 +6,7 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 use kube::{Api, Client, api::PostParams};
 use outfitter_apiserver::describe;
 use outfitter_storage::Store;
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until, timeout, timeout_at},
@@ -18,11 +19,16 @@ const DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
+/// After an election, etcd 3.4 can keep every read waiting for seven seconds. That costs no Lease, and a second
+/// election in a row neither.
+const READ_STALL: Duration = Duration::from_secs(25);
 
 pub(super) struct LeaderElector {
     leases: Api<Lease>,
     store: Arc<dyn Store>,
     identity: String,
+    last_read: Mutex<Instant>,
 }
 
 /// A resourceVersion of the Lease, and when it was first seen.
@@ -31,7 +37,7 @@ type ObservedRecord = (Option<String>, Instant);
 impl LeaderElector {
     pub(super) fn new(hub: &Client, namespace: &str, store: Arc<dyn Store>) -> Self {
         let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(NAME.into()), uuid::Uuid::new_v4());
-        Self { leases: Api::namespaced(hub.clone(), namespace), store, identity }
+        Self { leases: Api::namespaced(hub.clone(), namespace), store, identity, last_read: Instant::now().into() }
     }
 
     /// Keeps `leadership` true to whether this replica holds the Lease.
@@ -60,9 +66,18 @@ impl LeaderElector {
         }
     }
 
+    /// A leader that cannot read the store would go on working towards outdated goals.
+    async fn check_store(&self) -> anyhow::Result<()> {
+        match timeout(READ_TIMEOUT, self.store.snapshot()).await {
+            Ok(read) => *self.last_read.lock() = read.map(|_| Instant::now())?,
+            Err(_) if self.last_read.lock().elapsed() < READ_STALL => self.store.ping().await?,
+            Err(_) => *self.last_read.lock() = self.store.snapshot().await.map(|_| Instant::now())?,
+        }
+        Ok(())
+    }
+
     async fn try_acquire_or_renew(&self, observed: &mut ObservedRecord) -> anyhow::Result<bool> {
-        // A leader that cannot read the store would go on working towards outdated goals.
-        self.store.snapshot().await?;
+        self.check_store().await?;
         let mut lease = self.leases.get_opt(NAME).await?.unwrap_or_default();
         let (version, spec) = (lease.metadata.resource_version.clone(), lease.spec.get_or_insert_default());
         // A Lease that was deleted may still have a holder at work.

@@ -30,6 +30,16 @@ pub trait Store: Send + Sync + 'static {
     /// The state at a revision that includes every write acknowledged before this call.
     async fn snapshot(&self) -> Result<Snapshot, Unavailable>;
 
+    /// Whether the backend can be reached, even if reads have to wait just now.
+    async fn ping(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
+    /// No write will succeed again in this process.
+    fn needs_restart(&self) -> bool {
+        false
+    }
+
     /// Applies a compare-and-swap write and returns its revision.
     ///
     /// On success the write is on stable storage and visible in the cache. Dropping the future does not undo it.

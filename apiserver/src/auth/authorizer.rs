@@ -14,28 +14,22 @@ use crate::error::ApiError;
 /// The hub never asks its authorizers about this group either.
 const MASTERS: &str = "system:masters";
 
-/// Asks the hub what a user may do.
+/// Asks the hub what a user may do. An answer is cached by all that was asked, since any authorizer may go by any of it.
 #[derive(Clone)]
 pub struct Authorizer {
     reviews: Api<SubjectAccessReview>,
     cache: Arc<ReviewCache<Decision>>,
-    /// No rule lists it, so one that allows it allows every name. A rule can list the empty name.
-    unlisted_name: Arc<str>,
 }
 
 #[derive(Clone)]
 enum Decision {
-    Allow { by_rbac: bool },
+    Allow,
     Deny { reason: String },
 }
 
 impl Authorizer {
     pub fn new(hub: Client) -> Self {
-        Self {
-            reviews: Api::all(hub),
-            cache: Arc::new(ReviewCache::new(TTL)),
-            unlisted_name: format!("any-{}", uuid::Uuid::new_v4()).into(),
-        }
+        Self { reviews: Api::all(hub), cache: Arc::new(ReviewCache::new(TTL)) }
     }
 
     /// Fails with 403 if the user may not, and with 500 if the hub cannot say.
@@ -44,21 +38,9 @@ impl Authorizer {
             return Ok(());
         }
         match self.decide(user, access).await? {
-            Decision::Allow { .. } => Ok(()),
+            Decision::Allow => Ok(()),
             Decision::Deny { reason } => Err(access.denied(user, &reason)),
         }
-    }
-
-    /// Like `authorize`, but first asks whether RBAC allows it for any name, so that one answer serves many requests.
-    /// Another authorizer may go by the name, so its yes does not count, and a deletion is always asked about by name.
-    pub(crate) async fn authorize_any_name_first(&self, user: &User, access: &Access) -> Result<(), ApiError> {
-        if !access.name.is_empty() && access.verb != "delete" && !user.is_in(MASTERS) {
-            let any = Access { name: self.unlisted_name.to_string(), ..access.clone() };
-            if matches!(self.decide(user, &any).await?, Decision::Allow { by_rbac: true }) {
-                return Ok(());
-            }
-        }
-        self.authorize(user, access).await
     }
 
     async fn decide(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
@@ -74,10 +56,30 @@ impl Authorizer {
             .status
             .unwrap_or_default();
         let reason = status.reason.unwrap_or_default();
-        Ok(if status.allowed {
-            Decision::Allow { by_rbac: reason.starts_with("RBAC: allowed by") }
-        } else {
-            Decision::Deny { reason }
-        })
+        Ok(if status.allowed { Decision::Allow } else { Decision::Deny { reason } })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::{Request, Response};
+    use kube::client::Body;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn what_rbac_allows_for_other_names_says_nothing_of_one_that_another_authorizer_denies() {
+        let hub = tower::service_fn(async |request: Request<Body>| {
+            let review: Value = serde_json::from_slice(&request.into_body().collect_bytes().await.unwrap()).unwrap();
+            let allowed = review["spec"]["resourceAttributes"]["name"] != "private";
+            let answer = json!({"spec": {}, "status": {"allowed": allowed, "reason": "RBAC: allowed by a binding"}});
+            Ok::<_, std::convert::Infallible>(Response::new(Body::from(answer.to_string().into_bytes())))
+        });
+        let (authorizer, user) = (Authorizer::new(Client::new(hub, "")), User::default());
+        for (name, expected) in [("public", true), ("private", false), ("public", true)] {
+            let access = Access::core("get", "things", "n", Some(name.into()));
+            assert_eq!(authorizer.authorize(&user, &access).await.is_ok(), expected, "{name}");
+        }
     }
 }

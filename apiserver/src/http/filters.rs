@@ -37,6 +37,9 @@ impl Server {
             "/readyz" if !self.is_store_up().await => {
                 return response::full(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the store does not answer");
             }
+            "/healthz" | "/livez" if self.registry.api.store.needs_restart() => {
+                return response::full(StatusCode::INTERNAL_SERVER_ERROR, "text/plain", "the store needs a restart");
+            }
             "/healthz" | "/livez" | "/readyz" => return response::full(StatusCode::OK, "text/plain", "ok"),
             _ => {}
         }
@@ -116,7 +119,7 @@ impl Server {
             user = Arc::new(other);
             identity.impersonator = identity.user.replace(user.clone());
         }
-        self.authorizer.authorize_any_name_first(&user, &info.access).await?;
+        self.authorizer.authorize(&user, &info.access).await?;
         if info.access.path == "/metrics" && info.access.verb == "get" {
             return self.metrics.serve();
         }

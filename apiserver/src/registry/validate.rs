@@ -52,9 +52,6 @@ impl Resource {
 
     pub(super) async fn authorize(&self, request: &WriteRequest, access: &Access) -> Result<(), ApiError> {
         match &request.caller {
-            Caller::User(user) if access.group == self.api.group => {
-                self.api.authorizer.authorize_any_name_first(user, access).await
-            }
             Caller::User(user) => self.api.authorizer.authorize(user, access).await,
             Caller::Server | Caller::ServerWithoutAdmission => Ok(()),
         }

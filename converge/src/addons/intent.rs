@@ -1,8 +1,8 @@
 //! What a ClusterAddon is to do, given its cluster, its service and its namespace. It is pure.
 
 use outfitter_api::{
-    CONTROL_PLANE_READY, Cause, ClusterAddon, Component, DeletionPolicy, ManagedCluster, ManagedService, Metadata,
-    Readiness, Reason,
+    CONTROL_PLANE_READY, Cause, ClusterAddon, Component, DeletionPolicy, Hook, ManagedCluster, ManagedService,
+    Metadata, Presence, Readiness, Reason,
 };
 use outfitter_plan::{components_for, fleet::orders_removal, restore::Restorable};
 
@@ -32,6 +32,13 @@ impl<'c> Facts<'_, 'c> {
             return self.on_deletion();
         }
         if let Some(what) = self.suspended() {
+            if self.holds_up_cluster_api() {
+                let message = format!(
+                    "{what} is suspended, and Cluster API waits for its stages before it deletes the cluster; resume it, or set \
+                     the ManagedCluster's deletionPolicy: Orphan to skip them"
+                );
+                return Intent::Hold(Readiness::Stalled, Cause::new(Reason::Suspended, message));
+            }
             return Intent::Hold(Readiness::Suspended, Cause::new(Reason::Suspended, format!("{what} is suspended")));
         }
         if let Some(cause) = self.capi_failure {
@@ -70,6 +77,18 @@ impl<'c> Facts<'_, 'c> {
 
     fn is_cluster_gone(&self) -> bool {
         self.cluster.is_some_and(ManagedCluster::is_gone)
+    }
+
+    fn holds_up_cluster_api(&self) -> bool {
+        let hook = Hook::BeforeClusterDelete;
+        let is_waiting = |cluster: &ManagedCluster| {
+            cluster.spec.cluster_api.is_some()
+                && cluster.presence() == Some(Presence::Deleting)
+                && cluster.spec.deletion_policy != DeletionPolicy::Orphan
+        };
+        self.cluster.is_some_and(is_waiting)
+            && !self.addon.spec.bundle.stages.of(hook).is_empty()
+            && !self.addon.has_run(hook)
     }
 
     fn suspended(&self) -> Option<&'static str> {
@@ -201,7 +220,6 @@ mod tests {
             (json!({"service": {"spec": {"suspend": true}}}), "Suspended Suspended"),
             (json!({"capiFails": true}), "Stalled HubUnavailable"),
             (json!({"noCluster": true}), "wait"),
-            (json!({"noCluster": true, "noService": true}), "Stalled ClusterNotFound"),
             (
                 json!({"cluster": {"spec": {"eks": {"name": "c", "region": "r", "management": "Observe"}}}}),
                 "Reconciling WaitingForCluster",
@@ -214,6 +232,7 @@ mod tests {
         for (rank, (change, expected)) in ranked.iter().enumerate() {
             assert_eq!(intent(&Vec::from_iter(ranked[rank..].iter().map(|(change, _)| change))), *expected, "{change}");
         }
+        assert_eq!(intent(&[&json!({"noCluster": true, "noService": true})]), "Stalled ClusterNotFound");
     }
 
     #[test]

@@ -96,6 +96,7 @@ impl AddonController {
             addons.iter().zip(&decisions).map(|(addon, decision)| self.record(addon, decision)).collect();
         let written = join_all(writes).await;
 
+        let spared: Vec<_> = decisions.iter().flat_map(|decision| decision.spared.iter().cloned()).collect();
         let (mut desired, mut undisturbed, mut failure) = (Vec::new(), HashSet::new(), None);
         for ((addon, decision), written) in addons.iter().zip(decisions).zip(written) {
             if matches!(written, Ok(true)) {
@@ -115,7 +116,11 @@ impl AddonController {
         let (drivers, resync_interval) = (&self.observer.resolver.drivers, self.resync_interval);
         let owners =
             &StoredOwners { addons: self.addons.clone(), installation: self.observer.resolver.installation.clone() };
-        tasks.sync(desired, &undisturbed, Launcher { drivers, owners, waker: cluster.waker, resync_interval, connect });
+        tasks.sync(
+            desired,
+            (&undisturbed, &spared),
+            Launcher { drivers, owners, waker: cluster.waker, resync_interval, connect },
+        );
         failure.map_or(Ok(()), Err)
     }
 

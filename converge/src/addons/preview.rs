@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
-    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, HeldPrune, InventoryEntry, ManagedCluster, Metadata,
-    NameRef, ObjectRef, Phase, Placement, PlannedAction, Reason,
+    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, ComponentStatus, HeldPrune, InventoryEntry,
+    ManagedCluster, Metadata, NameRef, ObjectRef, Phase, Placement, PlannedAction, Reason, Revision, split_dependency,
 };
 use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
 use outfitter_plan::{Identity, Scope, components_for, guard};
@@ -13,7 +13,7 @@ use outfitter_remote::Waker;
 use serde_json::Value;
 
 use super::{
-    addon::{Addon, Content, Desired, DesiredState, Intent},
+    addon::{Addon, Content, Desired, DesiredState, Intent, service_of},
     claims::{Claims, Rival},
     resolve::{Destination, Resolver},
 };
@@ -23,6 +23,10 @@ const LOOKUP_PAUSE: Duration = Duration::from_millis(20);
 /// A service's spec, as it concerns one cluster.
 pub(crate) struct Proposal<'a> {
     pub(crate) cluster: &'a ManagedCluster,
+    /// The same, without what the plan's file would change of it.
+    pub(crate) stored_cluster: &'a ManagedCluster,
+    /// The values that the plan's file would change.
+    pub(crate) pins: &'a Revision,
     pub(crate) info: &'a ClusterInfo,
     pub(crate) capi: Option<&'a Value>,
     pub(crate) child_name: String,
@@ -43,6 +47,10 @@ pub(crate) struct Change {
     pub(crate) service_account: String,
     pub(crate) mark: String,
     pub(crate) adopt: AdoptPolicy,
+    /// Another component of the cluster has it, and would hand it over.
+    pub(crate) is_handed_over: bool,
+    /// Its `dependsOn` that the cluster does not have yet.
+    pub(crate) missing_dependencies: Vec<String>,
     pub(crate) namespaces_in_use: BTreeSet<String>,
     /// Of plain objects that are Ready: those that it has, and those of them that it would delete.
     objects: Option<[Vec<ObjectRef>; 2]>,
@@ -68,7 +76,10 @@ impl Proposal<'_> {
         let child = self.addons.extract_if(.., |addon| addon.metadata.name == self.child_name).next();
         // What cannot be resolved any more only leaves the old side of a diff empty.
         let old = match &child {
-            Some(child) => resolve(resolver, child, &at).await.unwrap_or_default(),
+            Some(child) => {
+                let (cluster, scope) = (self.stored_cluster, &Scope::new(self.stored_cluster, self.capi));
+                resolve(resolver, child, &Destination { cluster, scope, ..at }).await.unwrap_or_default()
+            }
             None => Vec::new(),
         };
         let proposed = self.child(child);
@@ -80,7 +91,7 @@ impl Proposal<'_> {
         let observed = |object, intent| Addon::as_stored(&resolver.installation, object, intent);
         let others = self.addons.into_iter().map(|addon| observed(addon, Intent::Wait));
         let addons: Vec<_> = [observed(proposed, Intent::Converge(new))].into_iter().chain(others).collect();
-        let (changes, errors) = compare(&addons[0], &Claims::new(&addons), &old, self.removed);
+        let (changes, errors) = compare(&addons, &old, self.removed);
         (changes, failure.into_iter().chain(errors).collect())
     }
 
@@ -95,7 +106,7 @@ impl Proposal<'_> {
             ..Metadata::default()
         };
         let (cluster_ref, bundle) = (NameRef { name: name.clone() }, self.bundle.clone());
-        let spec = ClusterAddonSpec { cluster_ref, suspend: false, revision: None, bundle };
+        let spec = ClusterAddonSpec { cluster_ref, suspend: false, revision: Some(self.pins.clone()), bundle };
         ClusterAddon { metadata, spec, status: existing.map(|child| child.status).unwrap_or_default() }
     }
 }
@@ -110,17 +121,19 @@ async fn resolve(resolver: &Resolver, addon: &ClusterAddon, at: &Destination<'_>
     }
 }
 
-/// `old` is what the addon's stored spec resolves to.
-pub(super) fn compare<'a>(
-    addon: &'a Addon,
-    claims: &Claims<'a>,
-    old: &[Desired],
-    removed: &[&InventoryEntry],
-) -> (Vec<Change>, Vec<String>) {
+/// For the first of a cluster's `addons`. `old` is what its stored spec resolves to.
+pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEntry]) -> (Vec<Change>, Vec<String>) {
+    let (addon, claims) = (&addons[0], Claims::new(addons));
     let old_content = |entry: &InventoryEntry| {
         old.iter().find(|desired| desired.component.name == entry.component).and_then(Desired::content)
     };
     let old_version = |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| stored.version.clone());
+    let is_on_record = |dependency: &str| {
+        let (service, component) = split_dependency(dependency);
+        let owner =
+            service.map_or(Some(addon), |service| addons.iter().find(|other| service_of(other.name()) == service));
+        owner.and_then(|owner| owner.stored(component)).is_some_and(|stored| stored.phase.is_settled())
+    };
     let (mut changes, mut errors) = (Vec::new(), Vec::new());
     for Desired { component, state } in addon.desired() {
         let mut fail = |why: &str| errors.push(format!("{}: {why}", component.name));
@@ -151,7 +164,12 @@ pub(super) fn compare<'a>(
         let before = entry.and_then(old_content);
         let is_installed = |before: &Content| {
             let stored = entry.and_then(|entry| addon.stored(&entry.component));
-            stored.is_some_and(|stored| stored.digest == before.digest) && before.resolved.digest == new.resolved.digest
+            let has_failed = |stored: &ComponentStatus| {
+                stored.phase == Phase::Conflict
+                    || [Reason::InstallFailed, Reason::UpgradeFailed].contains(&stored.reason)
+            };
+            stored.is_some_and(|stored| stored.digest == before.digest && !has_failed(stored))
+                && before.resolved.digest == new.resolved.digest
         };
         let action = match entry {
             None if *identity == Identity::Objects(Vec::new()) => continue,
@@ -172,6 +190,8 @@ pub(super) fn compare<'a>(
             service_account: addon.bundle().hub_service_account_name.clone(),
             mark: addon.mark.clone(),
             adopt: component.adopt,
+            is_handed_over: entry.map_or(action == PlannedAction::Upgrade, |entry| !entry.inherited_marks.is_empty()),
+            missing_dependencies: component.depends_on.iter().filter(|name| !is_on_record(name)).cloned().collect(),
             namespaces_in_use: claims.namespaces_in_use(component.placement),
             objects: pruning.map(|entry| [entry.objects.clone(), addon.unwanted_objects(entry)]),
             old: before.map(|before| before.resolved.clone()),
@@ -188,6 +208,8 @@ pub(super) fn compare<'a>(
         service_account: entry.service_account.clone(),
         mark: addon.mark.clone(),
         adopt: AdoptPolicy::Never,
+        is_handed_over: false,
+        missing_dependencies: Vec::new(),
         namespaces_in_use: BTreeSet::new(),
         objects: None,
         old: old_content(entry).map(|old| old.resolved.clone()),

@@ -1,6 +1,6 @@
 //! From components to what they install on one cluster. It reads the hub, and waits for no cluster or repository.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use outfitter_api::{Cause, ClusterAddon, Component, ManagedCluster, Placement, Reason, ServiceTemplateSpec};
 use outfitter_drivers::{ClusterInfo, Drivers, Inputs};
@@ -15,6 +15,8 @@ pub(crate) struct Resolver {
     pub(crate) templates: Store<ServiceTemplateSpec>,
     pub(crate) drivers: Arc<dyn Drivers>,
     pub(crate) installation: Installation,
+    /// In a plan: those that are yet to be applied, by name.
+    pub(crate) planned_templates: Arc<BTreeMap<String, ServiceTemplateSpec>>,
 }
 
 /// The cluster that components are resolved for.
@@ -78,6 +80,7 @@ impl Resolver {
     async fn service_template(&self, namespace: &str, name: &str) -> Result<ServiceTemplateSpec, Cause> {
         match self.templates.get(namespace, name).await {
             Ok(Some(template)) => Ok(template.spec),
+            Ok(None) if let Some(planned) = self.planned_templates.get(name) => Ok(planned.clone()),
             Ok(None) => Err(Cause::new(Reason::TemplateNotFound, format!("there is no ServiceTemplate {name:?}"))),
             Err(error) => Err(Cause::new(Reason::InternalError, error)),
         }

@@ -25,6 +25,10 @@ struct Running {
 }
 
 impl Running {
+    fn is_changing(&self) -> bool {
+        self.worker.has_changed() && matches!(*self.worker.report.lock(), Some(Report::Working(_)))
+    }
+
     fn has_given_up(&self) -> bool {
         self.task.is_finished() && *self.worker.report.lock() != Some(Report::Done)
     }
@@ -52,11 +56,12 @@ impl Tasks {
         self.0.iter().map(state).collect()
     }
 
-    /// Runs the `desired` tasks, each with its addon's name, and stops all others but those of the `undisturbed` addons.
+    /// Runs the `desired` tasks, each with its addon's name. It stops all others but those of the `undisturbed` addons, and
+    /// those in `spared` that are in the middle of a change.
     pub(super) fn sync(
         &mut self,
         mut desired: Vec<(&str, Task)>,
-        undisturbed: &HashSet<&str>,
+        (undisturbed, spared): (&HashSet<&str>, &[TaskKey]),
         mut launcher: Launcher<impl FnMut(&Site) -> Result<Arc<Connection>, Cause>>,
     ) {
         // Of two addons that are both to remove a release, the first goes first.
@@ -65,7 +70,7 @@ impl Tasks {
         let specs: HashMap<_, _> = desired.iter().map(|(_, task)| (&task.key, &task.spec)).collect();
         self.0.retain(|key, running| match specs.get(key) {
             Some(spec) => **spec == *running.worker.spec && !running.has_given_up(),
-            None => undisturbed.contains(running.addon.as_str()),
+            None => undisturbed.contains(running.addon.as_str()) || (spared.contains(key) && running.is_changing()),
         });
         for (addon, Task { key, spec, resume, namespaces_in_use }) in desired {
             if let Some(running) = self.0.get(&key) {

@@ -10,6 +10,7 @@ use outfitter_api::{Cause, Reason};
 use outfitter_drivers::{Attempt, Checkpoint, Drivers, Keep, Removal, await_condition};
 use outfitter_remote::{Backoff, Connection, Waker, jitter, probe_anew};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     job::{Apply, Job, Report, Site, TaskSpec, lost_after_change},
@@ -47,7 +48,7 @@ impl Worker {
                 return tokio::time::sleep(resync_interval).await;
             }
         };
-        let (mut backoff, mut sessions) = (Backoff::default(), connection.sessions());
+        let (mut backoff, mut sessions, mut deadline) = (Backoff::default(), connection.sessions(), None);
         loop {
             sessions.mark_unchanged();
             let (next_change, namespaces_in_use) = (self.next_change(), self.namespaces_in_use.lock().clone());
@@ -68,6 +69,7 @@ impl Worker {
             let report = outcome
                 .unwrap_or_else(|_| Err(Cause::new(Reason::InternalError, "a bug in Outfitter; see its log")))
                 .unwrap_or_else(Report::Failed);
+            let report = self.within_deadline(report, &mut deadline);
             self.publish(report.clone());
             let pause = match report {
                 Report::Done => return,
@@ -79,7 +81,10 @@ impl Worker {
                     jitter(resync_interval)
                 }
                 Report::Held(_) | Report::Inspected(_) => jitter(resync_interval),
-                Report::Working(_) | Report::Failed(_) | Report::Conflict(_) => backoff.pause(RETRY_CAP),
+                Report::Working(_) => {
+                    deadline.map_or(RETRY_CAP, |deadline| deadline - Instant::now()).min(backoff.pause(RETRY_CAP))
+                }
+                Report::Failed(_) | Report::Conflict(_) => backoff.pause(RETRY_CAP),
             };
             // New credentials may be all that was missing, and another controller needs its copy of them renewed.
             let needs_credentials = next_change.is_some() || !matches!(report, Report::Installed { .. });
@@ -87,6 +92,20 @@ impl Worker {
                 () = tokio::time::sleep(pause) => {}
                 _ = sessions.changed(), if needs_credentials => {}
                 Some(()) = OptionFuture::from(next_change) => {}
+            }
+        }
+    }
+
+    /// An attempt that ends in progress waits for another controller, which has the timeout from the first such attempt on.
+    fn within_deadline(&self, report: Report, deadline: &mut Option<Instant>) -> Report {
+        match report {
+            Report::Working(cause) if *deadline.get_or_insert(Instant::now() + self.spec.timeout) <= Instant::now() => {
+                Report::Failed(Cause::uncut(cause.reason, format!("after {:?}: {}", self.spec.timeout, cause.message)))
+            }
+            Report::Working(_) | Report::Failed(_) => report,
+            _ => {
+                *deadline = None;
+                report
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use outfitter_api::{Cause, HeldPrune, ManagedCluster, Placement, PlannedAction, Reason, SecretKeyRef};
-use outfitter_drivers::{AnyTarget, ClusterInfo, Drivers, Owners, Preview};
+use outfitter_api::{Cause, HeldPrune, ManagedCluster, Placement, PlannedAction, Reason, SecretKeyRef, brief_list};
+use outfitter_drivers::{AnyTarget, ClusterInfo, Drivers, Owners, Preview, Sides};
 use outfitter_plan::Redactor;
 use outfitter_remote::{Access, Connection, Hub, Waker};
 use serde_json::Value;
@@ -25,6 +25,7 @@ pub(super) async fn diff(
         connection: connection.as_ref().map(Option::as_deref),
         kubernetes_version: &cluster.status.kubernetes_version,
         is_new: change.action == PlannedAction::Install,
+        is_handed_over: change.is_handed_over,
         mark: &change.mark,
         adopt: change.adopt,
         owners,
@@ -33,10 +34,21 @@ pub(super) async fn diff(
     };
     let (target, contents) =
         (AnyTarget::new(change.identity.clone(), info), sides.map(|side| side.map(|side| &side.content)));
-    let sides = drivers.preview(&at, &target, contents, &mut redactor).await;
-    let sides = sides.map_err(|cause| Cause::new(cause.reason, redactor.redact(&cause.message)))?;
-    let note = sides.note.map(|note| format!("({note})\n")).unwrap_or_default();
-    Ok((outfitter_plan::diff(sides.old, sides.new, &redactor) + &note, sides.held))
+    let sides = match drivers.preview(&at, &target, contents, &mut redactor).await {
+        Ok(sides) => sides,
+        // It may need their CRDs, or anything else of theirs.
+        Err(cause) if !change.missing_dependencies.is_empty() && cause.reason == Reason::RenderFailed => {
+            let note = format!(
+                "it does not render yet, and may once {} is installed: {}",
+                brief_list(&change.missing_dependencies),
+                cause.message
+            );
+            Sides { notes: vec![Cause::new(cause.reason, redactor.redact(&note)).message], ..Sides::default() }
+        }
+        Err(cause) => return Err(Cause::new(cause.reason, redactor.redact(&cause.message))),
+    };
+    let notes: String = sides.notes.iter().map(|note| format!("({note})\n")).collect();
+    Ok((outfitter_plan::diff(sides.old, sides.new, &redactor) + &notes, sides.held))
 }
 
 /// A connection for this one request, since the loop may be running elsewhere. `None` if the cluster is unreachable.

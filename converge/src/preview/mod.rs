@@ -1,5 +1,6 @@
 //! What a write of a ManagedService would lead to: warnings for kubectl, and the plan for `outfitter plan`.
 
+mod companions;
 mod deletion;
 mod diff;
 
@@ -7,8 +8,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use outfitter_api::{
-    ClusterAddonSpec, ClusterPlan, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService, Plan,
-    PlannedChange, brief_list, plan_summary,
+    ClusterAddonSpec, ClusterPlan, Companions, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService,
+    Plan, PlannedChange, Revision, brief_list, plan_summary,
 };
 use outfitter_apiserver::registry::{Advisor, ApiError, Filter};
 use outfitter_drivers::ClusterInfo;
@@ -49,6 +50,15 @@ enum Depth<'a> {
     Changes,
     /// For a page of the clusters after this one.
     Diffs(&'a str),
+}
+
+/// The service, with what the other objects of its file would change.
+struct Proposed<'a> {
+    service: &'a ManagedService,
+    resolver: Resolver,
+    pins: Revision,
+    /// The clusters without those changes.
+    stored: &'a [ManagedCluster],
 }
 
 /// A cluster that the service selects, or would uninstall from.
@@ -95,7 +105,12 @@ impl Previewer {
         if children.is_empty() && service.spec.rollout.is_none() && matches!(depth, Depth::Guard) {
             return Ok(Default::default());
         }
-        let clusters = self.clusters.list(&service.metadata.namespace, Filter::All).await?;
+        let stored = self.clusters.list(&service.metadata.namespace, Filter::All).await?;
+        let with =
+            if matches!(depth, Depth::Diffs(_)) { companions::of(&service.metadata)? } else { Companions::default() };
+        let clusters = companions::clusters(&with, &service.metadata.namespace, &stored);
+        let resolver = Resolver { planned_templates: companions::templates(&with)?, ..self.resolver.clone() };
+        let proposed = Proposed { service: &service, resolver, pins: companions::pins(&with), stored: &stored };
         let fleet = Fleet::new(&service, &clusters, &children);
         let removals = match orders_removal(&service, None) {
             true => service::removals(&self.addons, &fleet, &service.spec.bundle).await?,
@@ -125,7 +140,7 @@ impl Previewer {
             Depth::Diffs(after) => (after, PAGE_SIZE),
         };
         let mut rest = affected.iter().filter(|(name, _)| **name > after).map(|(_, affected)| affected);
-        let page: Vec<_> = rest.by_ref().take(size).map(|affected| self.cluster(&service, affected, depth)).collect();
+        let page: Vec<_> = rest.by_ref().take(size).map(|affected| self.cluster(&proposed, affected, depth)).collect();
         let has_more = rest.next().is_some();
         let clusters: Vec<_> = stream::iter(page).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
         let next = clusters.last().filter(|_| has_more).map(|last| last.name.clone());
@@ -134,7 +149,7 @@ impl Previewer {
 
     async fn cluster(
         &self,
-        service: &ManagedService,
+        Proposed { service, resolver, pins, stored }: &Proposed<'_>,
         affected: &Affected<'_>,
         depth: Depth<'_>,
     ) -> Result<ClusterPlan, ApiError> {
@@ -157,6 +172,8 @@ impl Previewer {
         let info = ClusterInfo::new(&self.resolver.installation, &name, Some(cluster));
         let proposal = Proposal {
             cluster,
+            stored_cluster: stored.iter().find(|other| other.metadata.name == name.name).unwrap_or(cluster),
+            pins,
             info: &info,
             capi: view.as_ref().map(|view| &view.0),
             child_name: service.child_name(&name.name),
@@ -165,7 +182,7 @@ impl Previewer {
             removed: &affected.removed,
             addons: self.addons.of_cluster(&name).await?,
         };
-        let (changes, errors) = Box::pin(proposal.changes(&self.resolver)).await;
+        let (changes, errors) = Box::pin(proposal.changes(resolver)).await;
         let mut plan = ClusterPlan { name: name.name, errors, ..ClusterPlan::default() };
         let owners = StoredOwners { addons: self.addons.clone(), installation: self.resolver.installation.clone() };
         for change in changes {

@@ -128,7 +128,7 @@ impl Api {
             credentials: CREDENTIALS
                 .get_or_init(|| Credentials::new(hub.clone(), Default::default(), Default::default()).into())
                 .clone(),
-            resolver: Resolver { templates, drivers, installation: installation() },
+            resolver: Resolver { templates, drivers, installation: installation(), planned_templates: Arc::default() },
             capi_watches: Watches::new(&hub, &[]).into(),
             upgrade_hints: Default::default(),
             resync_interval: RESYNC_INTERVAL,

@@ -23,7 +23,7 @@ use tokio::{process::Command, sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::post_render::post_render;
-use self::process::{Process, failure, memory_file, path_of};
+use self::process::{Process, memory_file, path_of};
 pub(crate) use self::{post_render::Kept, run::Run};
 use crate::Attempt;
 
@@ -33,6 +33,8 @@ const PROCESS_LIMIT: usize = 32;
 /// retries. So stuck clusters always leave room for others.
 const HOOKED_LIMIT: usize = 24;
 const HOOKED_RETRY_LIMIT: usize = 8;
+/// What a rendering may take beyond its timeout, for its turn on a busy machine and for the cluster's answers.
+const RENDER_GRACE: Duration = Duration::from_secs(60);
 
 pub struct HelmCli {
     /// Runs that were to change a cluster, by verb and outcome.
@@ -129,12 +131,11 @@ impl HelmCli {
         let kubeconfig = connection.map(|connection| connection.session().kubeconfig().to_string());
         let (mut command, _files) =
             self.command(run, kubeconfig.unwrap_or_default()).map_err(|error| format!("cannot run helm: {error}"))?;
-        match timeout(run.timeout, command.stdin(Stdio::null()).output()).await {
-            Ok(Ok(output)) if output.status.success() => Ok(output.stdout),
-            Ok(Ok(output)) => Err(failure(output.status, &output.stderr)),
-            Ok(Err(error)) => Err(format!("cannot run helm: {error}")),
-            Err(_) => Err("helm did not finish, and was killed".into()),
-        }
+        let child = process::start(command.stdin(Stdio::null()).stdout(Stdio::piped()), run.timeout);
+        let output = process::output(child.map_err(|error| format!("cannot run helm: {error}"))?);
+        timeout(run.timeout + RENDER_GRACE, output)
+            .await
+            .unwrap_or_else(|_| Err("helm did not finish, and was killed".into()))
     }
 
     /// The files must stay open for as long as it runs.
@@ -164,7 +165,7 @@ impl HelmCli {
         token_file.write_all_at(token.as_bytes(), 0)?;
         let ((mut command, files), lock_path) =
             (self.command(run, kubeconfig.to_string())?, self.lock_path(connection, run.release));
-        let child = command.stdin(lock::take(&lock_path)?).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let child = process::start(command.stdin(lock::take(&lock_path)?).stdout(Stdio::null()), run.timeout)?;
         Ok(Process { child, lock_path, sessions, token_file, _files: files })
     }
 

@@ -3,17 +3,21 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::{fd::AsRawFd, unix::fs::FileExt},
+    os::{
+        fd::AsRawFd,
+        unix::{fs::FileExt, process::ExitStatusExt},
+    },
     path::PathBuf,
+    process::{ExitStatus, Stdio},
     sync::Arc,
     time::Duration,
 };
 
 use outfitter_remote::Session;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tokio::{
-    io::AsyncReadExt,
-    process::Child,
+    io::{AsyncRead, AsyncReadExt},
+    process::{Child, Command},
     sync::{OwnedSemaphorePermit, watch},
     time::{sleep, timeout},
 };
@@ -23,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 const COMPUTING_TIME: Duration = Duration::from_secs(5);
 /// How long a helm that is no longer needed may go on, and then how long it has to record its failure.
 const GRACE: Duration = Duration::from_secs(10);
+const MEMORY_LIMIT: u64 = 1 << 30;
+const STDOUT_LIMIT: u64 = 32 << 20;
 const STDERR_LIMIT: u64 = 256 << 10;
 /// The time to record a failure after the Lease is lost. Another replica starts no sooner than five seconds later.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(3);
@@ -36,6 +42,40 @@ pub(super) fn memory_file(content: &str) -> io::Result<File> {
 
 pub(super) fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+/// Helm's own timeout does not cover a template that loops, or one that grows, so the kernel is to end those.
+pub(super) fn start(command: &mut Command, timeout: Duration) -> io::Result<Child> {
+    let child = command.stderr(Stdio::piped()).spawn()?;
+    let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+    for (resource, limit) in [(Resource::Cpu, timeout.max(COMPUTING_TIME).as_secs()), (Resource::Data, MEMORY_LIMIT)] {
+        let limit = getrlimit(resource).maximum.map_or(limit, |own| own.min(limit));
+        prlimit(Some(id), resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+    }
+    Ok(child)
+}
+
+/// The first `limit` bytes. The rest is read and dropped.
+async fn read_start(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if let Some(mut pipe) = pipe {
+        (&mut pipe).take(limit).read_to_end(&mut text).await?;
+        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    }
+    Ok(text)
+}
+
+/// What it prints, once it has succeeded.
+pub(super) async fn output(mut child: Child) -> Result<Vec<u8>, String> {
+    let (stdout, stderr) =
+        (read_start(child.stdout.take(), STDOUT_LIMIT + 1), read_start(child.stderr.take(), STDERR_LIMIT));
+    match tokio::try_join!(stdout, stderr, child.wait()).map_err(|error| format!("cannot follow helm: {error}"))? {
+        (_, stderr, status) if !status.success() => Err(failure(status, &stderr)),
+        (stdout, ..) if stdout.len() as u64 > STDOUT_LIMIT => {
+            Err(format!("the chart renders to more than {} MiB", STDOUT_LIMIT >> 20))
+        }
+        (stdout, ..) => Ok(stdout),
+    }
 }
 
 pub(super) struct Process {
@@ -57,11 +97,7 @@ impl Process {
         let Self { mut child, lock_path, mut sessions, token_file, _files } = self;
         let (id, stderr) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child.stderr.take());
         let finish = async {
-            let mut text = Vec::new();
-            if let Some(mut stderr) = stderr {
-                (&mut stderr).take(STDERR_LIMIT).read_to_end(&mut text).await?;
-                tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-            }
+            let text = read_start(stderr, STDERR_LIMIT).await?;
             Ok::<_, io::Error>((child.wait().await?, text))
         };
         // On this signal helm records a failure, where a kill would leave the release pending.
@@ -104,8 +140,15 @@ impl Process {
     }
 }
 
-pub(super) fn failure(status: std::process::ExitStatus, stderr: &[u8]) -> String {
-    error_in(&String::from_utf8_lossy(stderr)).unwrap_or_else(|| format!("helm ended with {status}"))
+fn failure(status: ExitStatus, stderr: &[u8]) -> String {
+    let stderr = String::from_utf8_lossy(stderr);
+    if status.signal() == Some(Signal::KILL.as_raw()) {
+        "helm was killed: it computed for longer than the timeout, as for a template that loops, or the machine ran out of memory".into()
+    } else if stderr.lines().any(|line| line.starts_with("fatal error: ") && line.contains("memory")) {
+        format!("helm was ended, since the chart takes more than {} MiB of memory", MEMORY_LIMIT >> 20)
+    } else {
+        error_in(&stderr).unwrap_or_else(|| format!("helm ended with {status}"))
+    }
 }
 
 /// Helm's error, without the warnings before it.

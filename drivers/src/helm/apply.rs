@@ -6,13 +6,14 @@ use outfitter_plan::Manifest;
 use serde_json::json;
 
 use super::{
-    FIELD_MANAGER,
+    crds,
     decide::{Desired, Step, attempt_id, next_step},
     deploy::Deployer,
 };
 use crate::{
     Applied, Attempt,
     objects::{
+        HELM_MANAGER,
         drift::{self, DriftReport},
         wait,
     },
@@ -102,7 +103,11 @@ async fn verify(
     let (policy, Release { at, id, .. }) = (deployer.policy, deployer.release);
     let checks_drift = policy.drift.policy != DriftPolicy::Ignore && !just_deployed;
     let needs_objects = checks_drift || (policy.wait && !at.is_proven());
-    let objects = if needs_objects { latest.record(at.connection).await?.objects(id)? } else { Vec::new() };
+    let record = if needs_objects { Some(latest.record(at.connection).await?) } else { None };
+    let objects = record.as_ref().map_or(Ok(Vec::new()), |record| record.objects(id))?;
+    if checks_drift && record.is_some_and(|record| record.may_have_crds()) {
+        crds::check(deployer.release, deployer.charts, deployer.content, policy.drift.policy, &mut drifted).await?;
+    }
     if !latest.is_made_by_us() {
         drifted.add(format!("revision {} of {id} was made by hand", latest.number));
     }
@@ -123,11 +128,10 @@ async fn correct(deployer: &Deployer<'_>, object: &Manifest, drifted: &mut Drift
         return Ok(());
     }
     let wanted = drift::with_ignored_fields(object.clone(), live.as_ref(), &drift.ignore);
-    if drifted.check(at.connection, &wanted, live.as_ref(), FIELD_MANAGER).await?
-        && drift.policy == DriftPolicy::Correct
+    if drifted.check(at.connection, &wanted, live.as_ref(), HELM_MANAGER).await? && drift.policy == DriftPolicy::Correct
     {
         at.begin_change(Reason::CorrectingDrift, format!("putting {} back", object.id));
-        at.connection.apply(&wanted.id, FIELD_MANAGER, &wanted.body).await?;
+        at.connection.apply(&wanted.id, HELM_MANAGER, &wanted.body).await?;
     }
     Ok(())
 }

@@ -2,18 +2,17 @@
 
 use outfitter_api::{Cause, ReleaseRef};
 use outfitter_remote::annotation;
-use outfitter_sources::Archive;
 use serde_json::Value;
 
 use crate::{
     objects::{RELEASE_NAME, RELEASE_NAMESPACE},
-    release::{History, Record, Release, ReleaseContent, render},
+    release::{History, Record, Release, Renderer},
 };
 
 /// `before` is the history that the run started from, and `current` the record that it would have upgraded.
 pub(super) async fn is_blocked(
     release: &Release<'_>,
-    (chart, content): (&Archive, &ReleaseContent),
+    renderer: Renderer<'_>,
     before: &History,
     current: Option<&Record>,
 ) -> Result<bool, Cause> {
@@ -24,7 +23,7 @@ pub(super) async fn is_blocked(
         return Ok(false);
     }
     // A chart that does not render has failed for that.
-    let Ok(wanted) = render(release.helm, connection, chart, content, current.is_some()).await else {
+    let Ok(wanted) = renderer.against(connection).await else {
         return Ok(false);
     };
     let listed = current.map(|record| record.objects(id)).transpose()?.unwrap_or_default();

@@ -75,6 +75,7 @@ pub(super) fn next_step(history: &History, desired: &Desired, now: i64) -> Step 
         {
             Step::Verify
         }
+        _ if !history.was_ever_deployed() => Step::Install,
         _ => Step::Upgrade,
     }
 }
@@ -116,7 +117,7 @@ mod tests {
         for (labels, expected) in [
             (json!({}), Step::Verify),
             (json!({DIGEST: "0-from-another-recipe"}), Step::Upgrade),
-            (json!({"status": "failed"}), Step::Upgrade),
+            (json!({"status": "failed"}), Step::Install),
             (json!({REVISION_LABEL: "1"}), Step::Upgrade),
             (json!({"status": "pending-upgrade"}), Step::Unlock),
             (json!({"status": "pending-upgrade", REVISION_LABEL: "1"}), Step::AwaitWriter),

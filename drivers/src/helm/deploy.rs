@@ -5,15 +5,19 @@ use outfitter_plan::{Manifest, Redactor};
 use outfitter_sources::{Archive, Charts, Hooks};
 use serde_json::Value;
 
-use super::{FIELD_MANAGER, conflict, crds};
+use super::{conflict, crds};
 use crate::{
     Applied, ApplyPolicy, Keep,
     cli::{Kept, Run},
     objects::{
-        self,
+        self, HELM_MANAGER,
         drift::{self, DriftReport},
+        managers,
     },
-    release::{History, REJECTED_LABEL, REVISION_LABEL, Release, ReleaseContent, Revision, assess_upgrade, prune},
+    release::{
+        History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Renderer, Revision,
+        prune::{self, Pruning},
+    },
 };
 
 /// Server-side apply, also for a release that Helm 3 made. A field that someone else has changed is taken back,
@@ -43,13 +47,15 @@ impl Deployer<'_> {
         };
         let subject = format!("{id} at version {}", content.version);
         (at.report)(Cause::uncut(doing.clone(), subject.clone()), Keep::AnyFailure);
-        let chart = self.charts.fetch(&content.source, &content.version).await?;
+        let chart = release.fetch(self.charts, content, &doing).await?;
         // The chart may not render before its CRDs are there.
         crds::apply(release, &chart, content, &doing).await?;
-        let mut upgrade = None;
-        if let Some(current) = history.deployed().or(history.latest()).filter(|_| is_upgrade) {
-            match assess_upgrade(release, current, (&chart, content), policy.prune).await? {
-                Ok(pruning) => upgrade = Some((current, pruning)),
+        let renderer = Renderer { helm: release.helm, chart: &chart, content, timeout: at.timeout, is_upgrade };
+        let (base, mut pruning) = (history.deployed().or(history.latest()).filter(|_| is_upgrade), None);
+        // A first install has nothing to prune, and nothing to take over unless it adopts.
+        if history.latest().is_some() || policy.adopt == AdoptPolicy::Always {
+            match prune::assess_next(release, history, base, renderer, policy.prune).await? {
+                Ok(permitted) => pruning = Some(permitted),
                 Err(held) => return Ok(Some(Applied::Held(held))),
             }
         }
@@ -57,18 +63,13 @@ impl Deployer<'_> {
         at.begin_change(doing.clone(), subject.clone());
         objects::ensure_namespace(at.connection, &id.namespace).await?;
         let (mut run, mut record) = (self.command(&chart, history, is_upgrade), None);
-        if let Some((current, pruning)) = upgrade {
-            let (current, objects) = prune::protect(release, current, |object| pruning.spared.contains(object)).await?;
-            // After a failed revision, what differs from the deployed one is not drift.
-            if policy.drift.policy != DriftPolicy::Ignore
-                && history.latest().is_some_and(|latest| latest.status() == "deployed")
-            {
-                self.note_drift(&objects, overwritten).await;
-            }
-            run.keep_fields(&self.kept_fields(&objects));
-            record = Some(current);
+        if let Some(pruning) = &pruning {
+            record = self.prepare(history, base, pruning, &mut run, overwritten).await?;
         }
         history.move_to(at.connection, &id.namespace).await?;
+        if !is_upgrade && id.storage_namespace.is_none() {
+            history.trim(at.connection).await?;
+        }
 
         at.begin_revision(history.deployed().map(|deployed| deployed.number));
         at.progress(doing, subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
@@ -77,12 +78,50 @@ impl Deployer<'_> {
             record.as_ref().map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(&message);
         // If the cluster cannot be asked, helm's own words are the better account.
         if policy.adopt != AdoptPolicy::Always
-            && conflict::is_blocked(release, (&chart, content), history, record.as_ref()).await == Ok(true)
+            && conflict::is_blocked(release, renderer, history, record.as_ref()).await == Ok(true)
         {
             let message = format!("set adopt: Always to take over what is in the way: {message}");
             return Ok(Some(Applied::Conflict(Cause::uncut(Reason::NotOwned, message))));
         }
         Err(Cause::uncut(failure, message))
+    }
+
+    /// Has Helm's run delete what the guard has permitted and nothing else, and keep the ignored fields. Returns the record of
+    /// `base`.
+    async fn prepare(
+        &self,
+        history: &History,
+        base: Option<&Revision>,
+        pruning: &Pruning,
+        run: &mut Run<'_>,
+        overwritten: &mut DriftReport,
+    ) -> Result<Option<Record>, Cause> {
+        let (connection, mut record, mut listed) = (self.release.at.connection, None, Vec::new());
+        pruning.clear_abandoned(connection).await?;
+        if let Some(base) = base {
+            let (protected, objects) =
+                prune::protect(self.release, base, |object| pruning.spared.contains(object)).await?;
+            // After a failed revision, what differs from the deployed one is not drift.
+            if self.policy.drift.policy != DriftPolicy::Ignore
+                && history.latest().is_some_and(|latest| latest.status() == "deployed")
+            {
+                self.note_drift(&objects, overwritten).await;
+            }
+            run.keep_fields(&self.kept_fields(&objects));
+            (record, listed) = (Some(protected), objects);
+        }
+        for id in &pruning.next {
+            let live = match listed.iter().find(|(object, _)| object.id.identity() == id.identity()) {
+                Some((_, live)) => Some(live.clone()),
+                None if self.policy.adopt == AdoptPolicy::Always => connection.read(id).await?,
+                None => None,
+            };
+            if let Some(live) = live {
+                managers::claim(connection, id, &live, HELM_MANAGER, !managers::has_applied(&live, HELM_MANAGER))
+                    .await?;
+            }
+        }
+        Ok(record)
     }
 
     fn command(&self, chart: &Archive, history: &History, is_upgrade: bool) -> Run<'_> {
@@ -111,7 +150,7 @@ impl Deployer<'_> {
         for (object, live) in objects {
             let wanted = drift::with_ignored_fields(object.clone(), Some(live), &self.policy.drift.ignore);
             // An old object that can no longer be applied must not stop the upgrade that mends it.
-            let _ = overwritten.check(self.release.at.connection, &wanted, Some(live), FIELD_MANAGER).await;
+            let _ = overwritten.check(self.release.at.connection, &wanted, Some(live), HELM_MANAGER).await;
         }
     }
 
@@ -120,7 +159,7 @@ impl Deployer<'_> {
         let mut kept = Vec::new();
         for (Manifest { id, body }, live) in objects {
             let changed = drift::ignored_paths(&self.policy.drift.ignore, id)
-                .filter(|pointer| drift::is_changed_by_others(live, body, pointer, FIELD_MANAGER));
+                .filter(|pointer| drift::is_changed_by_others(live, body, pointer, HELM_MANAGER));
             kept.extend(changed.map(|pointer| Kept {
                 id: id.clone(),
                 pointer: pointer.clone(),

@@ -21,9 +21,6 @@ use crate::{
     release::{self, Release, ReleaseContent},
 };
 
-/// Helm's own, so that a correction of ours and its next upgrade do not contend.
-const FIELD_MANAGER: &str = "helm";
-
 pub(crate) struct Helm {
     hub: Arc<Hub>,
     charts: Arc<Charts>,
@@ -78,9 +75,9 @@ impl Driver for Helm {
         &self,
         at: &Preview<'_>,
         target: &ReleaseRef,
-        [_, new]: [Option<&ReleaseContent>; 2],
+        sides: [Option<&ReleaseContent>; 2],
         redactor: &mut Redactor,
     ) -> Result<Sides, Cause> {
-        release::preview((&self.cli, &self.charts), at, target, new, redactor).await
+        release::preview((&self.cli, &self.charts), at, target, sides, redactor).await
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     objects::{
         RELEASE_NAME, RELEASE_NAMESPACE,
         drift::{self, DriftReport},
-        ensure_namespace, wait,
+        ensure_namespace, managers, wait,
     },
     owners::taken,
 };
@@ -78,7 +78,8 @@ pub(super) async fn apply(
                     && policy.drift.policy == DriftPolicy::Correct
             }
         };
-        let live = if needed { Some(apply_one(at, content, &wanted).await?) } else { live };
+        let live =
+            if needed { Some(apply_one(at, content, &wanted, live.as_ref(), policy.adopt).await?) } else { live };
         kept.extend(live.map(|live| live["metadata"]["uid"].clone()));
     }
     if policy.wait && !at.is_proven() {
@@ -108,12 +109,27 @@ fn is_deletable(at: &Attempt<'_>, live: &Value, kept: &HashSet<Value>) -> bool {
     is_ours(at, live) && !is_helms(live, &Value::Null) && !kept.contains(&live["metadata"]["uid"])
 }
 
-async fn apply_one(at: &Attempt<'_>, content: &ObjectsContent, wanted: &Manifest) -> Result<Value, Cause> {
+async fn apply_one(
+    at: &Attempt<'_>,
+    content: &ObjectsContent,
+    wanted: &Manifest,
+    live: Option<&Value>,
+    adopt: AdoptPolicy,
+) -> Result<Value, Cause> {
     at.begin_change(Reason::Applying, "applying its objects".into());
     if let Some(namespace) = &content.implied_namespace {
         ensure_namespace(at.connection, namespace).await?;
     }
+    let takes_over = live.is_some_and(|live| !managers::has_applied(live, FIELD_MANAGER));
+    // What is adopted for being identical must not change now. What its former manager set goes with the next change.
+    let is_deferred = takes_over && adopt == AdoptPolicy::IfIdentical;
+    if let Some(live) = live.filter(|_| !is_deferred) {
+        managers::claim(at.connection, &wanted.id, live, FIELD_MANAGER, takes_over).await?;
+    }
     let applied = at.connection.apply(&wanted.id, FIELD_MANAGER, &wanted.body).await?;
+    if is_deferred {
+        managers::claim(at.connection, &wanted.id, &applied, FIELD_MANAGER, true).await?;
+    }
     if wanted.id.is_crd() {
         wait::until_healthy(at, vec![wanted]).await?;
     }

@@ -7,12 +7,12 @@ use std::{collections::HashSet, sync::Arc};
 
 use outfitter_api::{Cause, NamespacedName, ObjectRef};
 use outfitter_plan::{ObjectsSpec, Redactor, guard::Permit};
-use outfitter_remote::Hub;
+use outfitter_remote::{FIELD_MANAGER, Hub};
 
 use self::content::ObjectsContent;
 use crate::{
     Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved,
-    driver::Driver,
+    driver::Driver, objects::dry_run,
 };
 
 pub(crate) struct Manifests {
@@ -71,13 +71,18 @@ impl Driver for Manifests {
 
     async fn preview(
         &self,
-        _: &Preview<'_>,
+        at: &Preview<'_>,
         _: &Vec<ObjectRef>,
         sides: [Option<&ObjectsContent>; 2],
         _: &mut Redactor,
     ) -> Result<Sides, Cause> {
         let [old, new] =
             sides.map(|side| side.iter().flat_map(|side| &side.objects).map(|(_, object)| object.clone()).collect());
-        Ok(Sides { old, new, ..Sides::default() })
+        let mut sides = Sides { old, new, ..Sides::default() };
+        if !sides.new.is_empty() {
+            let connection = at.connection.map_err(Cause::clone)?;
+            sides.notes.extend(dry_run::check(connection, &sides.new, FIELD_MANAGER).await?);
+        }
+        Ok(sides)
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{
     difference::{covers, differences, overwrite, owners},
     health,
+    managers::is_shared,
 };
 
 pub(crate) fn ignored_paths<'a>(rules: &'a [IgnoreRule], id: &'a ObjectRef) -> impl Iterator<Item = &'a String> {
@@ -41,7 +42,7 @@ pub(crate) async fn changed_paths(
     live: &Value,
     manager: &str,
 ) -> Result<Vec<String>, Cause> {
-    if covers(live, &wanted.body) {
+    if covers(live, &wanted.body) && !is_shared(live, manager) {
         return Ok(Vec::new());
     }
     let applied = connection.patch(&wanted.id, Patch::Apply { manager, dry_run: true }, &wanted.body).await?;

@@ -3,13 +3,17 @@
 mod condition;
 pub(crate) mod difference;
 pub(crate) mod drift;
+pub(crate) mod dry_run;
 mod health;
+pub(crate) mod managers;
 mod namespace;
 pub(crate) mod wait;
 
 pub use self::condition::await_condition;
 pub(crate) use self::namespace::ensure_namespace;
 
+/// Helm's own field manager, so that a correction of ours and its next upgrade do not contend.
+pub(crate) const HELM_MANAGER: &str = "helm";
 /// The annotations by which Helm knows an object for a release's.
 pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub(crate) const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";

@@ -1,7 +1,18 @@
-use outfitter_api::{Cause, ReleaseRef};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use super::history::{History, NameTaken};
-use crate::{Attempt, HelmCli};
+use outfitter_api::{Cause, Reason, ReleaseRef};
+use outfitter_sources::{Archive, Charts};
+use tokio::time::timeout;
+
+use super::{
+    content::ReleaseContent,
+    history::{History, NameTaken},
+};
+use crate::{Attempt, HelmCli, Keep};
+
+/// A download has this long even under a shorter timeout, and is not mentioned unless it takes the second.
+const SHORTEST_DOWNLOAD: Duration = Duration::from_secs(5);
+const QUIET_DOWNLOAD: Duration = Duration::from_secs(1);
 
 /// One release, during one attempt.
 pub(crate) struct Release<'a> {
@@ -27,6 +38,29 @@ impl<'a> Release<'a> {
     pub(crate) async fn history(&self) -> Result<Result<History, NameTaken>, Cause> {
         self.helm.until_idle(self.at.connection, &self.id).await;
         History::load(self.at.connection, &self.id, self.former_storage_namespace.as_deref()).await
+    }
+
+    /// The download counts towards the attempt's timeout.
+    pub(crate) async fn fetch(
+        &self,
+        charts: &Charts,
+        content: &ReleaseContent,
+        doing: &Reason,
+    ) -> Result<Arc<Archive>, Cause> {
+        let (ReleaseContent { source, version, .. }, limit) = (content, self.at.timeout.max(SHORTEST_DOWNLOAD));
+        let mut download = pin!(timeout(limit, charts.fetch(source, version)));
+        let outcome = match timeout(QUIET_DOWNLOAD, &mut download).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                (self.at.report)(
+                    Cause::new(doing.clone(), format!("downloading version {version} of {source}")),
+                    Keep::AnyFailure,
+                );
+                download.await
+            }
+        };
+        let late = format!("cannot get {source}: the download of version {version} has not ended after {limit:?}");
+        outcome.unwrap_or_else(|_| Err(Cause::new(Reason::RepositoryUnavailable, late)))
     }
 
     /// `None` if it is absent, or someone else's.

@@ -12,6 +12,9 @@ pub(crate) const REVISION_LABEL: &str = "outfitter.dev/revision";
 /// On a revision made by a rollback: the attempt that failed, which is not made again.
 pub(crate) const REJECTED_LABEL: &str = "outfitter.dev/rejected";
 
+/// Helm's default for `--history-max`.
+const KEPT: usize = 10;
+
 #[derive(Debug, Clone)]
 pub(crate) struct Revision {
     pub(crate) number: i32,
@@ -55,8 +58,7 @@ impl Revision {
 
     pub(crate) async fn record(&self, connection: &Connection) -> Result<Record, Cause> {
         let record = Record::decode(self.secret(connection).await?["data"]["release"].as_str().unwrap_or_default());
-        record
-            .ok_or_else(|| Cause::new(Reason::ReleaseUnreadable, format!("{} does not hold a Helm release", self.id())))
+        record.map_err(|why| Cause::new(Reason::ReleaseUnreadable, format!("{} cannot be read: {why}", self.id())))
     }
 
     /// Changes labels (null removes one) and the record, unless the Secret has changed since it was listed.
@@ -126,6 +128,11 @@ impl History {
         self.0.iter().rfind(|revision| revision.status() == "deployed")
     }
 
+    /// Until then its install hooks have not all run, and an upgrade would skip them.
+    pub(crate) fn was_ever_deployed(&self) -> bool {
+        self.0.iter().any(|revision| ["deployed", "superseded"].contains(&revision.status()))
+    }
+
     /// The newest mark. A rollback may have brought back labels from before there was one.
     pub(crate) fn owner(&self) -> Option<&str> {
         self.0.iter().rev().find_map(|revision| revision.label(OWNER_MARK))
@@ -149,6 +156,14 @@ impl History {
                 let copy = json!({"apiVersion": "v1", "kind": "Secret", "type": secret["type"], "metadata": metadata, "data": secret["data"]});
                 connection.create(&id, &copy).await.map_err(|error| error.about(&id))?;
             }
+            revision.delete(connection).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes room for one more, as an upgrade does by itself and an install does not.
+    pub(crate) async fn trim(&self, connection: &Connection) -> Result<(), Cause> {
+        for revision in self.0.iter().rev().skip(KEPT - 1) {
             revision.delete(connection).await?;
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Helm releases, whichever driver installs them. Helm's records are read directly, so only a change starts a process.
 
+mod abandoned;
 mod content;
 mod handle;
 mod history;
 mod ownership;
+mod preview;
 pub(crate) mod prune;
 mod record;
 mod render;
@@ -17,8 +19,9 @@ pub(crate) use self::{
     handle::Release,
     history::{History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Revision},
     ownership::{adopt, difference, refusal},
+    preview::preview,
     record::{Record, is_of_another},
-    render::{assess_upgrade, preview, render},
+    render::Renderer,
     resolve::resolve,
     uninstall::{prepare_uninstall, uninstall},
 };

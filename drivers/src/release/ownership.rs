@@ -2,6 +2,7 @@
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK, Reason, ReleaseRef};
 use outfitter_plan::Identity;
+use outfitter_remote::Connection;
 use serde_json::json;
 
 use super::{
@@ -58,13 +59,25 @@ pub(crate) async fn adopt(
     policy: AdoptPolicy,
 ) -> Result<Option<Cause>, Cause> {
     let (connection, mark) = (release.at.connection, &release.at.owner.mark);
-    let not_deployed = (latest.status() != "deployed").then(|| format!("its status is {}", latest.status()));
-    let labels = match not_deployed.or(latest.record(connection).await?.difference_from(content)) {
-        None => json!({OWNER_MARK: mark, DIGEST: content.digest, REVISION_LABEL: latest.number.to_string()}),
-        Some(_) if policy == AdoptPolicy::Always => {
-            json!({OWNER_MARK: mark, DIGEST: null, REVISION_LABEL: null})
-        }
-        difference => return Ok(Some(not_owned(&release.id, difference))),
+    let labels = match judge_adoption(connection, content, latest, policy).await? {
+        Ok(true) => json!({OWNER_MARK: mark, DIGEST: content.digest, REVISION_LABEL: latest.number.to_string()}),
+        Ok(false) => json!({OWNER_MARK: mark, DIGEST: null, REVISION_LABEL: null}),
+        Err(conflict) => return Ok(Some(conflict)),
     };
     latest.amend(connection, labels, None).await.map(|()| None)
+}
+
+/// Whether it is identical, or the conflict if the policy does not take it.
+pub(super) async fn judge_adoption(
+    connection: &Connection,
+    content: &ReleaseContent,
+    latest: &Revision,
+    policy: AdoptPolicy,
+) -> Result<Result<bool, Cause>, Cause> {
+    let not_deployed = (latest.status() != "deployed").then(|| format!("its status is {}", latest.status()));
+    Ok(match not_deployed.or(latest.record(connection).await?.difference_from(content)) {
+        None => Ok(true),
+        Some(_) if policy == AdoptPolicy::Always => Ok(false),
+        difference => Err(not_owned(&content.release, difference)),
+    })
 }

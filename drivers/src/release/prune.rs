@@ -2,24 +2,71 @@
 
 use std::collections::BTreeSet;
 
-use outfitter_api::{Cause, Clearance, HeldPrune, ObjectRef, ReleaseRef};
+use outfitter_api::{Cause, Clearance, HeldPrune, ObjectRef, Reason, ReleaseRef};
 use outfitter_plan::{
-    Manifest,
+    Manifest, Redactor,
     guard::{Change, Permit},
 };
 use outfitter_remote::{Connection, Patch, annotation};
 use serde_json::{Value, json};
 
 use super::{
+    abandoned::{self, in_namespace},
     handle::Release,
-    history::Revision,
+    history::{History, Revision},
     record::{RESOURCE_POLICY, Record, is_of_another},
+    render::Renderer,
 };
 
 pub(crate) struct Pruning {
     /// What the next revision lacks, and is to stay all the same.
     pub(crate) spared: Vec<ObjectRef>,
+    /// What only failed revisions have, and the next lacks.
+    abandoned: Vec<ObjectRef>,
+    /// The objects of the next revision.
+    pub(crate) next: Vec<ObjectRef>,
     _permit: Permit,
+}
+
+impl Pruning {
+    /// Deletes or spares what Helm does not know of.
+    #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
+    pub(crate) async fn clear_abandoned(&self, connection: &Connection) -> Result<(), Cause> {
+        for id in &self.abandoned {
+            match connection.read(id).await? {
+                Some(_) if self.spared.contains(id) => keep(connection, id).await?,
+                Some(live) => connection.delete(id, &live["metadata"], "Background").await?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Renders the next revision, and asks the guard about what that lacks. `base` is the revision that Helm will compare it with.
+pub(crate) async fn assess_next(
+    Release { at, id, .. }: &Release<'_>,
+    history: &History,
+    base: Option<&Revision>,
+    renderer: Renderer<'_>,
+    clearance: Option<Clearance>,
+) -> Result<Result<Pruning, HeldPrune>, Cause> {
+    let (mut before, mut redactor) = (Vec::new(), Redactor::default());
+    if let Some(base) = base {
+        let record = base.record(at.connection).await?;
+        (before, redactor) = (record.rendered(id)?, record.redactor(&renderer.content.values));
+    }
+    let failure = if renderer.is_upgrade { Reason::UpgradeFailed } else { Reason::InstallFailed };
+    let rendered = renderer.with_new_kinds(at.connection, "").await;
+    let (next, _) = rendered.map_err(|message| Cause::uncut(failure, redactor.redact(&message)))?;
+    let abandoned = abandoned::find(at.connection, id, history, &before).await?;
+    before.extend_from_slice(&abandoned);
+    let mut verdict =
+        assess(at.connection, id, [&before, &next], &renderer.content.digest, at.namespaces_in_use, clearance).await?;
+    if let Ok(pruning) = &mut verdict {
+        pruning.abandoned.retain(|unwanted| abandoned.iter().any(|object| object.id == *unwanted));
+    }
+    Ok(verdict)
 }
 
 /// Asks the guard about what the second of these renderings lacks. It changes nothing.
@@ -31,22 +78,22 @@ pub(super) async fn assess(
     namespaces_in_use: &BTreeSet<String>,
     clearance: Option<Clearance>,
 ) -> Result<Result<Pruning, HeldPrune>, Cause> {
-    let ([before, after], mut unwanted) = (renderings.map(|objects| ids(objects, &id.namespace)), Vec::new());
+    let [before, after] =
+        renderings.map(|objects| Vec::from_iter(objects.iter().map(|object| in_namespace(&object.id, id))));
+    let mut unwanted = Vec::new();
     for object in before.iter().filter(|object| after.iter().all(|next| next.identity() != object.identity())) {
         let would_go = |live: Value| !is_of_another(&live, id) && !is_kept(&live);
         unwanted.extend(connection.read(object).await?.is_some_and(would_go).then(|| object.clone()));
     }
     let change = Change { digest, before: &before, after: &after, unwanted: &unwanted };
     Ok(change.permit_prune(namespaces_in_use, clearance).map(|(pruned, _permit)| {
-        unwanted.retain(|object| !pruned.contains(object));
-        Pruning { spared: unwanted, _permit }
+        let spared = unwanted.iter().filter(|object| !pruned.contains(object)).cloned().collect();
+        Pruning { spared, abandoned: unwanted.clone(), next: after.clone(), _permit }
     }))
 }
 
-/// Helm puts an object that names no namespace in its release's.
-fn ids(objects: &[Manifest], namespace: &str) -> Vec<ObjectRef> {
-    let id = |id: ObjectRef| if id.namespace.is_empty() { ObjectRef { namespace: namespace.into(), ..id } } else { id };
-    objects.iter().map(|object| id(object.id.clone())).collect()
+async fn keep(connection: &Connection, id: &ObjectRef) -> Result<(), Cause> {
+    connection.patch(id, Patch::Merge, &json!({"metadata": {"annotations": {RESOURCE_POLICY: "keep"}}})).await.map(drop)
 }
 
 pub(crate) fn is_kept(object: &Value) -> bool {
@@ -67,8 +114,7 @@ pub(crate) async fn protect(
             Some(live) if is_of_another(&live, id) => continue,
             Some(live) => {
                 if (object.id.is_crd() || spares(&object.id)) && !is_kept(&live) {
-                    let patch = json!({"metadata": {"annotations": {RESOURCE_POLICY: "keep"}}});
-                    at.connection.patch(&object.id, Patch::Merge, &patch).await?;
+                    keep(at.connection, &object.id).await?;
                 }
                 existing.push((object.clone(), live));
             }

@@ -4,15 +4,16 @@ use std::io::{Read, Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use outfitter_api::{Cause, OWNER_MARK, Reason, ReleaseRef};
-use outfitter_plan::{Manifest, Redactor, Version, merge, yaml};
+use outfitter_api::{Cause, OWNER_MARK, Reason, ReleaseRef, brief_list};
+use outfitter_plan::{Manifest, Redactor, Version, json, merge, yaml};
 use outfitter_remote::annotation;
+use outfitter_sources::mentions_lookup;
 use serde_json::{Value, json};
 
 use super::content::ReleaseContent;
 use crate::objects::{RELEASE_NAME, RELEASE_NAMESPACE};
 
-const UNPACKED_LIMIT: u64 = 128 << 20;
+const UNPACKED_LIMIT: u64 = 32 << 20;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 pub(super) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
@@ -21,12 +22,21 @@ pub(crate) struct Record(Value);
 
 impl Record {
     /// `field` is `data.release` as the API gives it: base64 of Helm's base64 of JSON, which may be compressed.
-    pub(crate) fn decode(field: &str) -> Option<Self> {
-        let mut json = BASE64_STANDARD.decode(BASE64_STANDARD.decode(field).ok()?).ok()?;
-        if json.starts_with(GZIP_MAGIC) {
-            GzDecoder::new(&std::mem::take(&mut json)[..]).take(UNPACKED_LIMIT).read_to_end(&mut json).ok()?;
+    pub(crate) fn decode(field: &str) -> Result<Self, String> {
+        let malformed = || "it does not hold a Helm release".to_owned();
+        let mut text =
+            BASE64_STANDARD.decode(field).and_then(|inner| BASE64_STANDARD.decode(inner)).map_err(|_| malformed())?;
+        if text.starts_with(GZIP_MAGIC) {
+            let packed = std::mem::take(&mut text);
+            GzDecoder::new(&packed[..]).take(UNPACKED_LIMIT + 1).read_to_end(&mut text).map_err(|_| malformed())?;
         }
-        serde_json::from_slice(&json).ok().filter(Value::is_object).map(Self)
+        if text.len() as u64 > UNPACKED_LIMIT {
+            return Err(format!("it unpacks to more than {} MiB", UNPACKED_LIMIT >> 20));
+        }
+        Some(json::parse(&text).map_err(|why| why.to_string())?)
+            .filter(Value::is_object)
+            .map(Self)
+            .ok_or_else(malformed)
     }
 
     pub(crate) fn encode(&self) -> String {
@@ -53,12 +63,37 @@ impl Record {
             Some(format!("its chart is {}", chart["name"]))
         } else if !version.is_some_and(|version| version == content.version || version.is_build_of(&content.version)) {
             Some(format!("its version is {}", chart["version"]))
-        } else if !same(self.0.get("config").filter(|config| !config.is_null()).unwrap_or(&json!({})), &content.values)
-        {
-            Some("its values differ".into())
         } else {
-            None
+            let mut keys = Vec::new();
+            differing_keys(
+                self.0.get("config").filter(|config| !config.is_null()).unwrap_or(&json!({})),
+                &content.values,
+                "",
+                &mut keys,
+            );
+            (!keys.is_empty()).then(|| format!("its values differ at {}", brief_list(keys)))
         }
+    }
+
+    /// Under `crds/`. A record does not have the files of subcharts.
+    pub(crate) fn may_have_crds(&self) -> bool {
+        let (chart, is_crd) =
+            (&self.0["chart"], |file: &Value| file["name"].as_str().is_some_and(|name| name.starts_with("crds/")));
+        chart["metadata"]["dependencies"].is_array() || chart["files"].as_array().into_iter().flatten().any(is_crd)
+    }
+
+    /// A record does not have the templates of subcharts.
+    pub(super) fn may_use_lookup(&self) -> bool {
+        let chart = &self.0["chart"];
+        let text = |template: &Value| {
+            BASE64_STANDARD.decode(template["data"].as_str().unwrap_or_default()).unwrap_or_default()
+        };
+        chart["metadata"]["dependencies"].is_array()
+            || chart["templates"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|template| mentions_lookup(&String::from_utf8_lossy(&text(template))))
     }
 
     pub(crate) fn has_hooks(&self) -> bool {
@@ -87,19 +122,7 @@ impl Record {
 
     /// The release's objects as Helm applied them, with its marks of ownership.
     pub(crate) fn objects(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
-        let mut objects = self.rendered(release)?;
-        let marks = json!({"metadata": {
-            "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
-        }});
-        for Manifest { id, body } in &mut objects {
-            merge(body, marks.clone());
-            // It is passed over for a kind that has no namespace.
-            if id.namespace.is_empty() {
-                id.namespace.clone_from(&release.namespace);
-            }
-        }
-        Ok(objects)
+        Ok(with_marks(self.rendered(release)?, release))
     }
 
     pub(crate) fn set_objects(&mut self, objects: &[Manifest]) {
@@ -108,11 +131,41 @@ impl Record {
     }
 }
 
+/// As Helm applies them.
+pub(super) fn with_marks(mut objects: Vec<Manifest>, release: &ReleaseRef) -> Vec<Manifest> {
+    let marks = json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
+    }});
+    for Manifest { id, body } in &mut objects {
+        merge(body, marks.clone());
+        // It is passed over for a kind that has no namespace.
+        if id.namespace.is_empty() {
+            id.namespace.clone_from(&release.namespace);
+        }
+    }
+    objects
+}
+
 /// Whether a live object has become another release's, or a component's of plain objects.
 pub(crate) fn is_of_another(live: &Value, release: &ReleaseRef) -> bool {
     match (annotation(live, RELEASE_NAME), annotation(live, RELEASE_NAMESPACE)) {
         (None, _) => annotation(live, OWNER_MARK).is_some(),
         marked => marked != (Some(&release.name), Some(&release.namespace)),
+    }
+}
+
+/// Places, and never values.
+fn differing_keys(a: &Value, b: &Value, path: &str, keys: &mut Vec<String>) {
+    let (Value::Object(first), Value::Object(second)) = (a, b) else {
+        return keys.extend((!same(a, b)).then(|| path.into()));
+    };
+    for key in first.keys().chain(second.keys().filter(|key| !first.contains_key(*key))) {
+        let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+        match (first.get(key), second.get(key)) {
+            (Some(a), Some(b)) => differing_keys(a, b, &path, keys),
+            _ => keys.push(path),
+        }
     }
 }
 

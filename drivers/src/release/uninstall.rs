@@ -6,6 +6,7 @@ use outfitter_remote::is_terminating;
 use serde_json::{Value, json};
 
 use super::{
+    abandoned,
     handle::Release,
     history::{History, Revision},
     prune::is_kept,
@@ -63,8 +64,9 @@ async fn narrow_manifest(
     }
     let unlisted =
         earlier.into_iter().filter(|object| listed.iter().all(|other| other.id.identity() != object.id.identity()));
-    let mut to_delete = Vec::new();
-    for mut object in listed.iter().cloned().chain(unlisted).collect::<Vec<_>>() {
+    let (mut all, mut to_delete) = (Vec::from_iter(listed.iter().cloned().chain(unlisted)), Vec::new());
+    all.extend(abandoned::find(at.connection, id, history, &all).await?);
+    for mut object in all {
         // Helm fails on a kind that is no longer served, so what is gone already is left out too.
         let live = at.connection.read(&object.id).await?;
         let stays =

@@ -73,7 +73,10 @@ pub(super) async fn apply(
             if !at.is_proven()
                 && let Some(difference) = takeover::outdated_part(release, wanted).await?
             {
-                let message = format!("Sveltos has not upgraded {} yet: {difference}", release.id);
+                let message = format!(
+                    "Sveltos has not upgraded {} yet: {difference}; if it never does, change a value or the version",
+                    release.id
+                );
                 return Ok(Applied::Pending(Cause::new(Reason::Provisioning, message)));
             }
             secrets::prune(hub, owner, target, Some(&secrets)).await.map(|()| installed)

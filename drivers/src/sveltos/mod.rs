@@ -15,7 +15,7 @@ mod target;
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
-use outfitter_api::{Cause, DriftPolicy, NamespacedName, Reason};
+use outfitter_api::{Cause, DriftPolicy, NamespacedName};
 use outfitter_plan::{ProfileRef, ProfileSpec, Redactor, guard::Permit};
 use outfitter_remote::{Hub, Watched, Watches};
 use outfitter_sources::Charts;
@@ -71,8 +71,7 @@ impl Driver for Sveltos {
 
     async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ProfileContent>, Unresolved> {
         if inputs.cluster.is_hub {
-            let message = "Sveltos cannot deliver to the hub: it would need Outfitter's own credentials";
-            return Err(Cause::new(Reason::SveltosUnsupported, message).into());
+            return Err(registration::not_to_the_hub().into());
         }
         let (mut resolved, priority) =
             (release::resolve(&self.hub, &self.charts, spec.release, inputs).await?, inputs.priority);
@@ -110,11 +109,11 @@ impl Driver for Sveltos {
         &self,
         at: &Preview<'_>,
         target: &ProfileTarget,
-        [_, new]: [Option<&ProfileContent>; 2],
+        sides: [Option<&ProfileContent>; 2],
         redactor: &mut Redactor,
     ) -> Result<Sides, Cause> {
-        release::preview((&self.helm, &self.charts), at, &target.profile.release, new.map(|new| &new.release), redactor)
-            .await
+        let sides = sides.map(|side| side.map(|side| &side.release));
+        release::preview((&self.helm, &self.charts), at, &target.profile.release, sides, redactor).await
     }
 
     /// Of the Profile, its ClusterSummary or its cluster's registration.

@@ -7,7 +7,10 @@ use outfitter_plan::short_hash;
 use outfitter_remote::{Kind, annotation};
 use serde_json::{Value, json};
 
-use super::{secrets::Secrets, target::ProfileTarget};
+use super::{
+    secrets::{DOCKER_CONFIG_KEY, Secrets},
+    target::ProfileTarget,
+};
 use crate::{ApplyPolicy, Owner, release::ReleaseContent};
 
 pub(super) const LEAVE: &str = "LeavePolicies";
@@ -116,6 +119,9 @@ impl DesiredProfile<'_> {
                 }
             }
         }
+        if source.is_oci() && source.login.is_some() {
+            chart["registryCredentialsConfig"]["key"] = DOCKER_CONFIG_KEY.into();
+        }
         if source.plain_http {
             chart["registryCredentialsConfig"]["plainHTTP"] = true.into();
         }
@@ -168,7 +174,7 @@ mod tests {
         let chart = desired.chart(&Generation::after(None, ""));
         assert_eq!(chart["repositoryName"], "outfitter-d1dc41571bc73b56b7f2");
         assert_eq!(chart["valuesFrom"][0]["name"], "p-values-b69f092375");
-        assert_eq!(chart["registryCredentialsConfig"]["credentials"]["name"], "p-repository-06101b848c");
+        assert_eq!(chart["registryCredentialsConfig"]["credentials"]["name"], "p-registry-06101b848c");
         assert_eq!(chart["options"]["description"], "Outfitter, edition 1");
         assert_eq!(target.cluster.kubeconfig_id().name, "prod-1-outfitter-sveltos");
     }

@@ -19,12 +19,23 @@ pub(super) struct Registration {
     pub(super) blocked_by: Option<String>,
 }
 
+pub(super) fn not_to_the_hub() -> Cause {
+    let advice = "what it has delivered under this cluster's name is let go by deletionPolicy: Orphan";
+    Cause::new(
+        Reason::SveltosUnsupported,
+        format!("Sveltos cannot deliver to the hub: it would need Outfitter's own credentials; {advice}"),
+    )
+}
+
 /// Uses a SveltosCluster of the cluster's name, or else its Cluster of Cluster API, or else makes a SveltosCluster.
 pub(super) async fn register(
     hub: &Connection,
     cluster: &Cluster,
     connection: &Connection,
 ) -> Result<Registration, Cause> {
+    if cluster.is_hub {
+        return Err(not_to_the_hub());
+    }
     let id = cluster.id(SVELTOS_CLUSTER, &cluster.name);
     let mut live = hub.read(&id).await?;
     if let Some(name) = cluster.capi_name.as_ref().filter(|_| live.is_none())

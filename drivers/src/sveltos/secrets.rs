@@ -12,6 +12,8 @@ use crate::{Owner, objects::difference::covers, release::ReleaseContent};
 /// Sveltos reads values from no other type. It runs them as a template only if an annotation asks for that.
 const VALUES_TYPE: &str = "addons.projectsveltos.io/cluster-profile";
 const VALUES_KEY: &str = "values.yaml";
+const DOCKER_CONFIG_TYPE: &str = "kubernetes.io/dockerconfigjson";
+pub(super) const DOCKER_CONFIG_KEY: &str = ".dockerconfigjson";
 const PROFILE_LABEL: &str = "outfitter.dev/profile";
 
 pub(super) struct Secrets {
@@ -34,12 +36,22 @@ impl Secrets {
             body["data"] = data.into_iter().map(|(key, bytes)| (key, json!(BASE64_STANDARD.encode(bytes)))).collect();
             (id, body)
         };
-        let login = content
-            .source
-            .login
-            .iter()
-            .flat_map(|login| [("username", login.username.as_bytes()), ("password", login.password().as_bytes())]);
-        let access: Vec<_> = login.chain(content.source.ca.as_deref().map(|ca| ("ca.crt", ca))).collect();
+        let source = &content.source;
+        // Sveltos keeps any other login to a registry by its host, where every namespace's Profiles find it.
+        let docker_config = source.login.as_ref().filter(|_| source.is_oci()).map(|login| {
+            let auth = BASE64_STANDARD.encode(format!("{}:{}", login.username, login.password()));
+            json!({"auths": {source.repository.authority(): {"auth": auth}}}).to_string()
+        });
+        let (role, kind, mut access) = match (&docker_config, &source.login) {
+            (Some(config), _) => ("registry", DOCKER_CONFIG_TYPE, vec![(DOCKER_CONFIG_KEY, config.as_bytes())]),
+            (None, Some(login)) => (
+                "repository",
+                "Opaque",
+                vec![("username", login.username.as_bytes()), ("password", login.password().as_bytes())],
+            ),
+            (None, None) => ("repository", "Opaque", Vec::new()),
+        };
+        access.extend(source.ca.as_deref().map(|ca| ("ca.crt", ca)));
         Self {
             values: secret(
                 "values",
@@ -47,7 +59,7 @@ impl Secrets {
                 VALUES_TYPE,
                 vec![(VALUES_KEY, content.values.to_string().as_bytes())],
             ),
-            repository: (!access.is_empty()).then(|| secret("repository", &content.access_digest, "Opaque", access)),
+            repository: (!access.is_empty()).then(|| secret(role, &content.access_digest, kind, access)),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Looking at the release on the cluster, since Sveltos itself takes over whatever has the name.
 
-use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK};
+use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK, Reason};
 use outfitter_sources::Charts;
 use serde_json::json;
 
-use crate::release::{NameTaken, Release, ReleaseContent, adopt, assess_upgrade, prune, refusal};
+use crate::release::{NameTaken, Release, ReleaseContent, Renderer, adopt, prune, refusal};
 
 /// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
 pub(super) async fn take(
@@ -47,18 +47,23 @@ pub(super) async fn prepare_upgrade(
     let Some(current) = current.filter(|current| current.label(DIGEST) != Some(&content.digest)) else {
         return Ok(None);
     };
-    let chart = charts.fetch(&content.source, &content.version).await?;
-    match assess_upgrade(release, current, (&chart, content), clearance).await? {
-        Ok(pruning) => prune::protect(release, current, |object| pruning.spared.contains(object)).await.map(|_| None),
-        Err(held) => Ok(Some(held)),
-    }
+    let (at, chart) = (release.at, release.fetch(charts, content, &Reason::Upgrading).await?);
+    let renderer = Renderer { helm: release.helm, chart: &chart, content, timeout: at.timeout, is_upgrade: true };
+    let pruning = match prune::assess_next(release, &history, Some(current), renderer, clearance).await? {
+        Ok(pruning) => pruning,
+        Err(held) => return Ok(Some(held)),
+    };
+    pruning.clear_abandoned(at.connection).await?;
+    prune::protect(release, current, |object| pruning.spared.contains(object)).await.map(|_| None)
 }
 
-/// How the release differs from `content`, if it was made from other inputs of ours.
+/// How the release differs from `content`, if Sveltos has not made it from that. Sveltos upgrades for another version or other
+/// values only, and takes a release that has more values than it wants for one that has the same.
 pub(super) async fn outdated_part(release: &Release<'_>, content: &ReleaseContent) -> Result<Option<String>, Cause> {
     let history = release.history().await?.unwrap_or_default();
-    match history.latest().filter(|latest| latest.label(DIGEST).is_some_and(|digest| digest != content.digest)) {
-        Some(latest) => Ok(latest.record(release.at.connection).await?.difference_from(content)),
-        None => Ok(None),
-    }
+    let Some(latest) = history.latest().filter(|latest| latest.label(DIGEST) != Some(&content.digest)) else {
+        return Ok(None);
+    };
+    let difference = latest.record(release.at.connection).await?.difference_from(content);
+    Ok(difference.or_else(|| latest.label(DIGEST).map(|_| "its chart is from another repository".into())))
 }

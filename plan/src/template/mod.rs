@@ -3,9 +3,11 @@
 mod fields;
 mod functions;
 mod guard;
+mod stack;
 
 use std::fmt;
 
+use self::stack::with_stack_for;
 use gotmpl::{Template, TemplateError, Value};
 use outfitter_api::{Cause, ManagedCluster, Reason};
 use serde_json::json;
@@ -76,8 +78,9 @@ impl Scope {
             return Ok(source.into());
         }
         let mut output = Bounded(String::new());
-        let outcome = compile(source)
-            .and_then(|template| template.execute_template_fmt(&mut output, BODY, &self.data).map_err(explain));
+        let outcome = with_stack_for(source, || {
+            compile(source)?.execute_template_fmt(&mut output, BODY, &self.data).map_err(explain)
+        });
         outcome.map(|()| output.0).map_err(|why| Cause::new(Reason::TemplateFailed, format!("{field}: {why}")))
     }
 }
@@ -88,15 +91,17 @@ pub(crate) fn is_literal(source: &str) -> bool {
 
 /// Finds syntax errors and unknown functions.
 pub(crate) fn check(source: &str) -> Result<(), String> {
-    compile(source).map(drop)
+    with_stack_for(source, || compile(source).map(drop))
 }
 
 /// Whether it names `.CAPI`, and so needs Cluster API's objects.
 pub(crate) fn reads_capi(source: &str) -> bool {
-    let parsed = gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse());
-    parsed.is_ok_and(|(body, definitions)| {
-        definitions.iter().map(|definition| &definition.body).chain([&body]).any(|tree| fields::names(tree, "CAPI"))
-    })
+    let reads = || {
+        let (body, definitions) =
+            gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse()).map_err(explain)?;
+        Ok(definitions.iter().map(|definition| &definition.body).chain([&body]).any(|tree| fields::names(tree, "CAPI")))
+    };
+    with_stack_for(source, reads) == Ok(true)
 }
 
 fn compile(source: &str) -> Result<Template, String> {

@@ -70,6 +70,10 @@ impl Connection {
     }
 
     pub async fn patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, Cause> {
+        self.try_patch(id, patch, body).await.map_err(|error| error.about(id))
+    }
+
+    pub async fn try_patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, CallError> {
         let (content_type, query) = match patch {
             Patch::Merge => ("application/merge-patch+json", format!("fieldManager={FIELD_MANAGER}")),
             Patch::Apply { manager, dry_run } => (
@@ -77,11 +81,7 @@ impl Connection {
                 format!("fieldManager={manager}&force=true{}", if dry_run { "&dryRun=All" } else { "" }),
             ),
         };
-        let send = async {
-            self.call(Method::PATCH, &format!("{}?{query}", self.path(id).await?), JSON, Some((content_type, body)))
-                .await
-        };
-        send.await.map_err(|error| error.about(id))
+        self.call(Method::PATCH, &format!("{}?{query}", self.path(id).await?), JSON, Some((content_type, body))).await
     }
 
     pub async fn apply(&self, id: &ObjectRef, manager: &str, body: &Value) -> Result<Value, Cause> {

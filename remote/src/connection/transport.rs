@@ -8,6 +8,7 @@ use http::{
 };
 use http_body_util::{BodyExt, Limited};
 use outfitter_api::{describe, shorten};
+use outfitter_plan::json::{self, JsonError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -38,9 +39,9 @@ pub(super) fn request(
     request.map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })
 }
 
-async fn read_json(body: Limited<kube::client::Body>) -> Result<serde_json::Result<Value>, CallError> {
+async fn read_json(body: Limited<kube::client::Body>) -> Result<Result<Value, JsonError>, CallError> {
     let body = body.collect().await.map_err(|error| CallError::NoAnswer(describe(&*error)))?;
-    Ok(serde_json::from_slice(&body.to_bytes()))
+    Ok(json::parse(&body.to_bytes()))
 }
 
 impl Connection {
@@ -59,7 +60,9 @@ impl Connection {
     }
 
     async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Value, CallError> {
-        read_json(self.send(request).await?).await?.map_err(|_| CallError::NoAnswer("the answer is not JSON".into()))
+        read_json(self.send(request).await?)
+            .await?
+            .map_err(|why| CallError::NoAnswer(format!("the answer cannot be read: {why}")))
     }
 
     /// It goes around the queue of requests, which may be full of hanging ones, and has no timeout.

@@ -1,16 +1,17 @@
 //! gRPC calls to whichever member of an etcd cluster answers.
 
-use std::{
-    error::Error,
-    sync::atomic::{AtomicUsize, Ordering},
-    time::Duration,
-};
+use std::{error::Error, time::Duration};
 
 use bytes::{Buf, BufMut, BytesMut};
+use futures::future::select_ok;
 use http::HeaderMap;
 use http_body_util::BodyExt;
 use prost::Message;
 use reqwest::{Certificate, Identity, Url};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
     EtcdSettings,
@@ -20,6 +21,8 @@ use crate::Unavailable;
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a member may be silent before it is compared with the others.
+pub(super) const PATIENCE: Duration = Duration::from_millis(400);
 /// etcd closes a connection that is pinged more often than every five seconds.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A flag byte and the length come before each message.
@@ -28,7 +31,8 @@ const FRAME_HEADER: usize = 5;
 pub(super) struct Client {
     http: reqwest::Client,
     servers: Vec<Url>,
-    preferred: AtomicUsize,
+    /// The index of the member that is asked first.
+    preferred: watch::Sender<usize>,
 }
 
 fn failure(error: &dyn Error) -> Unavailable {
@@ -59,7 +63,7 @@ impl Client {
         Ok(Self {
             http: build().map_err(|error| failure(&error))?,
             servers: settings.servers.clone(),
-            preferred: AtomicUsize::new(0),
+            preferred: watch::Sender::new(0),
         })
     }
 
@@ -93,53 +97,110 @@ impl Client {
         request: &impl Message,
         is_idempotent: bool,
     ) -> Result<(R, ResponseStream), Unavailable> {
-        let mut frame = vec![0];
-        frame.put_u32(request.encoded_len() as u32);
-        frame.extend(request.encode_to_vec());
-        let (first, mut last_failure) =
-            (self.preferred.load(Ordering::Relaxed), Unavailable("there is no etcd server".into()));
+        let (frame, mut last_failure) = (frame(request), Unavailable("there is no etcd server".into()));
         // One more try than there are members, since a pooled connection may be one that a restart has ended.
-        for (index, server) in self.servers.iter().enumerate().cycle().skip(first).take(self.servers.len() + 1) {
-            let (mut url, mut is_unsent) = (server.clone(), false);
-            url.set_path(&format!("etcdserverpb.{method}"));
-            // With `hasleader`, a member that is cut off from the others fails instead of falling silent.
-            let request = self
-                .http
-                .post(url)
-                .header("content-type", "application/grpc")
-                .header("te", "trailers")
-                .header("hasleader", "true");
-            let exchange = async {
-                let response = request.body(frame.clone()).send().await.and_then(reqwest::Response::error_for_status);
-                let response =
-                    response.inspect_err(|error| is_unsent = error.is_connect()).map_err(|error| failure(&error))?;
-                check_status(response.headers())?;
-                let mut responses = ResponseStream { body: response.into(), buffer: BytesMut::new() };
-                Ok((responses.next().await?, responses))
+        for _ in 0..=self.servers.len() {
+            let member = *self.preferred.borrow();
+            let Some(server) = self.servers.get(member) else { break };
+            let mut is_unsent = false;
+            let (failure, next) = tokio::select! {
+                outcome = timeout(REQUEST_TIMEOUT, self.exchange(member, method, &frame, &mut is_unsent)) => match outcome {
+                    Ok(Ok(responses)) => return Ok(responses),
+                    Ok(Err(failure)) => (failure, member + 1),
+                    Err(_) => (Unavailable(format!("etcd at {server} did not answer within {REQUEST_TIMEOUT:?}")), member + 1),
+                },
+                other = self.livelier_than(member) => (Unavailable(format!("etcd at {server} has fallen silent")), other),
             };
-            last_failure = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
-                Ok(Ok(responses)) => return Ok(responses),
-                Ok(Err(failure)) => failure,
-                Err(_) => Unavailable(format!("etcd at {server} did not answer within {REQUEST_TIMEOUT:?}")),
-            };
-            self.preferred.store((index + 1) % self.servers.len(), Ordering::Relaxed);
+            last_failure = failure;
+            self.preferred.send_if_modified(|preferred| {
+                let is_due = *preferred == member;
+                *preferred = if is_due { next % self.servers.len() } else { *preferred };
+                *preferred != member && is_due
+            });
             if !is_idempotent && !is_unsent {
                 break;
             }
         }
         Err(last_failure)
     }
+
+    /// Returns once another member than the stream's is preferred.
+    pub(super) fn left(&self, stream: &ResponseStream) -> impl Future<Output = ()> + use<> {
+        let (mut preferred, member) = (self.preferred.subscribe(), stream.member);
+        async move { drop(preferred.wait_for(|preferred| *preferred != member).await) }
+    }
+
+    /// Returns a member that answers a probe while `member` does not. One that is merely slow with a request does.
+    async fn livelier_than(&self, member: usize) -> usize {
+        let probe = frame(&Range::probe());
+        let answers = |index| {
+            let probe = &probe;
+            Box::pin(async move {
+                self.exchange::<RangeResponse>(index, "KV/Range", probe, &mut false).await.map(|_| index)
+            })
+        };
+        loop {
+            sleep(PATIENCE).await;
+            let others: Vec<_> = (0..self.servers.len()).filter(|index| *index != member).map(answers).collect();
+            if !others.is_empty()
+                && let (Err(_), Ok(Ok((other, _)))) =
+                    tokio::join!(timeout(PATIENCE, answers(member)), timeout(PATIENCE, select_ok(others)))
+            {
+                return other;
+            }
+        }
+    }
+
+    async fn exchange<R: Message + Default>(
+        &self,
+        member: usize,
+        method: &str,
+        frame: &[u8],
+        is_unsent: &mut bool,
+    ) -> Result<(R, ResponseStream), Unavailable> {
+        let mut url = self.servers[member].clone();
+        url.set_path(&format!("etcdserverpb.{method}"));
+        // With `hasleader`, a member that is cut off from the others fails instead of falling silent.
+        let request = self
+            .http
+            .post(url)
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .header("hasleader", "true");
+        let response = request.body(frame.to_vec()).send().await.and_then(reqwest::Response::error_for_status);
+        let response =
+            response.inspect_err(|error| *is_unsent = error.is_connect()).map_err(|error| failure(&error))?;
+        check_status(response.headers())?;
+        let mut responses = ResponseStream { member, body: response.into(), buffer: BytesMut::new() };
+        Ok((responses.next().await?, responses))
+    }
+}
+
+fn frame(request: &impl Message) -> Vec<u8> {
+    let mut frame = vec![0];
+    frame.put_u32(request.encoded_len() as u32);
+    frame.extend(request.encode_to_vec());
+    frame
 }
 
 fn check_status(headers: &HeaderMap) -> Result<(), Unavailable> {
     let text = |name| headers.get(name).map(|value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()));
     match text("grpc-status") {
-        Some(code) if code != "0" => Err(Unavailable(format!("etcd: {}", text("grpc-message").unwrap_or(code)))),
+        Some(code) if code != "0" => {
+            let message = text("grpc-message").unwrap_or(code);
+            let advice = "; it takes no deletion either until it is compacted and defragmented, or has a larger quota, and \
+                          `etcdctl alarm disarm` is run";
+            Err(Unavailable(format!(
+                "etcd: {message}{}",
+                if message.contains("database space exceeded") { advice } else { "" }
+            )))
+        }
         _ => Ok(()),
     }
 }
 
 pub(super) struct ResponseStream {
+    member: usize,
     body: reqwest::Body,
     buffer: BytesMut,
 }

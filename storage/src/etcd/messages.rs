@@ -33,9 +33,16 @@ pub(super) struct Range {
     pub(super) limit: i64,
     #[prost(int64, tag = "4")]
     pub(super) revision: i64,
+    #[prost(bool, tag = "7")]
+    pub(super) serializable: bool,
 }
 
 impl Range {
+    /// What a member answers by itself, as long as it has a leader.
+    pub(super) fn probe() -> Self {
+        Self { serializable: true, ..Self::of("probe".into()) }
+    }
+
     pub(super) fn of(key: String) -> Self {
         Self { key: key.into(), ..Self::default() }
     }

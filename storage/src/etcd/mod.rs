@@ -60,7 +60,13 @@ impl EtcdStore {
     }
 
     async fn catch_up(&self, revision: Revision) -> Result<(), Unavailable> {
-        timeout(client::REQUEST_TIMEOUT, self.cache().wait_for(revision)).await.map_err(|_| {
+        let wait = async {
+            // The watch's member may have fallen silent just now, which only a request finds out.
+            while timeout(client::PATIENCE, self.cache().wait_for(revision)).await.is_err() {
+                drop(self.reflector.keyspace.head().await);
+            }
+        };
+        timeout(client::REQUEST_TIMEOUT, wait).await.map_err(|_| {
             self.reflector.lagging.notify_waiters();
             Unavailable("the watch of etcd is behind".into())
         })
@@ -76,6 +82,10 @@ impl Store for EtcdStore {
             return Err(Unavailable("etcd has gone back to an earlier state, and the server needs a restart".into()));
         }
         self.catch_up(revision).await.map(|()| self.cache().latest())
+    }
+
+    async fn ping(&self) -> Result<(), Unavailable> {
+        self.reflector.keyspace.client.range(&Range::probe()).await.map(drop)
     }
 
     async fn write(&self, write: Write) -> Result<Revision, WriteError> {

@@ -48,7 +48,11 @@ impl Reflector {
             response.events.retain(|event| event.kv.mod_revision > *seen);
             self.publish(&response.events)?;
             *seen = response.events.last().map_or(*seen, |event| event.kv.mod_revision);
-            response = responses.next().await?;
+            let left = self.keyspace.client.left(&responses);
+            response = tokio::select! {
+                next = responses.next() => next?,
+                () = left => return Ok(()),
+            };
         }
         if response.compact_revision == 0 {
             return Err(Unavailable(format!("etcd ended the watch: {}", response.cancel_reason)).into());

@@ -38,7 +38,10 @@ impl Database {
     pub(super) fn build(path: &Path, snapshot: &Snapshot) -> Result<(), OpenError> {
         let mut database = Self::open(path)?;
         for record in snapshot.range("", None) {
-            database.db.insert(sled_key(&record.key), codec::encode_record(record))?;
+            database
+                .db
+                .insert(sled_key(&record.key), codec::encode_record(record))
+                .inspect_err(|_| database.abandon())?;
         }
         Ok(database.commit([], snapshot.revision())?)
     }
@@ -57,9 +60,13 @@ impl Database {
             }
         }
         batch.insert(REVISION_KEY, &revision.to_be_bytes());
-        self.db.apply_batch(batch)?;
-        self.db.flush()?;
+        self.db.apply_batch(batch).and_then(|()| self.db.flush()).inspect_err(|_| self.abandon())?;
         Ok(self.syncer.sync()?)
+    }
+
+    /// Closing a sled that has failed waits for ever, and under a lock that every sled of the process needs. So it stays open.
+    fn abandon(&self) {
+        std::mem::forget(self.db.clone());
     }
 
     pub(super) fn load(&self) -> Result<Snapshot, OpenError> {

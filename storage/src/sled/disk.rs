@@ -1,6 +1,9 @@
 //! Keeps a database usable: it is never let to run out of room, and is rewritten when it has grown.
 
-use std::{path::Path, time::Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use super::{database::Database, directory::Directory};
 use crate::{Event, OpenError, Snapshot, Unavailable, filesystem::free_bytes, record::first_revision};
@@ -10,13 +13,18 @@ const HEADROOM: u64 = 16 << 20;
 /// sled has no compaction. A database is rewritten once it exceeds this many times its content, plus the slack.
 const GROWTH_LIMIT: u64 = 6;
 const SLACK: u64 = 32 << 20;
+/// Each failure leaves a database open for good.
+const RECOVERY_LIMIT: u32 = 3;
+const RECOVERY_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Disk {
-    /// After a failed commit the file's state is unknown, so nothing more is written until a restart recovers it.
+    /// After a failed commit the file's state is unknown, so nothing more is written until it has been made anew.
     database: Result<Database, Unavailable>,
     directory: Directory,
     /// How much more may be written before the size is looked at.
     until_check: u64,
+    next_recovery: Instant,
+    recoveries: u32,
 }
 
 impl Disk {
@@ -34,7 +42,10 @@ impl Disk {
             tracing::warn!(%error, "cannot reserve room, so the server may not start on a full disk");
         }
 
-        Ok((Self { database: Ok(database), directory, until_check: 0 }, snapshot))
+        Ok((
+            Self { database: Ok(database), directory, until_check: 0, next_recovery: Instant::now(), recoveries: 0 },
+            snapshot,
+        ))
     }
 
     /// Makes `events`, which lead to `next`, durable.
@@ -48,7 +59,8 @@ impl Disk {
             && free < HEADROOM + GROWTH_LIMIT * size
         {
             return Err(Unavailable(format!(
-                "the data directory's disk is full ({} MiB are left), and nothing was written",
+                "the data directory's disk is full ({} MiB are left), and nothing was written; a deletion needs room too, so \
+                 make the volume larger, or restore a backup to a larger one",
                 free >> 20
             )));
         }
@@ -58,10 +70,26 @@ impl Disk {
     }
 
     fn fail(&mut self, error: &OpenError) -> Unavailable {
-        tracing::error!(%error, "the store has failed; writes are refused until a restart");
-        let failure = Unavailable(format!("a write to the disk failed, and the server needs a restart: {error}"));
+        tracing::error!(%error, "the store has failed; the next write makes it anew");
+        let failure = Unavailable(format!("a write to the disk failed: {error}"));
         self.database = Err(failure.clone());
         failure
+    }
+
+    pub(super) fn needs_restart(&self) -> bool {
+        self.database.is_err() && self.recoveries >= RECOVERY_LIMIT
+    }
+
+    /// After a failure, makes the database anew from `latest`, which is what was last committed.
+    pub(super) fn recover(&mut self, latest: &Snapshot) {
+        if self.database.is_err() && self.next_recovery <= Instant::now() && !self.needs_restart() {
+            self.recoveries += 1;
+            match self.replace(latest) {
+                Ok(()) => tracing::info!("made the store anew"),
+                Err(error) => tracing::warn!(%error, "cannot make the store anew"),
+            }
+            self.next_recovery = Instant::now() + RECOVERY_PAUSE;
+        }
     }
 
     /// `latest` is what was last committed.

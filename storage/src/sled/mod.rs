@@ -8,7 +8,11 @@ mod lock;
 
 use std::{
     path::Path,
-    sync::mpsc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     thread::{self, JoinHandle},
     time::Instant,
 };
@@ -31,6 +35,7 @@ type Request = (Write, oneshot::Sender<Result<Revision, WriteError>>);
 /// A store in a local directory, which one process at a time can open.
 pub struct SledStore {
     cache: WatchCache,
+    needs_restart: Arc<AtomicBool>,
     // Declared before `_writer`: closing the channel is what ends the thread.
     requests: mpsc::Sender<Request>,
     _writer: JoinOnDrop,
@@ -42,10 +47,11 @@ impl SledStore {
         let (disk, snapshot) = Disk::open(directory)?;
         let cache = WatchCache::new(snapshot, limits);
         let (requests, inbox) = mpsc::channel();
-        let writer = Writer { disk, cache: cache.clone() };
+        let needs_restart = Arc::<AtomicBool>::default();
+        let writer = Writer { disk, cache: cache.clone(), needs_restart: needs_restart.clone() };
         let thread = thread::Builder::new().name("storage".into()).spawn(move || writer.run(&inbox));
         let thread = thread.map_err(OpenError::io("start the writer for", directory))?;
-        Ok(Self { cache, requests, _writer: JoinOnDrop(Some(thread)) })
+        Ok(Self { cache, needs_restart, requests, _writer: JoinOnDrop(Some(thread)) })
     }
 
     /// Fills a store that is empty or missing, with all of `data` or none of it.
@@ -64,6 +70,10 @@ impl SledStore {
 impl Store for SledStore {
     async fn snapshot(&self) -> Result<Snapshot, Unavailable> {
         Ok(self.cache.latest())
+    }
+
+    fn needs_restart(&self) -> bool {
+        self.needs_restart.load(Ordering::Relaxed)
     }
 
     async fn write(&self, write: Write) -> Result<Revision, WriteError> {
@@ -91,11 +101,13 @@ impl Drop for JoinOnDrop {
 struct Writer {
     disk: Disk,
     cache: WatchCache,
+    needs_restart: Arc<AtomicBool>,
 }
 
 impl Writer {
     fn run(mut self, inbox: &mpsc::Receiver<Request>) {
         while let Ok(first) = inbox.recv() {
+            self.disk.recover(&self.cache.latest());
             self.commit(std::iter::once(first).chain(inbox.try_iter()).take(GROUP_LIMIT));
             self.disk.compact_if_due(&self.cache.latest());
         }
@@ -120,6 +132,7 @@ impl Writer {
                 COMMIT_FAILURES.inc();
             }
         }
+        self.needs_restart.store(self.disk.needs_restart(), Ordering::Relaxed);
         // Conflicts wait too, so that a retry finds the write that won.
         for (reply, outcome) in replies {
             let _ = reply.send(failure.clone().map_or(outcome, |failure| Err(failure.into())));

@@ -85,3 +85,12 @@ async fn a_store_that_is_replaced_half_restored_or_of_another_format_is_refused(
     ask(&etcd, "put", json!({"key": HEAD, "value": "MiAw"}));
     assert!(open(settings()).await.err().unwrap().to_string().contains("/test in etcd has storage format \"2\""));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_etcd_names_the_way_out() {
+    let members = Etcd::three();
+    let store = open(etcd_settings(&members.each_ref().map(Etcd::url))).await.unwrap();
+    let alarm = json!({"action": "ACTIVATE", "memberID": "1", "alarm": "NOSPACE"});
+    block_in_place(|| Api::new(&members[0].url(), "").post("/v3/maintenance/alarm", &alarm).ok());
+    assert!(create(&store, "a", "1").await.unwrap_err().to_string().contains("etcdctl alarm disarm"));
+}

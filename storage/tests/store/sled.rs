@@ -112,7 +112,10 @@ async fn a_full_disk_refuses_writes_serves_reads_through_a_restart_and_loses_not
             Err(error) => break error.to_string(),
         }
     };
-    assert!(refusal.contains("disk is full") && stored > 10, "{refusal} after {stored}");
+    assert!(
+        refusal.contains("disk is full") && refusal.contains("make the volume larger") && stored > 10,
+        "{refusal} after {stored}"
+    );
     assert_eq!(store.snapshot().await.unwrap().range("", None).count(), stored);
     drop(store);
     assert!(fs::write("disk/more", vec![0; 64 << 20]).is_err());
@@ -130,6 +133,28 @@ async fn a_full_disk_refuses_writes_serves_reads_through_a_restart_and_loses_not
     assert!(create(&store, "late", "").await.is_err());
     ["disk/other", "disk/more"].iter().for_each(|file| fs::remove_file(file).unwrap());
     create(&store, "late", "").await.unwrap();
+}
+
+#[tokio::test]
+async fn after_a_failed_commit_it_recovers_by_itself_and_asks_for_a_restart_if_that_goes_on() {
+    let home = Scratch::new("store");
+    let (directory, blobs) = (home.path().join("data"), home.path().join("data/sled/blobs"));
+    let (store, large) = (shared(&directory), noise(1 << 20));
+    for round in 0..4 {
+        // It makes the store anew at most once a second.
+        while create(&store, &round.to_string(), &large).await.is_err() {
+            assert!(!store.needs_restart());
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        let copy = home.path().join(format!("copy-{round}"));
+        Command::isolated("cp".as_ref(), home.path()).arg("-r").arg(&directory).arg(&copy).ok();
+        assert_eq!(shared(&copy).snapshot().await.unwrap().range("", None).count(), round + 1);
+        // A large value needs a file there.
+        fs::remove_dir_all(&blobs).unwrap();
+        fs::write(&blobs, "").unwrap();
+        assert!(create(&store, "failed", &large).await.unwrap_err().to_string().contains("a write to the disk failed"));
+    }
+    assert!(store.needs_restart());
 }
 
 fn size_of(path: &Path) -> u64 {

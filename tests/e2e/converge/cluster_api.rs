@@ -157,6 +157,21 @@ fn a_deletion_is_held_until_its_stages_are_done_and_a_forged_call_changes_nothin
 }
 
 #[test]
+fn a_suspended_addon_that_holds_up_a_deletion_says_how_to_free_it() {
+    let fleet = SHARED.fleet();
+    let stages = json!({"BeforeClusterDelete": [{"component": "web", "action": "Delete"}]});
+    fleet.addon_on_capi(json!({"components": [fleet.helm("web", json!({}))], "stages": stages, "suspend": true}));
+    fleet.await_reason("cad/a", "Suspended");
+    fleet.delete("cluster/c");
+    let says_how = |status: &Value| status["conditions"].to_string().contains("deletionPolicy: Orphan").then_some(());
+    fleet.await_status("cad/a", "the way out", says_how);
+    assert_eq!(fleet.await_event("Suspended")["type"], "Warning");
+    assert!(SHARED.call(&fleet, "BeforeClusterDelete", json!({})).is_some());
+    fleet.patch("mcl/capi", json!({"spec": {"deletionPolicy": "Orphan"}}));
+    SHARED.await_release(&fleet, "BeforeClusterDelete", json!({}));
+}
+
+#[test]
 fn a_cluster_that_is_not_managed_is_never_held() {
     let fleet = SHARED.fleet();
     let stranger = json!({"cluster": {"metadata": {"name": "other"}}, "toKubernetesVersion": "v1.40.0", "kubernetesVersion": "v1.40.0"});

@@ -91,5 +91,5 @@ fn a_correction_does_not_wait_for_a_helm_that_is_parked_on_the_mistake() {
     until("helm to wait", || !fleet.live("deploy/web").is_null());
     fleet.addon("a", json!([fleet.helm("web", chart)]));
     fleet.await_ready("cad/a");
-    assert_eq!(fleet.helm_runs(), ["install web", "upgrade web"]);
+    assert_eq!(fleet.helm_runs(), ["install web", "install web"]);
 }

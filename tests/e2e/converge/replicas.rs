@@ -40,6 +40,30 @@ fn a_rollout_outlives_its_leader_and_no_release_is_installed_twice() {
 }
 
 #[test]
+fn the_pause_of_any_one_member_of_three_costs_no_lease_and_no_helm_run() {
+    let members = Etcd::three();
+    let fleet = Fleet::alone(&["--etcd-servers", &members.each_ref().map(Etcd::url).join(",")]);
+    fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[HOOK]))]));
+    fleet.await_ready("cad/a");
+    begin_slow_upgrade(&fleet, "new");
+    let renewal = || fleet.hub.plane.api().get(LEASE).ok()["spec"]["renewTime"].take();
+    for (index, member) in members.iter().enumerate() {
+        member.pause(true);
+        let label = json!({"metadata": {"labels": {"paused": index.to_string()}}});
+        until("a write", || fleet.hub.plane.api().merge(&fleet.path("cad/a"), &label).code == 200);
+        for _ in 0..2 {
+            let last = renewal();
+            until("the Lease to be renewed", || renewal() != last);
+        }
+        member.pause(false);
+    }
+    WORKLOAD.kubelet().release(&fleet.namespace, "hook");
+    fleet.await_ready("cad/a");
+    assert_eq!(fleet.helm_runs(), ["install web", "upgrade web"]);
+    assert!(!fleet.hub.server.logs().contains("lost the Lease"));
+}
+
+#[test]
 fn a_leader_that_loses_the_lease_stops_its_helm_serves_on_and_can_lead_again() {
     let etcd = Etcd::start();
     let fleet = Fleet::alone(&["--etcd-servers", &etcd.url()]);

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use outfitter_lab::{Sveltos, refused_url};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use outfitter_lab::{Sveltos, eventually, refused_url};
 use serde_json::{Value, json};
 
-use super::fleet::{CHARTS, Fleet, Hub, WORKLOAD, assert_mentions, text, until, with};
+use super::fleet::{CHARTS, Fleet, Hub, WORKLOAD, assert_mentions, repository, text, until, with};
 
 const CONFIG: &str = "/apis/config.projectsveltos.io/v1beta1";
 const LIB: &str = "/apis/lib.projectsveltos.io/v1beta1";
@@ -108,6 +109,59 @@ fn two_services_are_provisioned_disabled_enabled_and_torn_down_in_order() {
     fleet.await_gone("mcl/one");
     assert_eq!((installed(), fleet.traces()), ([0, 0], vec![]));
     assert_eq!(fleet.helm_runs(), ["install other", "uninstall other"]);
+}
+
+#[test]
+fn what_sveltos_never_does_fails_after_the_timeout() {
+    let fleet = Fleet::alone(&[]);
+    let sveltos = Sveltos::start(&fleet.hub.plane);
+    let deliver = |changes| fleet.addon("a", json!([with(fleet.delivered("web", changes), json!({"timeout": "3s"}))]));
+    let await_failure = |words: &str| {
+        fleet.await_status("cad/a", words, |status| {
+            let component = &status["components"][0];
+            (component["phase"] == "Failed" && text(&component["message"]).contains(words)).then_some(())
+        })
+    };
+    sveltos.hold(true);
+    deliver(json!({}));
+    await_failure("after 3s: Sveltos has not taken up the Profile");
+    sveltos.hold(false);
+    fleet.await_ready("cad/a");
+
+    // Sveltos upgrades for another version or other values only.
+    deliver(fleet.chart("1.0.0", &[]));
+    await_failure("its chart is \"sample\"");
+    let mirror = repository();
+    deliver(json!({"chart": {"repository": mirror.url()}}));
+    await_failure("another repository");
+}
+
+#[test]
+fn the_servers_own_credentials_are_not_shared_for_an_addon_that_outlives_its_cluster() {
+    let fleet = Fleet::with_sveltos();
+    fleet.addon("a", json!([fleet.delivered("web", json!({}))]));
+    fleet.await_ready("cad/a");
+    fleet.patch("mcl/one", json!({"metadata": {"finalizers": null}, "spec": {"suspend": true}}));
+    fleet.delete("mcl/one");
+    eventually("the cluster to go", || {
+        let reply = fleet.hub.plane.api().merge(&fleet.path("mcl/one"), &json!({"metadata": {"finalizers": null}}));
+        (reply.code == 404).then_some(()).ok_or(reply.text())
+    });
+    fleet
+        .hub
+        .plane
+        .kubectl(&format!(
+            "create rolebinding all --clusterrole admin --serviceaccount {0}:addons -n {0}",
+            fleet.namespace
+        ))
+        .ok();
+    fleet.apply("mcl/one", json!({"hub": {"serviceAccountName": "addons"}}));
+    fleet.await_reason("mcl/one", "Connected");
+    fleet.delete("cad/a");
+    assert_mentions(&fleet.await_reason("cad/a", "SveltosUnsupported"), &["own credentials", "Orphan"]);
+    let shared = fleet.hub.plane.api().get(&fleet.path("secret/one-outfitter-sveltos")).json();
+    let kubeconfig = BASE64_STANDARD.decode(shared["data"]["kubeconfig"].as_str().unwrap_or_default()).unwrap();
+    assert!(!String::from_utf8_lossy(&kubeconfig).contains(&fleet.hub.plane.url()));
 }
 
 #[test]
@@ -246,10 +300,12 @@ fn settings_carry_over_and_what_sveltos_cannot_do_is_refused_by_field() {
         carried,
         json!([2_147_483_640, "ContinuousWithDriftDetection", [{"paths": ["/spec/replicas"], "target": {"kind": "Deployment"}}], "2.0.0", "1m30s", true, true])
     );
-    assert_eq!(
-        fleet.get(&format!("secret/{}", text(&access["credentials"]["name"])))["data"],
-        json!({"username": "dXNlcg==", "password": "cmlnaHQ=", "ca.crt": "dGhlIENB"})
-    );
+    // Sveltos would keep any other kind of login by its host, for every namespace.
+    let login = fleet.get(&format!("secret/{}", text(&access["credentials"]["name"])));
+    let host = text(&chart["repositoryURL"]).trim_start_matches("oci://");
+    let config = BASE64_STANDARD.encode(json!({"auths": {host: {"auth": "dXNlcjpyaWdodA=="}}}).to_string());
+    assert_eq!(login["data"], json!({text(&access["key"]): config, "ca.crt": "dGhlIENB"}));
+    assert_eq!(login["type"], "kubernetes.io/dockerconfigjson");
     assert_eq!(access["ca"], access["credentials"]);
 
     let refusal = |name, component: Value| {

@@ -31,7 +31,12 @@ fn one_service_installs_upgrades_resyncs_and_removes_its_charts_on_two_clusters(
             json!({"name": release.name, "helm": {"chart": chart, "values": values(release)}})
         });
         let spec = json!({"clusterSelector": {}, "components": components.collect::<Value>()});
-        hub.apply("default", &object("ManagedService", "platform", spec));
+        let service = object("ManagedService", "platform", spec);
+        let plan = hub.run(crate::binary(), "plan -n default -f -").stdin(&service).run();
+        // One of the charts looks its CA up, or makes one.
+        let mut masked = plan.stdout.lines().filter(|line| line.contains("[redacted]"));
+        assert!(plan.code == Some(1) && masked.all(|line| line.contains("caBundle")), "{}{}", plan.stdout, plan.stderr);
+        hub.apply("default", &service);
         await_ready(&hub);
     };
     let assert_state = |revision: u32, is_changed: bool| {

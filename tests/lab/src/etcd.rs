@@ -1,6 +1,8 @@
-//! A real etcd of one member.
+//! A real member of etcd.
 
 use std::net::{Ipv4Addr, TcpStream};
+
+use rustix::process::Signal;
 
 use crate::{Authority, Command, Port, Process, Scratch, tools};
 
@@ -23,14 +25,31 @@ impl Etcd {
         Self::launch(Scratch::in_memory("etcd"), Some(authority))
     }
 
+    /// The members of one cluster.
+    pub fn three() -> [Self; 3] {
+        let ports = [(); 3].map(|()| Port::reserve());
+        let members = ports.each_ref().map(Self::as_member).join(",");
+        ports.map(|port| Self::join(Scratch::in_memory("etcd"), None, port, &members))
+    }
+
+    fn as_member(peer_port: &Port) -> String {
+        format!("m{}={}", peer_port.number, peer_port.url("http"))
+    }
+
     pub(crate) fn launch(data: Scratch, authority: Option<&Authority>) -> Self {
-        let (client_port, peer_port) = (Port::reserve(), Port::reserve());
+        let peer_port = Port::reserve();
+        let members = Self::as_member(&peer_port);
+        Self::join(data, authority, peer_port, &members)
+    }
+
+    fn join(data: Scratch, authority: Option<&Authority>, peer_port: Port, members: &str) -> Self {
+        let client_port = Port::reserve();
         let (url, peers) = (client_port.url(if authority.is_some() { "https" } else { "http" }), peer_port.url("http"));
         let mut command = Command::isolated(&tools().etcd, data.path())
-            .args("--name lab --data-dir data --logger zap --log-level error")
+            .args(&format!("--name m{} --data-dir data --logger zap --log-level error", peer_port.number))
             .args(&format!("--listen-client-urls {url} --advertise-client-urls {url}"))
             .args(&format!("--listen-peer-urls {peers} --initial-advertise-peer-urls {peers}"))
-            .args(&format!("--initial-cluster lab={peers}"));
+            .args(&format!("--initial-cluster {members}"));
         if let Some(authority) = authority {
             let serving = authority.server(&["127.0.0.1"]);
             for (flag, content) in [
@@ -64,6 +83,11 @@ impl Etcd {
 
     pub(crate) fn process_id(&self) -> u32 {
         self.process.id()
+    }
+
+    /// It keeps its connections, and answers nothing.
+    pub fn pause(&self, is_paused: bool) {
+        self.process.signal(if is_paused { Signal::STOP } else { Signal::CONT });
     }
 
     pub fn kill(&self) {

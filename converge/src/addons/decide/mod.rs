@@ -32,6 +32,8 @@ pub(super) struct Decision {
     pub(super) write: Write,
     /// They may start once the write has succeeded.
     pub(super) tasks: Vec<Task>,
+    /// While the cluster is away: the tasks that may see their change to its end, as a helm that is run by hand would.
+    pub(super) spared: Vec<TaskKey>,
     pub(super) left_in_place: Vec<Identity>,
     /// A new value for its annotation `cleared-removals`.
     pub(super) clearances: Option<String>,
@@ -147,7 +149,11 @@ fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
             }
         }
     };
-    Decision { write, tasks: draft.tasks, left_in_place: draft.left_in_place, clearances }
+    let is_away = matches!(snapshot.connectivity, Connectivity::Down(_))
+        && matches!(addon.intent, Intent::Converge(_) | Intent::Uninstall { .. });
+    let spared =
+        addon.inventory().iter().filter(|_| is_away).map(|entry| TaskKey::of_entry(addon.name(), entry)).collect();
+    Decision { write, spared, tasks: draft.tasks, left_in_place: draft.left_in_place, clearances }
 }
 
 /// A change counts as begun from before its task starts, so that a restart cannot forget it. Only a task that is known to

@@ -1,7 +1,7 @@
 //! A plan against what the loop then does.
 
 use super::*;
-use crate::addons::{claims::Claims, preview::compare};
+use crate::addons::preview::compare;
 
 #[test]
 fn a_plan_settles_claims_as_the_loop_does() {
@@ -17,8 +17,8 @@ fn a_plan_settles_claims_as_the_loop_does() {
         cluster.set("x", 1, release("a", "r")).settle();
         cluster.set("y", priority, components);
         let plan = |cluster: &Cluster| {
-            let addons = [Addon { intent: Intent::Wait, ..observe(&cluster.addons[0]) }, observe(&cluster.addons[1])];
-            let (changes, errors) = compare(&addons[1], &Claims::new(&addons), addons[1].desired(), &[]);
+            let addons = [observe(&cluster.addons[1]), Addon { intent: Intent::Wait, ..observe(&cluster.addons[0]) }];
+            let (changes, errors) = compare(&addons, addons[0].desired(), &[]);
             (Vec::from_iter(changes.iter().map(|change| format!("{:?} {}", change.action, change.component))), errors)
         };
         let (changes, errors) = plan(&cluster);

@@ -7,6 +7,7 @@ mod fail_closed;
 mod guard;
 mod identity;
 mod plan;
+mod plan_truth;
 mod prunes;
 mod restore;
 mod rollout;
@@ -74,7 +75,11 @@ impl Fleet {
     }
 
     fn plan(&self, spec: Value, flags: &str) -> outfitter_lab::Output {
-        self.outfitter(&format!("plan -f - {flags}")).stdin(&file_of(spec)).run()
+        // The server asks the shared repository at most every two seconds.
+        eventually("a chart that was just published to be seen", || {
+            let plan = self.outfitter(&format!("plan -f - {flags}")).stdin(&file_of(spec.clone())).run();
+            if plan.stdout.contains("there is no chart") { Err(plan.stdout) } else { Ok(plan) }
+        })
     }
 }
 

@@ -1,0 +1,98 @@
+//! Nothing that a user, a chart, a repository or a cluster sends ends the server, or stops it in silence.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::{Compression, write::GzEncoder};
+use outfitter_lab::{BlackHole, Line, Relay};
+use serde_json::json;
+
+use super::{
+    fleet::{Fleet, WORKLOAD, assert_mentions, with},
+    health::HOOK,
+    restarts::begin_slow_upgrade,
+};
+
+#[test]
+fn a_long_chain_of_else_if_is_refused() {
+    let template = format!("{{{{if 0}}}}{}{{{{end}}}}", "{{else if 0}}".repeat(2400));
+    let spec = json!({"clusterSelector": {}, "components": [{"name": "a", "manifests": {"template": template}}]});
+    let reply = Fleet::new().apply_object("msvc/a", json!({"spec": spec}));
+    assert!(reply.code == 422 && reply.text().contains("more than 2000"), "{}", reply.text());
+}
+
+#[test]
+fn a_record_that_inflates_is_refused_in_bounded_memory() {
+    let fleet = Fleet::alone(&[]);
+    WORKLOAD.create_namespace(&fleet.namespace);
+    for (name, zeros, limit) in [("large", 20_000_000, "32 MiB"), ("dense", 12_000_000, "128 MiB")] {
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        write!(packed, "{{\"config\": [{}0]}}", "0,".repeat(zeros)).unwrap();
+        let labels = json!({"owner": "helm", "name": name, "version": "1", "status": "deployed"});
+        let metadata = json!({"name": format!("sh.helm.release.v1.{name}.v1"), "labels": labels});
+        let record =
+            json!({"metadata": metadata, "stringData": {"release": BASE64_STANDARD.encode(packed.finish().unwrap())}});
+        WORKLOAD.api().post(fleet.path("secret/").trim_end_matches('/'), &record).ok();
+        fleet.addon(name, json!([fleet.helm(name, json!({}))]));
+        assert_mentions(&fleet.await_reason(&format!("cad/{name}"), "ReleaseUnreadable"), &[limit]);
+    }
+    assert!(fleet.hub.server.peak_memory() < 300 << 20, "{}", fleet.hub.server.peak_memory());
+}
+
+#[test]
+fn a_status_that_cannot_be_stored_gets_a_condition_and_an_event() {
+    let fleet = Fleet::new();
+    let web = fleet.helm("web", json!({"values": {"padding": "x".repeat(800_000)}}));
+    fleet.apply("msvc/large", json!({"clusterSelector": {}, "components": [web], "rollout": {}}));
+    assert_mentions(&fleet.await_reason("msvc/large", "StatusRefused"), &["cannot be stored"]);
+    fleet.await_event("StatusRefused");
+}
+
+#[test]
+fn a_helm_lives_through_a_short_absence_of_its_cluster() {
+    let fleet = Fleet::alone(&["--resync-interval", "1s"]);
+    let line = Relay::to(WORKLOAD.url().rsplit(':').next().unwrap().parse().unwrap());
+    let kubeconfig = WORKLOAD.kubeconfig_text().replace(&WORKLOAD.url(), &line.url("https"));
+    fleet.add_cluster("one", &kubeconfig);
+    fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[HOOK]))]));
+    fleet.await_ready("cad/a");
+    begin_slow_upgrade(&fleet, "new");
+
+    line.set(Line::Cut);
+    fleet.await_reason("cad/a", "LostAfterChange");
+    line.set(Line::Open);
+    fleet.await_reason("mcl/one", "Connected");
+    // A helm that is no longer wanted is ended after ten seconds, which this one must outlast.
+    let waiting = json!({"name": "clock", "timeout": "12s", "helm": fleet.helm("clock", json!({"values": {"image": "a:broken"}}))["helm"]});
+    fleet.addon("clock", json!([waiting]));
+    fleet.await_reason("cad/clock", "Unhealthy");
+    WORKLOAD.kubelet().release(&fleet.namespace, "hook");
+    fleet.await_ready("cad/a");
+    assert_eq!(fleet.history("web"), ["superseded", "deployed"]);
+}
+
+#[test]
+fn a_template_that_loops_or_grows_is_ended() {
+    let fleet = Fleet::new();
+    let looping =
+        "{{ $many := until 10000 }}{{ range $many }}{{ range $many }}{{ range $many }}{{ end }}{{ end }}{{ end }}";
+    for (version, template, expected) in
+        [("1.0.0", looping, "longer than the timeout"), ("2.0.0", "{{ repeat 3000000000 \"x\" | len }}", "1024 MiB")]
+    {
+        let web = fleet.helm("web", fleet.chart(version, &[("templates/endless.yaml", template)]));
+        fleet.addon("a", json!([with(web, json!({"timeout": "2s"}))]));
+        assert_mentions(&fleet.await_reason("cad/a", "InstallFailed"), &[expected]);
+    }
+    fleet.addon("a", json!([]));
+}
+
+#[test]
+fn a_download_that_hangs_is_named_and_fails_in_time() {
+    let (fleet, hole) = (Fleet::new(), BlackHole::start());
+    let web = fleet.helm("web", json!({"chart": {"repository": hole.url().replace("https", "http")}}));
+    fleet.addon("a", json!([with(web, json!({"timeout": "8s"}))]));
+    fleet.await_status("cad/a", "the download", |status| {
+        status.to_string().contains("downloading version 1.0.0").then_some(())
+    });
+    assert_mentions(&fleet.await_reason("cad/a", "RepositoryUnavailable"), &["has not ended after 8s"]);
+}
