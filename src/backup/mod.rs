@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use self::file::Header;
-use crate::client::{ConnectionFlags, Hub, StatusError, query, sanitize};
+use crate::client::{ConnectionFlags, Hub, code_of, query, sanitize};
 
 /// A revision can leave the history, or lie before that of the replica which is asked.
 const ATTEMPTS: usize = 5;
@@ -41,12 +41,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let (hub, mut attempt) = (flags.hub.connect().await?, 1);
     let (revision, objects) = loop {
         match snapshot(&hub).await {
-            Err(error)
-                if attempt < ATTEMPTS
-                    && error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 410) =>
-            {
-                attempt += 1
-            }
+            Err(error) if attempt < ATTEMPTS && code_of(&error) == Some(410) => attempt += 1,
             outcome => break outcome?,
         }
     };

@@ -12,7 +12,7 @@ use outfitter_plan::restore::Restorable;
 use serde_json::json;
 
 use super::{
-    Hub, HubFlags, path, service_name,
+    Hub, HubFlags, code_of, path, service_name,
     terminal::{Page, Style},
 };
 
@@ -192,7 +192,11 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     for Hold { title, path, annotation, token, .. } in all {
         let (annotation, done) = if flags.keep { (APPROVE_KEEP, "kept") } else { (annotation, "approved") };
         let patch = json!({"metadata": {"annotations": {annotation: token}}});
-        hub.send(Method::PATCH, &path, Some(("application/merge-patch+json", &patch))).await?;
+        let done = match hub.send(Method::PATCH, &path, Some(("application/merge-patch+json", &patch))).await {
+            // An earlier approval may have been all that its deletion waited for.
+            Err(error) if code_of(&error) == Some(404) => "is gone",
+            outcome => outcome.map(|_| done)?,
+        };
         Page::new().line(Style::Good, format!("{title} {done}")).print()?;
     }
     Ok(())

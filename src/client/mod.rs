@@ -64,9 +64,14 @@ fn service_name(name: &str) -> Result<String, &'static str> {
 /// The hub's answer to a request that it refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct StatusError {
-    pub(crate) code: u16,
+struct StatusError {
+    code: u16,
     message: String,
+}
+
+/// The hub's status code, if the error is its refusal.
+pub(crate) fn code_of(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref::<StatusError>().map(|status| status.code)
 }
 
 pub(crate) struct Hub {
@@ -162,7 +167,7 @@ impl Hub {
     /// A user may have rights to services alone.
     async fn list_if_allowed<S: Spec>(&self, all_namespaces: bool) -> Result<Vec<Object<S>>> {
         match self.list(all_namespaces, "").await {
-            Err(error) if error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 403) => {
+            Err(error) if code_of(&error) == Some(403) => {
                 eprintln!("warning: you may not list {}, so they are left out", S::PLURAL);
                 Ok(Vec::new())
             }

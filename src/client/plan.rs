@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Hub, HubFlags, StatusError, path, query,
+    Hub, HubFlags, code_of, path, query,
     terminal::{Page, Style},
 };
 
@@ -132,7 +132,7 @@ async fn request_plan(hub: &Hub, path: &str, object: Value, with: &Companions) -
                 {"op": "add", "path": "/metadata/annotations", "value": with_annotations(stored, &annotations)},
             ]),
         ),
-        Err(error) if error.downcast_ref::<StatusError>().is_some_and(|status| status.code == 404) => {
+        Err(error) if code_of(&error) == Some(404) => {
             let new = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": {"name": object["metadata"]["name"], "annotations": annotations}, "spec": object["spec"]});
             ("application/apply-patch+yaml", ("fieldManager", "outfitter-plan"), new)
         }

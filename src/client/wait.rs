@@ -8,7 +8,7 @@ use outfitter_plan::{guard, restore::Restorable};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Hub, ServiceFlags, StatusError,
+    Hub, ServiceFlags, code_of,
     terminal::{Page, Style, print_error},
     title,
 };
@@ -108,7 +108,7 @@ async fn follow(hub: &Hub, flags: &Flags) -> Result<()> {
         sleep(POLL_INTERVAL).await;
         match hub.services(&flags.services).await {
             Ok(current) => services = current,
-            Err(error) => match error.downcast_ref::<StatusError>().map(|status| status.code) {
+            Err(error) => match code_of(&error) {
                 Some(404) if services.iter().all(|service| service.metadata.is_deleting()) => return Ok(()),
                 Some(400..429) => return Err(error),
                 // The server may be restarting.

@@ -64,12 +64,14 @@ impl<'a> Claims<'a> {
         claims
     }
 
-    /// The higher priority wins, then whoever has it, then whoever has not lost it before, then the older.
+    /// The higher priority wins, then whoever has had it Ready or has recorded it, then whoever has not lost it before, then
+    /// the older. The name comes last, so that peers agree on it whichever of them asks.
     fn rank(&self, claim: &Claim, candidate: Holder<'a>) -> impl Ord + use<'a> {
         let Holder { addon, component } = candidate;
         let has_lost = addon.stored(component).is_some_and(|stored| stored.contested.is_some());
         let age = Reverse(&addon.object.metadata.creation_timestamp);
-        (addon.bundle().priority, self.record(claim, candidate).is_some(), !has_lost, age)
+        let possession = self.record(claim, candidate).map(|entry| addon.object.has_been_ready(entry));
+        (addon.bundle().priority, possession, !has_lost, age, Reverse(addon.name()))
     }
 
     pub(super) fn holder(&self, claim: &Claim) -> Option<Holder<'a>> {

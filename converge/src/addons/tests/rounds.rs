@@ -82,3 +82,20 @@ fn a_condition_that_has_held_at_one_step_is_asked_again_at_the_next() {
     });
     assert_eq!(cluster.settle(), steps.concat());
 }
+
+#[test]
+fn peers_that_have_each_recorded_a_release_agree_on_its_holder() {
+    let recorded = |name, is_ready| {
+        let mut cluster = Cluster::default();
+        cluster.set(name, 1, release("a", "r")).round(&up());
+        cluster.addons[0].status.components[0].version = if is_ready { "1.0.0".into() } else { String::new() };
+        cluster.addons.remove(0)
+    };
+    for (holder, other) in [(recorded("y", true), recorded("x", false)), (recorded("x", false), recorded("y", false))] {
+        let loses = |own: &ClusterAddon, peer: &ClusterAddon| {
+            let addons = [observe(own), Addon { intent: Intent::Peer, ..observe(peer) }];
+            decide(&addons, &ClusterInfo::default(), &up(), &TaskStates::default())[0].tasks.is_empty()
+        };
+        assert_eq!([loses(&holder, &other), loses(&other, &holder)], [false, true]);
+    }
+}
