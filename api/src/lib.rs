@@ -16,6 +16,7 @@ mod helm;
 mod inventory;
 pub mod names;
 mod object;
+mod packed;
 mod phase;
 mod policy;
 mod preview;

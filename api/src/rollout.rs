@@ -108,8 +108,8 @@ pub struct RolloutStatus {
     pub revision: Revision,
     #[serde(flatten)]
     pub progress: Progress,
-    /// The last revision whose rollout was completed, with its components.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// The last revision whose rollout was completed, with its components. It is compressed if it is large.
+    #[serde(default, skip_serializing_if = "is_default", with = "crate::packed")]
     #[schemars(schema_with = "opaque")]
     pub last_good: Option<RevisionContent>,
 }

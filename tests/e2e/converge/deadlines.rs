@@ -8,7 +8,7 @@ use outfitter_lab::{BlackHole, Line, Relay};
 use serde_json::json;
 
 use super::{
-    fleet::{Fleet, WORKLOAD, assert_mentions, with},
+    fleet::{Fleet, WORKLOAD, assert_mentions, until, with},
     health::HOOK,
     restarts::begin_slow_upgrade,
 };
@@ -40,9 +40,30 @@ fn a_record_that_inflates_is_refused_in_bounded_memory() {
 }
 
 #[test]
+fn a_service_of_800_kb_rolls_out_and_reverts() {
+    let fleet = Fleet::new();
+    let rules: String =
+        (0..20_000).map(|index| format!("- alert: Rule{index:05}\n  expr: up < {index:07}\n")).collect();
+    let serve = |image: &str| {
+        let web =
+            with(fleet.helm("web", json!({"values": {"rules": rules, "image": image}})), json!({"timeout": "5s"}));
+        fleet.apply(
+            "msvc/large",
+            json!({"clusterSelector": {}, "components": [web], "rollout": {"onFailure": "Revert"}}),
+        );
+    };
+    serve("a:good");
+    fleet.await_ready("msvc/large");
+    serve("a:broken");
+    fleet.await_reason("msvc/large", "Reverted");
+    until("the revert", || fleet.live("deploy/web")["spec"].to_string().contains("a:good"));
+}
+
+#[test]
 fn a_status_that_cannot_be_stored_gets_a_condition_and_an_event() {
     let fleet = Fleet::new();
-    let web = fleet.helm("web", json!({"values": {"padding": "x".repeat(800_000)}}));
+    let noise = BASE64_STANDARD.encode(Vec::from_iter((0..630_000).map(|_| rand::random::<u8>())));
+    let web = with(fleet.helm("web", json!({"values": {"noise": noise}})), json!({"install": false}));
     fleet.apply("msvc/large", json!({"clusterSelector": {}, "components": [web], "rollout": {}}));
     assert_mentions(&fleet.await_reason("msvc/large", "StatusRefused"), &["cannot be stored"]);
     fleet.await_event("StatusRefused");
