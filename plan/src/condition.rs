@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use kube_cel::cel::{
-    self, Context, ExecutionError, IdedExpr,
+use cel::{
+    Context, ExecutionError, IdedExpr,
     common::ast::{EntryExpr, Expr, operators},
     parser::Parser,
 };

@@ -1,5 +1,7 @@
 //! A write as admission sees it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -47,6 +49,13 @@ impl Attributes<'_> {
         ObjectId { group: self.group, kind: self.resource, name }
     }
 
+    pub(super) fn user(&self) -> Arc<User> {
+        match &self.write.caller {
+            Caller::User(user) => user.clone(),
+            Caller::Server | Caller::ServerWithoutAdmission => User::named(SERVER_USER).into(),
+        }
+    }
+
     /// An `AdmissionRequest` without its uid and its objects.
     pub(super) fn admission_request(&self, object: Option<&Object>) -> Value {
         let Self { group, version, kind, resource, write, operation, old } = self;
@@ -61,11 +70,7 @@ impl Attributes<'_> {
         if write.dry_run {
             options["dryRun"] = json!(["All"]);
         }
-        let user = match &write.caller {
-            Caller::User(user) => user.info(),
-            Caller::Server | Caller::ServerWithoutAdmission => User::named(SERVER_USER).info(),
-        };
-        json!({
+        let mut request = json!({
             "kind": kind,
             "requestKind": kind,
             "resource": resource,
@@ -75,9 +80,14 @@ impl Attributes<'_> {
             "name": object.or(*old).map(Object::name),
             "namespace": write.namespace,
             "operation": operation.as_str(),
-            "userInfo": user,
+            "userInfo": self.user().info(),
             "dryRun": write.dry_run,
             "options": options,
-        })
+        });
+        // As the hub leaves them out, and `has()` can tell.
+        if let Value::Object(fields) = &mut request {
+            fields.retain(|_, value| *value != "");
+        }
+        request
     }
 }

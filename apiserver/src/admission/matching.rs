@@ -10,14 +10,22 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1 as meta,
 };
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::attributes::Attributes;
-use crate::{object::Object, selector::LabelSelector};
+use super::{
+    attributes::Attributes,
+    cel::{Check, Inputs},
+};
+use crate::{
+    auth::{Access, Authorizer},
+    object::Object,
+    selector::LabelSelector,
+};
 
 pub(super) struct Request<'a> {
     pub(super) attributes: &'a Attributes<'a>,
     pub(super) namespace: Option<Arc<Namespace>>,
+    pub(super) authorizer: &'a Authorizer,
 }
 
 /// The two rule types of the API have these fields in common.
@@ -76,14 +84,23 @@ impl Request<'_> {
             && self.matches_selectors(criteria.namespace_selector.as_ref(), criteria.object_selector.as_ref(), object)
     }
 
-    /// The variables that CEL expressions see.
-    pub(super) fn variables(&self, object: Option<&Object>) -> Value {
-        json!({
+    pub(super) fn cel_inputs(&self, object: Option<&Object>) -> Inputs {
+        let Attributes { group, resource, write, old, .. } = self.attributes;
+        let data = json!({
             "object": object.map(Object::value),
-            "oldObject": self.attributes.old.map(Object::value),
+            "oldObject": old.map(Object::value),
             "request": self.attributes.admission_request(object),
             "namespaceObject": self.namespace.as_deref(),
-        })
+        });
+        let access = Access {
+            group: group.to_string(),
+            resource: resource.to_string(),
+            subresource: write.subresource.as_str().into(),
+            namespace: write.namespace.clone(),
+            name: self.attributes.object_id(object).name.into(),
+            ..Access::default()
+        };
+        Inputs { data, check: Check { authorizer: self.authorizer.clone(), user: self.attributes.user(), access } }
     }
 }
 

@@ -16,21 +16,22 @@ use self::{
     policy::Policies,
     webhook::{Decode, Webhooks},
 };
-use crate::{error::ApiError, object::Object, write::Caller};
+use crate::{auth::Authorizer, error::ApiError, object::Object, write::Caller};
 
 /// NamespaceLifecycle, mutating webhooks, ValidatingAdmissionPolicy and validating webhooks, in that order.
 pub struct HubAdmission {
     namespaces: Namespaces,
     webhooks: Webhooks,
     policies: Policies,
+    authorizer: Authorizer,
 }
 
 impl HubAdmission {
     /// Waits until the hub's configuration is known, and follows it from then on.
-    pub async fn new(hub: Client) -> Self {
+    pub async fn new(hub: Client, authorizer: Authorizer) -> Self {
         let (namespaces, webhooks, policies) =
             tokio::join!(Namespaces::new(&hub), Webhooks::new(&hub), Policies::new(&hub));
-        Self { namespaces, webhooks, policies }
+        Self { namespaces, webhooks, policies, authorizer }
     }
 
     /// `object` is `None` for a deletion.
@@ -55,10 +56,11 @@ impl HubAdmission {
         Ok(self.namespaces.get(name).await?.is_some_and(|namespace| !namespace::is_terminating(&namespace)))
     }
 
-    async fn request<'a>(&self, attributes: &'a Attributes<'a>) -> Result<Option<Request<'a>>, ApiError> {
+    async fn request<'a>(&'a self, attributes: &'a Attributes<'a>) -> Result<Option<Request<'a>>, ApiError> {
         if matches!(attributes.write.caller, Caller::ServerWithoutAdmission) {
             return Ok(None);
         }
-        Ok(Some(Request { attributes, namespace: self.namespaces.get(&attributes.write.namespace).await? }))
+        let namespace = self.namespaces.get(&attributes.write.namespace).await?;
+        Ok(Some(Request { attributes, namespace, authorizer: &self.authorizer }))
     }
 }

@@ -108,11 +108,11 @@ impl Policies {
         };
         let mut violations = Vec::new();
         for parameters in parameter_sets {
-            let (mut variables, policy) = (request.variables(object), policy.clone());
-            variables["params"] = parameters;
+            let (mut inputs, policy) = (request.cel_inputs(object), policy.clone());
+            inputs.data["params"] = parameters;
             let run =
                 move |scope: &mut Scope| policy.spec.as_ref().map_or(Ok(Vec::new()), |spec| violations_of(spec, scope));
-            violations.extend(cel::with_scope(variables, run).await?);
+            violations.extend(cel::with_scope(inputs, run).await?);
         }
         Ok(violations)
     }

@@ -21,10 +21,10 @@ pub struct Authorizer {
     cache: Arc<ReviewCache<Decision>>,
 }
 
-#[derive(Clone)]
-enum Decision {
-    Allow,
-    Deny { reason: String },
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Decision {
+    pub(crate) allowed: bool,
+    pub(crate) reason: String,
 }
 
 impl Authorizer {
@@ -34,16 +34,14 @@ impl Authorizer {
 
     /// Fails with 403 if the user may not, and with 500 if the hub cannot say.
     pub(crate) async fn authorize(&self, user: &User, access: &Access) -> Result<(), ApiError> {
-        if user.is_in(MASTERS) {
-            return Ok(());
-        }
-        match self.decide(user, access).await? {
-            Decision::Allow => Ok(()),
-            Decision::Deny { reason } => Err(access.denied(user, &reason)),
-        }
+        let Decision { allowed, reason } = self.decide(user, access).await?;
+        if allowed { Ok(()) } else { Err(access.denied(user, &reason)) }
     }
 
-    async fn decide(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
+    pub(crate) async fn decide(&self, user: &User, access: &Access) -> Result<Decision, ApiError> {
+        if user.is_in(MASTERS) {
+            return Ok(Decision { allowed: true, reason: String::new() });
+        }
         self.cache.get((user, access), || Box::pin(self.review(user, access))).await
     }
 
@@ -55,8 +53,7 @@ impl Authorizer {
             .map_err(|why| ApiError::internal(format!("authorization failed: {why}")))?
             .status
             .unwrap_or_default();
-        let reason = status.reason.unwrap_or_default();
-        Ok(if status.allowed { Decision::Allow } else { Decision::Deny { reason } })
+        Ok(Decision { allowed: status.allowed, reason: status.reason.unwrap_or_default() })
     }
 }
 

@@ -50,8 +50,9 @@ pub(crate) async fn impersonate(
     for access in &needed {
         authorizer.authorize(caller, access).await?;
     }
-    if let Some((namespace, _)) = account.filter(|_| user.groups.is_empty()) {
-        user.groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+    let account = account.and_then(|(namespace, name)| User::service_account(namespace, name));
+    if let Some(account) = account.filter(|_| user.groups.is_empty()) {
+        user.groups = account.groups;
     }
     Ok(Some(user.with_authenticated_group()))
 }
@@ -59,6 +60,5 @@ pub(crate) async fn impersonate(
 /// The namespace and name of the ServiceAccount that a user name stands for.
 fn service_account(user: &str) -> Option<(&str, &str)> {
     let (namespace, name) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
-    let valid = !namespace.contains('.') && [namespace, name].iter().all(|part| crate::names::subdomain(part).is_ok());
-    valid.then_some((namespace, name))
+    User::service_account(namespace, name).map(|_| (namespace, name))
 }

@@ -10,5 +10,7 @@ mod impersonation;
 mod retry;
 mod user;
 
-pub(crate) use self::{access::Access, authenticator::Peer, impersonation::impersonate, user::User};
+pub(crate) use self::{
+    access::Access, authenticator::Peer, authorizer::Decision, impersonation::impersonate, user::User,
+};
 pub use self::{authenticator::Authenticator, authorizer::Authorizer};

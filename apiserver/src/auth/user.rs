@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 
+use crate::names;
+
 pub(super) const ANONYMOUS: &str = "system:anonymous";
 const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
@@ -17,6 +19,13 @@ pub(crate) struct User {
 impl User {
     pub(crate) fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }.with_authenticated_group()
+    }
+
+    /// `None` if these are not names that one can have.
+    pub(crate) fn service_account(namespace: &str, name: &str) -> Option<Self> {
+        let is_valid = !namespace.contains('.') && [namespace, name].iter().all(|part| names::subdomain(part).is_ok());
+        let groups = vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+        is_valid.then(|| Self { name: format!("system:serviceaccount:{namespace}:{name}"), groups, ..Self::default() })
     }
 
     /// Adds the group that says whether the user is authenticated, on which access to discovery rests.

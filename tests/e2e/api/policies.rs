@@ -91,8 +91,9 @@ fn a_policy_may_only_warn_and_audit() {
 
 #[test]
 fn the_failure_policy_decides_on_what_cannot_be_evaluated() {
-    let unsupported = ["authorizer.group('').resource('pods').check('get').allowed()", "[1].all(i, v, v > i)"];
-    for expression in unsupported.into_iter().chain(["object.spec.absent == 1"]) {
+    let loops = format!("{}true{} || true", format!("{:?}.all(x, ", [0; 120]).repeat(3), ")".repeat(3));
+    let doubling = format!("[object]{}.size() == 1 || true", ".map(x, [x, x, x, x])".repeat(16));
+    for expression in ["object.spec.absent == 1", &loops, &doubling] {
         for (failure_policy, code) in [("Fail", 422), ("Ignore", 201)] {
             let space = space();
             let validations = json!([{"expression": expression}, {"expression": "object.spec.priority != 0"}]);

@@ -1,45 +1,58 @@
-//! The CEL of match conditions and policies. The hub has type-checked and cost-estimated every expression.
+//! The CEL of match conditions and policies, in Kubernetes' dialect. The hub has type-checked every expression.
 
-mod selection;
+mod budget;
+mod compile;
+mod library;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::HashMap, time::Duration};
 
+use cel::{Context, Deadline};
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, Variable};
-use kube_cel::{
-    KubeCelExt,
-    cel::{self, Context, IdedExpr, parser::Parser},
-};
-use moka::sync::Cache;
 use serde_json::Value;
 
-const COMPILED_LIMIT: u64 = 1024;
+pub(super) use self::library::Check;
 
-static COMPILED: LazyLock<Cache<String, Arc<IdedExpr>>> = LazyLock::new(|| Cache::new(COMPILED_LIMIT));
+/// For all the expressions of one policy or webhook.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// The parser and the interpreter recurse as deeply as the hub lets an expression nest.
+const STACK_BYTES: usize = 64 << 20;
 
-pub(super) struct Scope(Context<'static>);
+/// What expressions can see.
+pub(super) struct Inputs {
+    /// An object, with one variable for each entry.
+    pub(super) data: Value,
+    /// About the request's own resource.
+    pub(super) check: Check,
+}
 
-/// Runs `work` off the async threads, with each entry of the object `variables` in scope.
+pub(super) struct Scope<'a> {
+    context: Context<'a, 'a>,
+    variables: Vec<Variable>,
+}
+
+/// Runs `work` off the async threads.
 pub(super) async fn with_scope<T: Send + 'static>(
-    variables: Value,
+    Inputs { data, check }: Inputs,
     work: impl FnOnce(&mut Scope) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    let task = tokio::task::spawn_blocking(move || {
-        let mut context = Context::default().with_all();
-        for (name, value) in variables.as_object().into_iter().flatten() {
+    let run = move || {
+        let (deadline, library) = (Deadline::after(TIME_LIMIT), library::get()?);
+        let mut context = library.functions.new_inner_scope();
+        context.set_interrupt(&deadline);
+        for (name, value) in data.as_object().into_iter().flatten() {
             context.add_variable_from_value(name, convert(value));
         }
-        work(&mut Scope(context))
-    });
+        check.add_to(&mut context);
+        work(&mut Scope { context, variables: Vec::new() })
+    };
+    let task = tokio::task::spawn_blocking(|| stacker::grow(STACK_BYTES, run));
     task.await.unwrap_or_else(|error| Err(format!("the evaluation failed: {error}")))
 }
 
-impl Scope {
+impl Scope<'_> {
     fn evaluate(&self, expression: &str) -> Result<cel::Value, String> {
-        let outcome =
-            compile(expression).and_then(|compiled| self.0.resolve(&compiled).map_err(|error| error.to_string()));
+        let outcome = compile::compile(expression, &self.variables)
+            .and_then(|compiled| budget::within(|| self.context.resolve(&compiled).map_err(|error| error.to_string())));
         outcome.map_err(|error| format!("expression '{expression}' resulted in error: {error}"))
     }
 
@@ -67,24 +80,10 @@ impl Scope {
         }
     }
 
-    /// Defines `variables.<name>`. One that fails stays undefined, so it is an error only where it is used.
+    /// Defines `variables.<name>`. Each is evaluated only where it is used.
     pub(super) fn define(&mut self, variables: &[Variable]) {
-        let mut defined = HashMap::<String, cel::Value>::new();
-        for Variable { name, expression } in variables {
-            defined.extend(self.evaluate(expression).map(|value| (name.clone(), value)));
-            self.0.add_variable_from_value("variables", defined.clone());
-        }
+        self.variables = variables.to_vec();
     }
-}
-
-fn compile(expression: &str) -> Result<Arc<IdedExpr>, String> {
-    let parse = || {
-        let mut parsed =
-            Parser::new().enable_optional_syntax(true).parse(expression).map_err(|error| error.to_string())?;
-        selection::rewrite(&mut parsed);
-        Ok(Arc::new(parsed))
-    };
-    COMPILED.try_get_with_by_ref(expression, parse).map_err(Arc::unwrap_or_clone)
 }
 
 /// Whole numbers become CEL's `int`, as in Kubernetes; the crate's own conversion would make them `uint`.
@@ -97,56 +96,6 @@ fn convert(value: &Value) -> cel::Value {
         Value::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
         Value::Object(fields) => {
             fields.iter().map(|(name, value)| (name.clone(), convert(value))).collect::<HashMap<_, _>>().into()
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn expressions_common_in_policies_evaluate() {
-        let object = json!({"metadata": {"labels": {"env": "Prod"}}, "spec": {"size": 2, "items": [{"name": "a-1"}]}});
-        for expression in [
-            "object.spec.size + 1 == 3",
-            "has(object.spec.size) && !has(object.spec.other)",
-            "'env' in object.metadata.labels && object.metadata.labels['env'].lowerAscii() == 'prod'",
-            "object.spec.items.all(i, i.name.matches('^[a-z]-[0-9]$'))",
-            "object.spec.?other.orValue('none') == 'none'",
-            "object.metadata.?annotations.?owner.orValue('') == ''",
-            "object.metadata.?labels[?'env'].orValue('') == 'Prod' && !object.metadata.labels[?'x'].hasValue()",
-            "object.?spec.size.orValue(0) == 2 && object.?spec.?other.orValue(7) == 7",
-            "has(object.?spec.size) && !has(object.?other.size)",
-            "oldObject.?spec.?size.orValue(0) == 0 && !has(oldObject.spec)",
-            "object.spec.items.all(i, i.?tag.orValue('') == '' && i.?name == optional.of('a-1'))",
-            "[object.spec.size, ?object.?other] == [2] && {'k': object.spec.size}.k == 2",
-            "sets.contains([1, 2], [object.spec.size]) && 'a/b'.split('/')[1] == 'b'",
-            "object.?other == optional.none() && object.?spec.size != optional.of(3) && dyn(1) == 1",
-            "format.dns1123Label().validate('a') == optional.none()",
-            "oldObject == null || oldObject.spec.size == 1",
-            "quantity('1Gi').isGreaterThan(quantity('1Mi'))",
-        ] {
-            let variables = json!({"object": object, "oldObject": null});
-            assert_eq!(with_scope(variables, |scope| scope.test(expression)).await, Ok(true), "{expression}");
-        }
-    }
-
-    #[tokio::test]
-    async fn a_field_of_null_is_an_error_and_not_false() {
-        let outcome = with_scope(json!({"params": null}), |scope| scope.test("!params.data.locked")).await;
-        assert!(outcome.is_err(), "{outcome:?}");
-    }
-
-    #[tokio::test]
-    async fn a_false_condition_outweighs_a_failing_one() {
-        for (expressions, expected) in
-            [(["absent", "false"], Some(false)), (["absent", "true"], None), (["true", "true"], Some(true))]
-        {
-            let conditions = expressions.map(|text| MatchCondition { name: text.into(), expression: text.into() });
-            assert_eq!(with_scope(json!({}), move |scope| scope.all_match(&conditions)).await.ok(), expected);
         }
     }
 }

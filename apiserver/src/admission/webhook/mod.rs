@@ -142,7 +142,7 @@ impl Webhooks {
         }
         if !hook.conditions.is_empty() {
             let conditions = hook.conditions.to_vec();
-            match cel::with_scope(request.variables(object), move |scope| scope.all_match(&conditions)).await {
+            match cel::with_scope(request.cel_inputs(object), move |scope| scope.all_match(&conditions)).await {
                 Ok(true) => {}
                 Err(why) if !hook.ignore_failure => {
                     return Err(ApiError::forbidden(request.attributes.object_id(object), why));

@@ -1,6 +1,7 @@
 //! The same requests to Outfitter and to a CRD with its schema in a real kube-apiserver.
 
 mod mask;
+mod policies;
 mod random;
 mod twins;
 

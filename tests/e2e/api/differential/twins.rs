@@ -9,7 +9,7 @@ use super::mask;
 use crate::api::hub::{APPLY, Hub, JSON_PATCH, ROOT, space, version};
 
 /// A control plane with CRDs made from the served OpenAPI document.
-fn oracle() -> &'static ControlPlane {
+pub(super) fn oracle() -> &'static ControlPlane {
     static ORACLE: OnceLock<ControlPlane> = OnceLock::new();
     ORACLE.get_or_init(|| {
         let (document, plane) = (Hub::shared().openapi_v3(), ControlPlane::hub());
