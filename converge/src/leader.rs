@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use outfitter_remote::{Hub, Watches};
+use outfitter_remote::{Fence, Hub, Watches};
 use outfitter_sources::Charts;
 
 use crate::{
@@ -35,6 +35,7 @@ pub(crate) struct Leader {
     pub(crate) resolver: Resolver,
     pub(crate) capi_watches: Arc<Watches>,
     pub(crate) upgrade_hints: UpgradeHints,
+    pub(crate) fence: Fence,
     pub(crate) resync_interval: Duration,
 }
 
@@ -90,6 +91,7 @@ impl Leader {
                     addons: stores.addons.clone(),
                     observer,
                     peers: Peers::new(&stores.clusters, queue.clone()),
+                    fence: self.fence.clone(),
                     resync_interval,
                 },
                 hub: hub.clone(),

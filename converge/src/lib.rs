@@ -44,6 +44,7 @@ use outfitter_api::{ManagedClusterSpec, ManagedServiceSpec, Spec};
 use outfitter_apiserver::registry::Registry;
 use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli};
 use outfitter_plan::Installation;
+pub use outfitter_remote::Fence;
 use outfitter_remote::{Hub, Watches, cluster_api};
 use outfitter_sources::Charts;
 use tokio::sync::watch;
@@ -73,6 +74,8 @@ pub struct Settings {
     pub clouds: CloudSettings,
     /// How many ManagedClusters of a namespace may be deleted in ten minutes, unasked.
     pub cluster_deletion_limit: usize,
+    /// `None` if there is no other replica.
+    pub fence: Option<Fence>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -105,6 +108,7 @@ impl Loop {
             post_render_command,
             clouds,
             cluster_deletion_limit,
+            fence,
         } = settings;
         let hub = Arc::new(Hub::new(hub).map_err(StartError::Hub)?);
         let installation = Installation(match installation_id {
@@ -112,7 +116,9 @@ impl Loop {
             None => hub.uid().await.map_err(StartError::Hub)?,
         });
         let program = HelmCli::find().ok_or(StartError::NoHelm)?;
-        let helm = Arc::new(prepare(data_dir.join("helm"), |path| HelmCli::new(program, path, &post_render_command))?);
+        let helm = Arc::new(prepare(data_dir.join("helm"), |path| {
+            HelmCli::new(program, path, &post_render_command, fence.clone())
+        })?);
         let charts = Arc::new(prepare(data_dir.join("charts"), |path| Charts::new(path, resync_interval))?);
         let aws_accounts = AwsAccounts::default();
         let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
@@ -143,6 +149,7 @@ impl Loop {
             resolver,
             capi_watches,
             upgrade_hints,
+            fence: fence.unwrap_or_default(),
             resync_interval,
         };
         Ok(Self { leader, helm })

@@ -26,6 +26,15 @@ pub fn poll_pause(waited: Duration) -> Duration {
     (waited / 4).clamp(Duration::from_millis(300), Duration::from_secs(15))
 }
 
+/// How long a server that is too busy asks to be left alone.
+pub fn retry_after(status: http::StatusCode, headers: &http::HeaderMap) -> Option<Duration> {
+    let text =
+        headers.get(http::header::RETRY_AFTER).filter(|_| [429, 503].contains(&status.as_u16()))?.to_str().ok()?;
+    let until =
+        || Some(httpdate::parse_http_date(text).ok()?.duration_since(std::time::SystemTime::now()).unwrap_or_default());
+    text.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

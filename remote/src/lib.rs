@@ -5,17 +5,21 @@ pub mod address;
 mod backoff;
 pub mod cluster_api;
 mod connection;
+mod fence;
 mod hub;
 mod probe;
+pub mod tls;
 mod waker;
 mod watches;
 
 pub use self::{
     access::Access,
-    backoff::{Backoff, jitter, poll_pause},
+    backoff::{Backoff, jitter, poll_pause, retry_after},
     connection::{
-        CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, SECRET, Session, annotation, is_terminating,
+        CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, Relay, SECRET, Session, annotation,
+        is_terminating,
     },
+    fence::Fence,
     hub::{ConfigData, Hub, not_found},
     probe::{Health, Prober, probe_anew},
     waker::Waker,

@@ -5,6 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use kube::{Api, Client, api::PostParams};
 use outfitter_apiserver::describe;
+use outfitter_converge::Fence;
 use outfitter_storage::Store;
 use parking_lot::Mutex;
 use tokio::{
@@ -17,6 +18,8 @@ const NAME: &str = "outfitter";
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader steps down this long after it sent its last renewal that succeeded, which leaves it time to stop.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+/// After this nothing of its reaches a cluster, even if it has been paused and could not stop.
+const FENCE_DEADLINE: Duration = Duration::from_secs(14);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
@@ -28,6 +31,7 @@ pub(super) struct LeaderElector {
     leases: Api<Lease>,
     store: Arc<dyn Store>,
     identity: String,
+    fence: Fence,
     last_read: Mutex<Instant>,
 }
 
@@ -35,9 +39,15 @@ pub(super) struct LeaderElector {
 type ObservedRecord = (Option<String>, Instant);
 
 impl LeaderElector {
-    pub(super) fn new(hub: &Client, namespace: &str, store: Arc<dyn Store>) -> Self {
+    pub(super) fn new(hub: &Client, namespace: &str, store: Arc<dyn Store>, fence: Fence) -> Self {
         let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(NAME.into()), uuid::Uuid::new_v4());
-        Self { leases: Api::namespaced(hub.clone(), namespace), store, identity, last_read: Instant::now().into() }
+        Self {
+            leases: Api::namespaced(hub.clone(), namespace),
+            store,
+            identity,
+            fence,
+            last_read: Instant::now().into(),
+        }
     }
 
     /// Keeps `leadership` true to whether this replica holds the Lease.
@@ -47,7 +57,11 @@ impl LeaderElector {
             let started = Instant::now();
             let within_term = |end: Option<Instant>, wait| end.map_or(started + wait, |end| end.min(started + wait));
             match timeout_at(within_term(term_end, REQUEST_TIMEOUT), self.try_acquire_or_renew(&mut observed)).await {
-                Ok(Ok(holds)) => term_end = holds.then_some(started + RENEW_DEADLINE),
+                Ok(Ok(true)) => {
+                    term_end = Some(started + RENEW_DEADLINE);
+                    self.fence.close_at(started + FENCE_DEADLINE);
+                }
+                Ok(Ok(false)) => term_end = None,
                 // Another write got in first, and the next try shows whose.
                 Ok(Err(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) =>
                     {}

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use outfitter_api::{GROUP, VERSION};
 use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
-use outfitter_converge::{CloudSettings, HookServer, Loop, Settings};
+use outfitter_converge::{CloudSettings, Fence, HookServer, Loop, Settings};
 use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, SledStore, Store};
 use tokio::{
     net::TcpListener,
@@ -31,11 +31,12 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;
     let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
     let (etcd, stop) = (flags.etcd.settings()?, stop_signal()?);
-    let is_shared = etcd.is_some();
+    let fence = etcd.is_some().then(Fence::default);
     let store = open_store(&flags, etcd).await?;
-    let elector = is_shared.then(|| LeaderElector::new(&hub, &flags.namespace, store.clone()));
+    let elector = fence.clone().map(|fence| LeaderElector::new(&hub, &flags.namespace, store.clone(), fence));
     let authorizer = Authorizer::new(hub.clone());
-    let configured = async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone())) };
+    let configured =
+        async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone(), authorizer.clone())) };
     let Some((authenticator, admission)) = stop.run_until_cancelled(configured).await else { return Ok(()) };
     let registry = Registry::new(GROUP, VERSION, crate::kinds::all(), store, admission, authorizer.clone())?;
 
@@ -52,7 +53,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
             }),
             None => None,
         };
-        let converge = Loop::new(&registry, hub_config, loop_settings(&flags)?).await?;
+        let converge = Loop::new(&registry, hub_config, loop_settings(&flags, fence)?).await?;
         converge.register_metrics(&mut metrics);
         converging = Some(tokio::spawn(converge_while_leading(converge, hooks, elector, stop.clone())));
     }
@@ -94,12 +95,13 @@ async fn open_store(flags: &Flags, etcd: Option<EtcdSettings>) -> Result<Arc<dyn
     Ok(Arc::new(EtcdStore::open(&EtcdSettings { compaction_interval, ..etcd }, HistoryLimits::default()).await?))
 }
 
-fn loop_settings(flags: &Flags) -> Result<Settings> {
+fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
     Ok(Settings {
         data_dir: flags.data_dir.clone(),
         resync_interval: flags.resync_interval,
         installation_id: flags.installation_id.clone(),
         cluster_deletion_limit: flags.cluster_deletion_limit,
+        fence,
         clouds: CloudSettings {
             ambient_namespaces: flags.ambient_credentials_namespaces.clone(),
             aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),

@@ -24,7 +24,7 @@ use outfitter_api::{
     Readiness, Reason,
 };
 use outfitter_apiserver::registry::ApiError;
-use outfitter_remote::Connection;
+use outfitter_remote::{Connection, Fence};
 
 use self::{
     addon::{Addon, Intent},
@@ -48,6 +48,7 @@ pub(crate) struct AddonController {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) observer: Observer,
     pub(crate) peers: Peers,
+    pub(crate) fence: Fence,
     pub(crate) resync_interval: Duration,
 }
 
@@ -119,7 +120,7 @@ impl AddonController {
         tasks.sync(
             desired,
             (&undisturbed, &spared),
-            Launcher { drivers, owners, waker: cluster.waker, resync_interval, connect },
+            Launcher { drivers, owners, waker: cluster.waker, fence: &self.fence, resync_interval, connect },
         );
         failure.map_or(Ok(()), Err)
     }

@@ -8,7 +8,7 @@ use std::{
 
 use outfitter_api::Cause;
 use outfitter_drivers::Drivers;
-use outfitter_remote::{Connection, Waker};
+use outfitter_remote::{Connection, Fence, Waker};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -43,6 +43,7 @@ pub(super) struct Launcher<'a, C> {
     pub(super) drivers: &'a Arc<dyn Drivers>,
     pub(super) owners: &'a StoredOwners,
     pub(super) waker: &'a Waker,
+    pub(super) fence: &'a Fence,
     pub(super) resync_interval: Duration,
     pub(super) connect: C,
 }
@@ -87,8 +88,9 @@ impl Tasks {
                 checkpoint: resume.checkpoint.into(),
                 report: Mutex::default(),
             });
-            let task =
-                tokio::spawn(worker.clone().run(connection, resume.is_past_precondition, launcher.resync_interval));
+            let work = Box::pin(worker.clone().run(connection, resume.is_past_precondition, launcher.resync_interval));
+            let fence = launcher.fence.clone();
+            let task = tokio::spawn(async move { fence.guard(work).await.unwrap_or_default() });
             self.0.insert(key, Running { addon: addon.into(), worker, task: AbortOnDropHandle::new(task) });
         }
     }

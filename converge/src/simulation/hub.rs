@@ -131,6 +131,7 @@ impl Api {
             resolver: Resolver { templates, drivers, installation: installation(), planned_templates: Arc::default() },
             capi_watches: Watches::new(&hub, &[]).into(),
             upgrade_hints: Default::default(),
+            fence: Default::default(),
             resync_interval: RESYNC_INTERVAL,
             stores,
             hub,

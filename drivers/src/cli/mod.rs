@@ -16,7 +16,7 @@ use std::{
 };
 
 use outfitter_api::ReleaseRef;
-use outfitter_remote::Connection;
+use outfitter_remote::{Connection, Fence, Relay};
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use tokio::{process::Command, sync::Semaphore, time::timeout};
@@ -41,6 +41,8 @@ pub struct HelmCli {
     pub runs: Family<[(&'static str, &'static str); 2], Counter>,
     program: PathBuf,
     directory: PathBuf,
+    /// Where there are other replicas, a run goes through a relay that closes with it.
+    fence: Option<Fence>,
     processes: Arc<Semaphore>,
     hooked: Arc<Semaphore>,
     hooked_retries: Arc<Semaphore>,
@@ -60,13 +62,19 @@ impl HelmCli {
     }
 
     /// `post_render_command` runs [`post_render`], given one more argument.
-    pub fn new(program: PathBuf, directory: &Path, post_render_command: &[String]) -> io::Result<Self> {
+    pub fn new(
+        program: PathBuf,
+        directory: &Path,
+        post_render_command: &[String],
+        fence: Option<Fence>,
+    ) -> io::Result<Self> {
         ["home", "locks"].iter().try_for_each(|folder| fs::create_dir_all(directory.join(folder)))?;
         post_render::install_plugin(&directory.join("plugins"), post_render_command)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             program,
             directory: directory.canonicalize()?,
+            fence,
             runs: Family::default(),
             processes: Semaphore::new(PROCESS_LIMIT).into(),
             hooked: Semaphore::new(HOOKED_LIMIT).into(),
@@ -161,12 +169,14 @@ impl HelmCli {
 
     fn spawn(&self, connection: &Connection, run: &Run) -> io::Result<Process> {
         let (mut sessions, token_file) = (connection.sessions(), memory_file("")?);
-        let (kubeconfig, token) = sessions.borrow_and_update().kubeconfig_with_token_file(&path_of(&token_file));
+        let session = sessions.borrow_and_update().clone();
+        let (mut kubeconfig, token) = session.kubeconfig_with_token_file(&path_of(&token_file));
+        let relay = self.fence.clone().map(|fence| Relay::open(&session, fence, &mut kubeconfig)).transpose()?;
         token_file.write_all_at(token.as_bytes(), 0)?;
         let ((mut command, files), lock_path) =
             (self.command(run, kubeconfig.to_string())?, self.lock_path(connection, run.release));
         let child = process::start(command.stdin(lock::take(&lock_path)?).stdout(Stdio::null()), run.timeout)?;
-        Ok(Process { child, lock_path, sessions, token_file, _files: files })
+        Ok(Process { child, lock_path, sessions, token_file, _files: files, _relay: relay })
     }
 
     /// Starts no more, and returns when those that run have finished or failed cleanly.

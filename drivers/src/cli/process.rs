@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use outfitter_remote::Session;
+use outfitter_remote::{Relay, Session};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
@@ -84,6 +84,7 @@ pub(super) struct Process {
     pub(super) sessions: watch::Receiver<Arc<Session>>,
     pub(super) token_file: File,
     pub(super) _files: Vec<File>,
+    pub(super) _relay: Option<Relay>,
 }
 
 impl Process {
@@ -94,7 +95,7 @@ impl Process {
         interrupted: CancellationToken,
         computing: Option<OwnedSemaphorePermit>,
     ) -> Result<(), String> {
-        let Self { mut child, lock_path, mut sessions, token_file, _files } = self;
+        let Self { mut child, lock_path, mut sessions, token_file, _files, _relay } = self;
         let (id, stderr) = (child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child.stderr.take());
         let finish = async {
             let text = read_start(stderr, STDERR_LIMIT).await?;

@@ -3,15 +3,14 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::brief_list;
 use outfitter_plan::yaml;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use url::Url;
 
-use crate::address;
+use crate::{address, tls};
 
 const REFUSED: [(&str, &[&str]); 2] = [
-    ("cluster", &["certificate-authority", "proxy-url"]),
-    ("user", &["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "username", "as"]),
+    ("cluster", &["certificate-authority"]),
+    ("user", &["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "username"]),
 ];
 
 /// An error names the cause, and repeats no credential.
@@ -30,7 +29,8 @@ pub(super) fn parse(text: &[u8]) -> Result<kube::Config, String> {
         }
     }
 
-    let server = cluster["server"].as_str().and_then(|server| Url::parse(server.trim()).ok());
+    let with_scheme = |server: &str| if server.contains("://") { server.into() } else { format!("https://{server}") };
+    let server = text_of(&cluster["server"]).and_then(|server| Url::parse(&with_scheme(server)).ok());
     let server = server.filter(|url| {
         url.scheme() == "https" && url.username().is_empty() && url.password().is_none() && url.query().is_none()
     });
@@ -38,7 +38,7 @@ pub(super) fn parse(text: &[u8]) -> Result<kube::Config, String> {
     address::check_url(&server)?;
     let mut config = kube::Config::new(server.as_str().parse().map_err(|_| "its server is not a usable URL")?);
     if let Some(bundle) = decoded(cluster, "certificate-authority-data")? {
-        let certificates: Vec<_> = CertificateDer::pem_slice_iter(&bundle).flatten().map(|der| der.to_vec()).collect();
+        let certificates: Vec<_> = tls::certificates(&bundle).iter().map(|der| der.to_vec()).collect();
         config.root_cert = Some(
             Some(certificates)
                 .filter(|all| !all.is_empty())
@@ -46,18 +46,33 @@ pub(super) fn parse(text: &[u8]) -> Result<kube::Config, String> {
         );
     }
     config.accept_invalid_certs = cluster["insecure-skip-tls-verify"] == true;
-    config.tls_server_name = cluster["tls-server-name"].as_str().map(Into::into);
+    config.tls_server_name = text_of(&cluster["tls-server-name"]).map(Into::into);
+    config.proxy_url = text_of(&cluster["proxy-url"]).map(proxy).transpose()?;
 
     let encoded = |field| decoded(user, field).map(|bytes| bytes.map(|bytes| BASE64_STANDARD.encode(bytes)));
     let auth = &mut config.auth_info;
-    auth.token =
-        user["token"].as_str().map(str::trim).filter(|token| !token.is_empty()).map(|token| token.to_owned().into());
+    auth.token = text_of(&user["token"]).map(|token| token.to_owned().into());
+    auth.impersonate = text_of(&user["as"]).map(Into::into);
+    auth.impersonate_groups = serde_json::from_value(user["as-groups"].clone()).unwrap_or_default();
     auth.client_certificate_data = encoded("client-certificate-data")?;
     auth.client_key_data = encoded("client-key-data")?.map(Into::into);
     if auth.token.is_none() && (auth.client_certificate_data.is_none() || auth.client_key_data.is_none()) {
         return Err("its user has neither a token, nor both client-certificate-data and client-key-data".into());
     }
     Ok(config)
+}
+
+fn text_of(field: &Value) -> Option<&str> {
+    field.as_str().map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn proxy(text: &str) -> Result<http::Uri, String> {
+    let unusable = "its proxy-url must be an http://, https:// or socks5:// URL";
+    let url =
+        Url::parse(text).ok().filter(|url| ["http", "https", "socks5"].contains(&url.scheme())).ok_or(unusable)?;
+    // Only the URLs of the web have their hosts read as addresses.
+    address::check_url(&format!("http://{}", url.host_str().unwrap_or_default()).parse().map_err(|_| unusable)?)?;
+    Ok(url.as_str().parse().map_err(|_| unusable)?)
 }
 
 fn context(file: &Value) -> Result<&Value, String> {
@@ -118,6 +133,8 @@ mod tests {
             (file("b", "http://b", token), "https://"),
             (file("b", "https://u:hunter2@b", token), "https://"),
             (file("b", "https://169.254.169.254", token), "link-local"),
+            (file("b", "https://b', proxy-url: 'socks5://u:hunter2@169.254.169.254", token), "link-local"),
+            (file("b", "https://b', proxy-url: 'ftp://u:hunter2@p", token), "proxy-url"),
             (file("b", "https://b", "{exec: {command: hunter2}}"), "`exec`"),
             (file("b", "https://b", "{auth-provider: {name: gcp}}"), "`auth-provider`"),
             (file("b", "https://b", "{tokenFile: /hunter2}"), "`tokenFile`"),

@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy,
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::ConfigExt;
+use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder};
+
+use super::route::{Route, route};
+use crate::tls;
 
 /// Makes clients for one set of credentials. No two share a connection.
 pub type Clients = Arc<dyn Fn() -> kube::Result<kube::Client> + Send + Sync>;
@@ -18,7 +24,7 @@ pub type Dialer = Arc<dyn Fn(kube::Config) -> kube::Result<Clients> + Send + Syn
 /// side a signature.
 pub(crate) fn network() -> Dialer {
     Arc::new(|config| {
-        let mut connector = TimeoutConnector::new(config.rustls_https_connector()?);
+        let mut connector = TimeoutConnector::new(connector(config.clone()).map_err(kube::Error::Service)?);
         connector.set_connect_timeout(config.connect_timeout);
         Ok(Arc::new(move || {
             let http =
@@ -32,4 +38,23 @@ pub(crate) fn network() -> Dialer {
             Ok(kube::Client::new(service, &config.default_namespace))
         }))
     })
+}
+
+fn connector(mut config: kube::Config) -> Result<HttpsConnector<Route>, BoxError> {
+    let auth = &mut config.auth_info;
+    let identity = auth.client_key_data.take_if(|_| auth.client_certificate_data.is_some());
+    let identity = identity.and_then(|key| Some((auth.client_certificate_data.take()?, key)));
+    let mut settings = config.rustls_client_config()?;
+    if let Some((chain, key)) = identity {
+        tls::present(&mut settings, &BASE64_STANDARD.decode(chain)?, &BASE64_STANDARD.decode(key.expose_secret())?)?;
+    }
+    // kube follows the changes of a file.
+    if let (Some(trusted), None, false) = (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs) {
+        tls::trust_only(&mut settings, trusted.iter().map(|der| der.clone().into()).collect())?;
+    }
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(settings).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
+    }
+    Ok(builder.enable_http1().wrap_connector(route(&config)?))
 }

@@ -3,7 +3,9 @@
 pub(crate) mod dial;
 mod discovery;
 mod error;
+mod relay;
 mod requests;
+mod route;
 mod session;
 mod transport;
 mod watch;
@@ -27,6 +29,7 @@ use tokio::sync::{
 pub use self::{
     dial::{Clients, Dialer},
     error::CallError,
+    relay::Relay,
     requests::{FIELD_MANAGER, Patch},
     session::Session,
 };

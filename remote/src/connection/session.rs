@@ -11,7 +11,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One set of credentials, and the client that uses them.
 pub struct Session {
-    config: kube::Config,
+    pub(super) config: kube::Config,
     clients: Clients,
     pub(super) client: kube::Client,
 }
@@ -37,9 +37,10 @@ impl Session {
         self.config.cluster_url.to_string().trim_end_matches('/').into()
     }
 
-    /// Fails if the server's name leads nowhere, or to an address that is refused.
+    /// Fails if the name of the server, or of its proxy, leads nowhere, or to an address that is refused.
     pub async fn check_address(&self) -> Result<(), String> {
-        address::resolve(self.config.cluster_url.host().unwrap_or_default()).await.map(drop)
+        let first_hop = self.config.proxy_url.as_ref().unwrap_or(&self.config.cluster_url);
+        address::resolve(first_hop.host().unwrap_or_default()).await.map(drop)
     }
 
     /// A kubeconfig with these credentials, for another program.

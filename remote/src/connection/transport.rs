@@ -11,11 +11,15 @@ use outfitter_api::{describe, shorten};
 use outfitter_plan::json::{self, JsonError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{Connection, error::CallError};
+use crate::retry_after;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+/// A server that asks for a pause gets it, within these bounds.
+const BUSY_TRIES: u32 = 4;
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// Several times the largest object.
 const BODY_LIMIT: usize = 16 << 20;
 pub(super) const JSON: &str = "application/json";
@@ -48,9 +52,17 @@ impl Connection {
     /// The body of a success. It is read by us, because the client's own methods have no limit, and log what they cannot
     /// decode.
     pub(super) async fn send(&self, request: Request<Vec<u8>>) -> Result<Limited<kube::client::Body>, CallError> {
-        let client = self.session.borrow().client.clone();
-        let response =
-            client.send(request.map(Into::into)).await.map_err(|error| CallError::NoAnswer(describe(&error)))?;
+        let mut tries = 1;
+        let response = loop {
+            let client = self.session.borrow().client.clone();
+            let response = client.send(request.clone().map(Into::into)).await;
+            let response = response.map_err(|error| CallError::NoAnswer(describe(&error)))?;
+            match retry_after(response.status(), response.headers()) {
+                Some(pause) if tries < BUSY_TRIES && pause <= LONGEST_PAUSE => sleep(pause).await,
+                _ => break response,
+            }
+            tries += 1;
+        };
         let (status, body) = (response.status(), Limited::new(response.into_body(), BODY_LIMIT));
         if status.is_success() {
             return Ok(body);

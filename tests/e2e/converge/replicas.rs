@@ -83,6 +83,29 @@ fn a_leader_that_loses_the_lease_stops_its_helm_serves_on_and_can_lead_again() {
 }
 
 #[test]
+fn a_leader_that_wakes_from_a_pause_changes_nothing() {
+    let etcd = Etcd::start();
+    let flags = ["--etcd-servers", &etcd.url()];
+    let fleet = Fleet::alone(&flags);
+    let hook = HOOK.1.replace("post-install,post-upgrade", "pre-upgrade");
+    fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[(HOOK.0, &hook)]))]));
+    fleet.await_ready("cad/a");
+    begin_slow_upgrade(&fleet, "stale");
+    let (first, second) = (&fleet.hub.server, Outfitter::start(&fleet.hub.plane, crate::binary(), &flags));
+    first.pause(true);
+    WORKLOAD.kubelet().release(&fleet.namespace, "hook");
+    fleet.addon("a", json!([fleet.helm("web", json!({"values": {"message": "new"}}))]));
+    fleet.await_ready("cad/a");
+    let records = || WORKLOAD.api().get(fleet.path("secret/").trim_end_matches('/')).ok()["items"].take();
+    let before = records();
+
+    first.pause(false);
+    let metrics = || first.direct().with_token("admin").get("/metrics").text();
+    until("its helm to end", || metrics().contains("verb=\"upgrade\""));
+    assert!(leads(&second) && fleet.message("web") == "new" && records() == before);
+}
+
+#[test]
 fn a_leader_that_is_cut_off_from_etcd_makes_way() {
     let etcd = Etcd::start();
     let relay = Relay::to(etcd.port());

@@ -104,6 +104,11 @@ impl Outfitter {
         self.latest().kill_group();
     }
 
+    /// Stops or continues the server and its helms, as a frozen machine would.
+    pub fn pause(&self, is_paused: bool) {
+        self.latest().signal_group(if is_paused { Signal::STOP } else { Signal::CONT });
+    }
+
     /// SIGKILL to the server only. Its children live on until this value is dropped.
     pub fn kill_alone(&self) {
         self.stop(Signal::KILL);

@@ -8,7 +8,7 @@ use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::watchdog::Watchdog;
 use crate::wait::{back_off, eventually};
@@ -76,6 +76,11 @@ impl Process {
         if let Ok(None) = child.try_wait() {
             _ = kill_process(Pid::from_child(&child), signal);
         }
+    }
+
+    /// Signals the program and its children.
+    pub(crate) fn signal_group(&self, signal: Signal) {
+        kill_process_group(self.watchdog.group(), signal).unwrap();
     }
 
     /// Kills the program and its children, and waits for the program.
