@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Component, ConfigKind, DeletionPolicy, Faults, LabelSelector, Stages, Use, is_default, names,
+    Component, ConfigKind, DeletionPolicy, Faults, LabelSelector, Stages, Use, is_default, is_literal, names,
     recipe::recipe,
     schema::{structural, visit},
 };
@@ -105,7 +105,13 @@ impl Bundle {
     }
 
     pub(crate) fn uses(&self) -> Vec<Use> {
-        let source = |kind, name| if kind == ConfigKind::ConfigMap { Use::ConfigMap(name) } else { Use::Secret(name) };
+        // A template can name any.
+        let source = |kind, name: String| match (kind, is_literal(&name)) {
+            (ConfigKind::ConfigMap, true) => Use::ConfigMap(name),
+            (ConfigKind::ConfigMap, false) => Use::EveryConfigMap,
+            (ConfigKind::Secret, true) => Use::Secret(name),
+            (ConfigKind::Secret, false) => Use::EverySecret,
+        };
         let mut uses = Vec::new();
         for Component { helm, secret_copy, .. } in &self.components {
             let login = helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.secret_ref.as_ref()?.name));

@@ -1,5 +1,7 @@
 //! One thing to keep installed.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,12 @@ pub struct Component {
     /// Takes the place of the spec's `deletionPolicy` for this component.
     #[serde(skip_serializing_if = "is_default")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// Delete an object and make it again if the cluster refuses to change it. Never a claim, a volume, a Namespace or a CRD.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recreate_on_immutable: bool,
+    /// Labels and annotations for the namespace of a release, or of a Secret's copy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace_metadata: NamespaceMetadata,
     /// What must hold before each change is made.
     #[serde(skip_serializing_if = "is_default")]
     pub wait_for_pre_condition: Option<WaitCondition>,
@@ -56,6 +64,30 @@ pub struct Component {
     /// An add-on that EKS installs. The cluster must be one of EKS.
     #[serde(skip_serializing_if = "is_default")]
     pub eks_addon: Option<EksAddon>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceMetadata {
+    /// Such as the level of Pod Security.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Such as a mesh's switch for injection.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl NamespaceMetadata {
+    pub fn is_empty(&self) -> bool {
+        is_default(self)
+    }
+
+    fn validate(&self, path: &str, faults: &mut Faults) {
+        for (key, value) in &self.labels {
+            faults.check(format_args!("{path}.labels"), key, names::label_key);
+            faults.check(format_args!("{path}.labels"), value, names::label_value);
+        }
+        self.annotations.keys().for_each(|key| faults.check(format_args!("{path}.annotations"), key, names::label_key));
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +117,8 @@ recipe!(Component {
         depends_on: "dependsOn",
         drift: "drift",
         deletion_policy: "deletionPolicy",
+        recreate_on_immutable: "recreateOnImmutable",
+        namespace_metadata: "namespaceMetadata",
         wait_for_pre_condition: "waitForPreCondition",
         wait_for_post_condition: "waitForPostCondition",
         helm: "helm",
@@ -93,6 +127,7 @@ recipe!(Component {
         eks_addon: "eksAddon",
     }
 });
+recipe!(NamespaceMetadata { if_set { labels: "labels", annotations: "annotations" } });
 recipe!(Manifests { if_set { raw: "raw", template: "template" } });
 recipe!(SecretCopy { always { source: "source", namespace: "namespace" } if_set { name: "name" } });
 
@@ -107,7 +142,7 @@ pub enum Payload<'a> {
 /// A field that takes a Go template.
 pub struct TemplateField<'a> {
     /// From the component on.
-    pub path: &'static str,
+    pub path: String,
     pub text: &'a str,
     pub yields: Yield,
 }
@@ -124,14 +159,21 @@ pub enum Yield {
 
 impl<'a> Payload<'a> {
     pub fn templates(&self) -> Vec<TemplateField<'a>> {
-        let field = |path, text: &'a str, yields| TemplateField { path, text, yields };
+        let field = |path: &str, text: &'a str, yields| TemplateField { path: path.into(), text, yields };
         let optional = |check| Yield::Name { check, required: false };
         match *self {
-            Self::Helm(helm) => vec![
-                field("helm.releaseName", &helm.release_name, optional(names::release_name)),
-                field("helm.namespace", &helm.namespace, optional(names::dns_label)),
-                field("helm.valuesTemplate", &helm.values_template, Yield::Values),
-            ],
+            Self::Helm(helm) => {
+                let sources = helm.values_from.iter().enumerate().map(|(index, source)| {
+                    let name = Yield::Name { check: names::dns_subdomain, required: true };
+                    field(&format!("helm.valuesFrom[{index}].name"), &source.name, name)
+                });
+                let own = [
+                    field("helm.releaseName", &helm.release_name, optional(names::release_name)),
+                    field("helm.namespace", &helm.namespace, optional(names::dns_label)),
+                    field("helm.valuesTemplate", &helm.values_template, Yield::Values),
+                ];
+                own.into_iter().chain(sources).collect()
+            }
             Self::Manifests(manifests) => {
                 vec![field("manifests.template", manifests.template.as_deref().unwrap_or_default(), Yield::Objects)]
             }
@@ -145,6 +187,11 @@ impl<'a> Payload<'a> {
             ],
         }
     }
+}
+
+/// Whether a template has nothing to fill in.
+pub fn is_literal(template: &str) -> bool {
+    !template.contains("{{")
 }
 
 /// An entry of `dependsOn`, as the service (if it is another) and the component.
@@ -165,13 +212,18 @@ impl Component {
         self.helm.as_ref()?.service_template.as_deref()
     }
 
+    pub fn disables_hooks(&self) -> bool {
+        self.helm.as_ref().is_some_and(|helm| helm.disable_hooks)
+    }
+
     pub fn delivery(&self) -> Delivery {
         self.helm.as_ref().map(|helm| helm.delivery).unwrap_or_default()
     }
 
     /// Refuses what Sveltos cannot do.
     fn validate_for_sveltos(&self, helm: &Helm, path: &str, faults: &mut Faults) {
-        let templated = helm.chart.as_ref().is_some_and(|chart| chart.repository.contains("{{"));
+        let templated = helm.chart.as_ref().is_some_and(|chart| !is_literal(&chart.repository));
+        let has_plain_login = helm.chart.as_ref().is_some_and(|chart| chart.plain_http && chart.secret_ref.is_some());
         let limits = [
             (self.placement == Placement::Hub, "placement", "it would need Outfitter's own credentials for the hub"),
             (
@@ -190,6 +242,9 @@ impl Component {
                 "its rollback uninstalls a first install that fails",
             ),
             (templated, "helm.chart.repository", "it would run the URL as a template"),
+            (has_plain_login, "helm.chart.plainHTTP", "it logs in to a registry over TLS only"),
+            (helm.server_side_apply == Some(false), "helm.serverSideApply", "it always applies server-side"),
+            (self.recreate_on_immutable, "recreateOnImmutable", "it deletes nothing to make it again"),
         ];
         for (_, field, why) in limits.into_iter().filter(|(broken, ..)| *broken) {
             faults.add(
@@ -228,6 +283,11 @@ impl Component {
             ("eksAddon", self.eks_addon.is_some()),
         ];
         faults.exactly_one(path, &given);
+        self.namespace_metadata.validate(&format!("{path}.namespaceMetadata"), faults);
+        if !self.namespace_metadata.is_empty() && self.helm.is_none() && self.secret_copy.is_none() {
+            let why = "only `helm` and `secretCopy` imply a namespace; declare a Namespace in `manifests`";
+            faults.add(FaultKind::Forbidden, format_args!("{path}.namespaceMetadata"), why);
+        }
         match self.payload() {
             Some(Payload::Helm(helm)) => {
                 helm.validate(&format!("{path}.helm"), faults);
@@ -252,6 +312,10 @@ impl Component {
                         format_args!("{path}.placement"),
                         "an EKS add-on goes on its cluster",
                     );
+                }
+                if self.recreate_on_immutable {
+                    let why = "EKS keeps an add-on's objects";
+                    faults.add(FaultKind::Forbidden, format_args!("{path}.recreateOnImmutable"), why);
                 }
                 if self.drift.as_ref().is_some_and(|drift| !drift.ignore.is_empty()) {
                     faults.add(

@@ -48,6 +48,19 @@ pub struct Helm {
     /// Who installs it: Outfitter (Direct), or Sveltos, by a Profile on the hub. It cannot be changed.
     #[serde(default)]
     pub delivery: Delivery,
+    /// Whether Helm applies objects server-side, as it does by default. False has it make three-way patches, as Helm 3 did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub server_side_apply: Option<bool>,
+    /// Run none of the chart's hooks, on install, upgrade, rollback or uninstall.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disable_hooks: bool,
+    /// Do not check the values against the chart's `values.schema.json`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_schema_validation: bool,
+    /// How many revisions Helm's history keeps: 10 by default, and all with 0.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0))]
+    pub max_history: Option<i32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,7 +79,7 @@ pub struct Chart {
     pub name: String,
     /// An exact version, or (not in a ServiceTemplate) a Helm range such as `4.11.x` or `>=1.2 <2`.
     pub version: String,
-    /// A Secret with `username` and `password`, or `.dockerconfigjson`; and with `ca.crt` for a private CA.
+    /// A Secret with `username` and `password`, or `.dockerconfigjson`; `ca.crt` for a private CA; `tls.crt` and `tls.key` for a client certificate.
     #[serde(skip_serializing_if = "is_default")]
     pub secret_ref: Option<NameRef>,
     /// Talk to an oci:// registry without TLS.
@@ -75,10 +88,11 @@ pub struct Chart {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ValuesSource {
     /// The kind of the object.
     pub kind: ConfigKind,
-    /// The name of the object, in this object's namespace.
+    /// The name of the object, in this object's namespace; a template.
     pub name: String,
     /// The key that holds the values.
     #[serde(default = "values_key")]
@@ -86,6 +100,9 @@ pub struct ValuesSource {
     /// Go on without these values if the object or the key is missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
+    /// Take the key's content as one string, and put it here. The path is as in `helm --set`, such as `auth.users[0].password`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_path: String,
 }
 
 fn values_key() -> String {
@@ -125,13 +142,17 @@ recipe!(Helm {
         values: "values",
         values_template: "valuesTemplate",
         values_from: "valuesFrom",
+        server_side_apply: "serverSideApply",
+        disable_hooks: "disableHooks",
+        skip_schema_validation: "skipSchemaValidation",
+        max_history: "maxHistory",
     }
 });
 recipe!(Chart {
     always { repository: "repository", name: "name", version: "version" }
     if_set { secret_ref: "secretRef", plain_http: "plainHTTP" }
 });
-recipe!(ValuesSource { always { kind: "kind", name: "name", key: "key" } if_set { optional: "optional" } });
+recipe!(ValuesSource { always { kind: "kind", name: "name", key: "key" } if_set { optional: "optional", target_path: "targetPath" } });
 
 impl Helm {
     pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {
@@ -147,9 +168,6 @@ impl Helm {
         }
         if !self.storage_namespace.is_empty() {
             faults.check(format_args!("{path}.storageNamespace"), &self.storage_namespace, names::dns_label);
-        }
-        for (index, source) in self.values_from.iter().enumerate() {
-            faults.check(format_args!("{path}.valuesFrom[{index}].name"), &source.name, names::dns_subdomain);
         }
     }
 }

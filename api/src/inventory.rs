@@ -36,6 +36,9 @@ pub struct InventoryEntry {
     pub deletion_policy: Option<DeletionPolicy>,
     /// How long its removal may take before that counts as failed.
     pub timeout: Duration,
+    /// Its chart's hooks are not to run when it is uninstalled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disable_hooks: bool,
     /// Ownership marks of earlier holders that the release may still carry, during a handover.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inherited_marks: Vec<String>,

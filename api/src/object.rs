@@ -41,6 +41,7 @@ pub enum Use {
     ConfigMap(String),
     ServiceAccount(String),
     EverySecret,
+    EveryConfigMap,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

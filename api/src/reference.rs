@@ -90,6 +90,18 @@ impl ObjectRef {
         [self.group(), &self.kind, if self.namespace.is_empty() { "default" } else { &self.namespace }, &self.name]
     }
 
+    /// The same object, in the version in which the cluster has served `live`.
+    pub fn in_version_of(&self, live: &serde_json::Value) -> Self {
+        Self { api_version: live["apiVersion"].as_str().unwrap_or(&self.api_version).into(), ..self.clone() }
+    }
+
+    /// Whether it is in an alpha or beta version of one of Kubernetes' own groups. Upgrades of a cluster remove those.
+    pub fn is_in_passing_version(&self) -> bool {
+        let (group, version) = self.api_version.split_once('/').unwrap_or_default();
+        (!group.contains('.') || group.ends_with(".k8s.io"))
+            && ["alpha", "beta"].iter().any(|stage| version.contains(stage))
+    }
+
     pub fn is_crd(&self) -> bool {
         self.kind == "CustomResourceDefinition" && self.group() == "apiextensions.k8s.io"
     }

@@ -6,7 +6,7 @@ use outfitter_api::{Cause, Reason};
 use outfitter_remote::Connection;
 use parking_lot::Mutex;
 
-use crate::owners::Owners;
+use crate::{corrections::Corrections, owners::Owners};
 
 /// Whom a job works for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -64,11 +64,13 @@ pub struct Attempt<'a> {
     pub namespaces_in_use: &'a BTreeSet<String>,
     /// For each of hooks, health and removal.
     pub timeout: Duration,
+    pub disable_hooks: bool,
     /// A change of it asks for another try of what has been given up.
     pub reconcile_at: &'a str,
     /// The last try failed.
     pub is_retry: bool,
     pub checkpoint: &'a Mutex<Checkpoint>,
+    pub corrections: &'a Corrections,
     pub report: &'a (dyn Fn(Cause, Keep) + Sync),
 }
 

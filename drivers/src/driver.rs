@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt::Debug, hash::Hash};
 use futures::future::BoxFuture;
 use outfitter_api::{
     AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HeldPrune, ManagedCluster, ManagedClusterSpec, Minor,
-    NamespacedName, Revision, ServiceTemplateSpec, Spec,
+    NamespaceMetadata, NamespacedName, ReleaseRef, Revision, ServiceTemplateSpec, Spec,
 };
 use outfitter_plan::{Installation, Manifest, Redactor, Scope, guard::Permit};
 use outfitter_remote::{Connection, Waker};
@@ -170,6 +170,10 @@ pub struct ApplyPolicy {
     pub wait: bool,
     /// The answer to an earlier [`Applied::Held`] of this content.
     pub prune: Option<Clearance>,
+    pub recreate_on_immutable: bool,
+    pub namespace_metadata: NamespaceMetadata,
+    /// Earlier releases of the component, which are to go once this one is Ready.
+    pub replaces: Vec<ReleaseRef>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -207,6 +211,7 @@ pub struct Preview<'a> {
     /// The mark that it would get.
     pub mark: &'a str,
     pub adopt: AdoptPolicy,
+    pub recreate_on_immutable: bool,
     pub owners: &'a dyn Owners,
     pub namespaces_in_use: &'a BTreeSet<String>,
     /// The `public_values` of what the component has now. Any other value on the cluster may be secret.

@@ -6,6 +6,7 @@
 mod accounts;
 mod attempt;
 mod clients;
+mod corrections;
 mod driver;
 mod owners;
 mod registry;
@@ -28,6 +29,7 @@ pub use self::{
     attempt::{Attempt, Checkpoint, Keep, Owner},
     cli::{HelmCli, post_render},
     clients::Clients,
+    corrections::Corrections,
     driver::{Applied, ApplyPolicy, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved},
     objects::await_condition,
     owners::Owners,

@@ -55,7 +55,7 @@ pub fn labels_from_tags(tags: &BTreeMap<String, String>) -> BTreeMap<String, Str
 /// An add-on's configuration and its role, for one cluster.
 pub fn eks_addon_settings(addon: &EksAddon, scope: &Scope) -> Result<(Value, String), Cause> {
     let rendered = scope.render("configurationTemplate", &addon.configuration_template)?;
-    let layer = values::parse(rendered.as_bytes(), false)
+    let layer = values::parse(rendered.as_bytes())
         .map_err(|why| Cause::new(Reason::InvalidValues, format!("the result of configurationTemplate: {why}")))?;
     let mut configuration = addon.configuration.clone().into();
     merge(&mut configuration, layer);

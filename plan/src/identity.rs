@@ -175,7 +175,7 @@ impl Identity {
         self.objects().iter().any(|object| object.name == wanted.name && object.identity() == wanted.identity())
     }
 
-    fn release(&self) -> Option<&ReleaseRef> {
+    pub fn release(&self) -> Option<&ReleaseRef> {
         if let Self::Release(release) | Self::Profile(ProfileRef { release, .. }) = self { Some(release) } else { None }
     }
 }

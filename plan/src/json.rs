@@ -4,8 +4,8 @@ use serde_json::Value;
 
 const MEMORY_LIMIT: usize = 128 << 20;
 /// What a map, and an entry of a map or a list, take at most.
-const MAP_BYTES: usize = 640;
-const ENTRY_BYTES: usize = 64;
+pub(crate) const MAP_BYTES: usize = 640;
+pub(crate) const ENTRY_BYTES: usize = 64;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
@@ -20,6 +20,14 @@ pub fn parse(text: &[u8]) -> Result<Value, JsonError> {
         return Err(JsonError::TooLarge);
     }
     serde_json::from_slice(text).map_err(|_| JsonError::Invalid)
+}
+
+/// The objects, if the text is nothing but one or more of them.
+pub(crate) fn objects(text: &str) -> Option<Vec<Value>> {
+    if !text.trim_start().starts_with('{') || size_of_tree(text.as_bytes()) > MEMORY_LIMIT {
+        return None;
+    }
+    serde_json::Deserializer::from_str(text).into_iter().map(|value| value.ok().filter(Value::is_object)).collect()
 }
 
 fn size_of_tree(text: &[u8]) -> usize {

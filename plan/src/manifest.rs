@@ -29,28 +29,56 @@ impl Manifest {
         id.check().map(|()| Self { id, body })
     }
 
+    /// Under the `apiVersion` of `live`, and not converted.
+    pub fn in_version_of(&self, live: &Value) -> Self {
+        let (id, mut body) = (self.id.in_version_of(live), self.body.clone());
+        body["apiVersion"] = id.api_version.as_str().into();
+        Self { id, body }
+    }
+
     /// Every object of a YAML stream, with lists unpacked.
     pub fn all_in(documents: Vec<Value>) -> Result<Vec<Self>, String> {
-        let unpack = |mut document: Value| {
-            let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-            match document.get_mut("items").filter(|_| is_list) {
-                Some(items) => items.as_array_mut().map(std::mem::take).unwrap_or_default(),
-                None => vec![document],
-            }
-        };
         let objects = documents.into_iter().flat_map(unpack).enumerate();
         objects.map(|(index, body)| Self::new(body).map_err(|why| format!("object {}: {why}", index + 1))).collect()
+    }
+
+    /// The objects of what Helm has rendered, with `None` for each that cannot be read or has no name.
+    pub fn rendered(text: &str) -> Result<Vec<Option<Self>>, String> {
+        let documents = yaml::rendered(text).map_err(|error| error.to_string())?;
+        Ok(documents
+            .into_iter()
+            .flat_map(|body| unpack(body.unwrap_or_default()))
+            .map(|body| Self::new(body).ok())
+            .collect())
+    }
+
+    /// Keeps the last of each object that is there several times. One that names no namespace is in `namespace`.
+    pub fn keep_last(objects: &mut Vec<Self>, namespace: &str) {
+        let mut seen = HashSet::new();
+        objects.reverse();
+        objects.retain(|Self { id, .. }| {
+            let namespace = if id.namespace.is_empty() { namespace } else { &id.namespace };
+            seen.insert([id.group(), &id.kind, namespace, &id.name].map(String::from))
+        });
+        objects.reverse();
+    }
+}
+
+fn unpack(mut document: Value) -> Vec<Value> {
+    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+        Some(Value::Array(items)) => items.into_iter().flat_map(unpack).collect(),
+        Some(_) => Vec::new(),
+        None => vec![document],
     }
 }
 
 /// Namespaces and CRDs come first, because other objects need them.
 pub(crate) fn parse_manifests(text: &str) -> Result<Vec<Manifest>, String> {
     let mut objects = Manifest::all_in(yaml::documents(text.as_bytes()).map_err(|error| error.to_string())?)?;
-    let mut seen = HashSet::new();
+    Manifest::keep_last(&mut objects, "default");
     if objects.len() > OBJECT_LIMIT {
         return Err(format!("there are {} objects, and a component may have {OBJECT_LIMIT}", objects.len()));
-    } else if let Some(repeated) = objects.iter().find(|object| !seen.insert(object.id.identity())) {
-        return Err(format!("{} is there twice", repeated.id));
     }
     objects.sort_by_key(|object| (!object.id.is_namespace(), !object.id.is_crd()));
     Ok(objects)
@@ -74,9 +102,10 @@ mod tests {
         let text = format!("{}\n---\n---\nkind: List\nitems: [{}]", object("ConfigMap", "a"), object("Namespace", "b"));
         let names: Vec<_> = parse_manifests(&text).unwrap().iter().map(|object| object.id.to_string()).collect();
         assert_eq!(names, ["Namespace b", "ConfigMap a"]);
+        let twice = format!("{}\n---\n{}", object("Secret", "a"), object("Secret", "a', namespace: 'default"));
         assert_eq!(
-            parse_manifests(&format!("{0}\n---\n{0}", object("Secret", "a"))).unwrap_err(),
-            "Secret a is there twice"
+            Vec::from_iter(parse_manifests(&twice).unwrap().iter().map(|it| it.id.to_string())),
+            ["Secret default/a"]
         );
         assert!(parse_manifests(&object("Secret", "../x")).unwrap_err().contains("metadata.name"));
     }

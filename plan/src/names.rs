@@ -1,7 +1,7 @@
 //! What a component's release, Profile or copy of a Secret is called on one cluster.
 
 use outfitter_api::{
-    Cause, Component, Helm, ObjectRef, Placement, Reason, ReleaseRef, SecretCopy,
+    Cause, Component, Helm, ObjectRef, Placement, Reason, ReleaseRef, SecretCopy, ValuesSource,
     names::{self, RELEASE_NAME_LIMIT},
 };
 use serde_json::json;
@@ -45,6 +45,12 @@ pub(crate) fn copy_name(copy: &SecretCopy, scope: &Scope) -> Result<ObjectRef, C
         namespace: render_name(scope, "secretCopy.namespace", &copy.namespace, "", names::dns_label)?,
         name: render_name(scope, "secretCopy.name", &copy.name, &copy.source, names::dns_subdomain)?,
     })
+}
+
+/// With its name filled in.
+pub fn values_source(source: &ValuesSource, scope: &Scope) -> Result<ValuesSource, Cause> {
+    let name = render_name(scope, "a name in valuesFrom", &source.name, "", names::dns_subdomain)?;
+    Ok(ValuesSource { name, ..source.clone() })
 }
 
 /// Joins DNS labels. A name that has to be cut gets a hash, so that it stays distinct.

@@ -52,7 +52,7 @@ impl Redactor {
         }
     }
 
-    /// Adds each line of text in `objects` that is in none of `public`.
+    /// Adds each line of text in `objects` that is in none of `public`, and has no secret that is known already.
     pub fn add_all_but<'a>(&mut self, objects: impl Iterator<Item = &'a Manifest>, public: &[Manifest]) {
         let (mut known, mut found) = (HashSet::new(), HashSet::new());
         public.iter().for_each(|object| lines_of(&object.body, &mut known));
@@ -60,7 +60,9 @@ impl Redactor {
             known.extend([&id.api_version, &id.kind, &id.name].map(String::clone));
             lines_of(body, &mut found);
         }
-        found.difference(&known).for_each(|line| self.add(line.as_bytes()));
+        let masker = self.for_manifests();
+        let unknown = Vec::from_iter(found.difference(&known).filter(|line| masker.mask(line) == **line));
+        unknown.into_iter().for_each(|line| self.add(line.as_bytes()));
     }
 
     pub(crate) fn add_values(&mut self, values: &Value) {

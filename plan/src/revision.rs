@@ -1,11 +1,15 @@
 //! A service's revisions. One pins what ranges mean and what `valuesFrom` holds.
 
+use std::collections::BTreeMap;
+
 use outfitter_api::{
     Cause, Chart, ClusterAddon, ConfigKind, ManagedService, PinnedValues, PinnedVersion, Readiness, Reason, Revision,
-    RevisionContent, ValuesSource,
+    RevisionContent, ValuesSource, is_literal,
 };
 
-use crate::{Installation, Range, Version, components_for, fleet::Fleet, overrides::possible_components};
+use crate::{
+    Installation, Range, Scope, Version, components_for, fleet::Fleet, overrides::possible_components, values_source,
+};
 
 const CONTENT_LIMIT: usize = 32 << 10;
 
@@ -20,10 +24,33 @@ pub fn inputs(fleet: &Fleet) -> Vec<Input> {
     let is_range = |chart: &Chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none());
     let bundle = (!runs_unpinned(fleet)).then_some(&fleet.service.spec.bundle);
     let components = bundle.into_iter().flat_map(possible_components);
-    let of_release = |helm: outfitter_api::Helm| {
-        helm.chart.filter(is_range).map(Input::Range).into_iter().chain(helm.values_from.into_iter().map(Input::Values))
-    };
-    components.filter_map(|component| component.helm).flat_map(of_release).collect()
+    let (mut inputs, mut seen) = (Vec::new(), Vec::new());
+    for helm in components.filter_map(|component| component.helm) {
+        inputs.extend(helm.chart.filter(is_range).map(Input::Range));
+        for source in helm.values_from {
+            if !seen.contains(&source) {
+                inputs.extend(shared_sources(fleet, &source).into_iter().map(Input::Values));
+                seen.push(source);
+            }
+        }
+    }
+    inputs
+}
+
+/// What a name leads to on several clusters. An object that is one cluster's own needs no rollout, and is not pinned.
+fn shared_sources(fleet: &Fleet, source: &ValuesSource) -> Vec<ValuesSource> {
+    if is_literal(&source.name) {
+        return vec![source.clone()];
+    }
+    let mut readers = BTreeMap::<String, usize>::new();
+    for named in fleet.targets.iter().flat_map(|(cluster, _)| values_source(source, &Scope::new(cluster, None))) {
+        *readers.entry(named.name).or_default() += 1;
+    }
+    readers
+        .into_iter()
+        .filter(|(_, count)| *count > 1)
+        .map(|(name, _)| ValuesSource { name, ..source.clone() })
+        .collect()
 }
 
 /// Storage format 1 has no pins for a service without a rollout. It goes on so while it is well and unedited, since

@@ -2,9 +2,10 @@
 
 use outfitter_api::{
     Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, TemplateField, WaitCondition, Yield,
+    is_literal,
 };
 
-use crate::{Range, condition, graph, manifest::parse_manifests, template, values};
+use crate::{Range, condition, graph, manifest::parse_manifests, template, value_path::ValuePath, values};
 
 /// Checks the pre-condition and the post-condition of what is at `path`.
 pub(crate) fn check_conditions(path: &str, conditions: [&Option<WaitCondition>; 2], faults: &mut Faults) {
@@ -40,12 +41,15 @@ pub(crate) fn check_components(
 
 fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
     for field in component.payload().iter().flat_map(Payload::templates) {
-        let outcome =
-            if template::is_literal(field.text) { check_literal(&field) } else { template::check(field.text) };
+        let outcome = if is_literal(field.text) { check_literal(&field) } else { template::check(field.text) };
         outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.{}", field.path), why));
     }
     if let Some(chart) = component.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
         faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
+    }
+    for (index, source) in component.helm.iter().flat_map(|helm| &helm.values_from).enumerate() {
+        let path = format_args!("{path}.helm.valuesFrom[{index}].targetPath");
+        faults.check(path, &source.target_path, str::parse::<ValuePath>);
     }
     if let Some(Err(why)) = component.manifests.as_ref().and_then(|source| source.raw.as_deref()).map(parse_manifests) {
         faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why);
@@ -57,7 +61,7 @@ fn check_literal(TemplateField { text, yields, .. }: &TemplateField) -> Result<(
     match yields {
         Yield::Name { required: false, .. } | Yield::Values | Yield::Objects if text.is_empty() => Ok(()),
         Yield::Name { check, .. } => check(text).map_err(|why| format!("{text:?}: {why}")),
-        Yield::Values => values::parse(text.as_bytes(), false).map(drop),
+        Yield::Values => values::parse(text.as_bytes()).map(drop),
         Yield::Objects => parse_manifests(text).map(drop),
     }
 }

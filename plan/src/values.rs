@@ -3,7 +3,7 @@
 use outfitter_api::{Cause, ConfigKind, Helm, Reason, Values, ValuesSource};
 use serde_json::Value;
 
-use crate::{Redactor, Scope, yaml};
+use crate::{Redactor, Scope, value_path::ValuePath, yaml};
 
 /// Helm reads every number in a values file as a float, and prints those from here on as `1e+06`.
 const FIRST_MANGLED_INTEGER: u64 = 1_000_000;
@@ -30,18 +30,19 @@ pub fn layer_values(
     let mut merged = Value::from(base.cloned().unwrap_or_default());
     merge(&mut merged, helm.values.clone().into());
     let rendered = scope.render("valuesTemplate", &helm.values_template)?;
-    merge(&mut merged, parse(rendered.as_bytes(), false).map_err(|why| invalid("the result of valuesTemplate", why))?);
+    merge(&mut merged, parse(rendered.as_bytes()).map_err(|why| invalid("the result of valuesTemplate", why))?);
 
     let (mut public, mut redactor) = (merged.clone(), Redactor::default());
     for (source, content) in sources {
         let secret = source.kind == ConfigKind::Secret;
-        let layer = parse(content, secret)
-            .map_err(|why| invalid(&format!("key {:?} of {:?} {:?}", source.key, source.kind, source.name), why))?;
+        let invalid = |why| invalid(&format!("key {:?} of {:?} {:?}", source.key, source.kind, source.name), why);
+        let layer = if source.target_path.is_empty() { parse(content) } else { text(content) }.map_err(invalid)?;
         if secret {
             redactor.add_values(&layer);
         }
-        merge(&mut public, if secret { blanked(&layer) } else { layer.clone() });
-        merge(&mut merged, layer);
+        let path: ValuePath = source.target_path.parse().map_err(|why: &str| invalid(why.into()))?;
+        merge(path.enter(&mut public), if secret { blanked(&layer) } else { layer.clone() });
+        merge(path.enter(&mut merged), layer);
     }
     let mut large_integers = Vec::new();
     collect_large_integers(&public, "", &mut large_integers);
@@ -50,17 +51,19 @@ pub fn layer_values(
 }
 
 /// Several documents merge, as they do in Helm.
-pub(crate) fn parse(text: &[u8], secret: bool) -> Result<Value, String> {
+pub(crate) fn parse(text: &[u8]) -> Result<Value, String> {
     let mut values = Value::from(Values::new());
-    for document in
-        yaml::documents(text).map_err(|error| if secret { error.without_content() } else { error.to_string() })?
-    {
+    for document in yaml::documents(text).map_err(|error| error.to_string())? {
         if !document.is_object() {
             return Err("values must be a YAML map, such as `replicas: 2`".into());
         }
         merge(&mut values, document);
     }
     Ok(values)
+}
+
+fn text(content: &[u8]) -> Result<Value, String> {
+    Ok(str::from_utf8(content).map_err(|_| "it is not text, as a targetPath needs")?.into())
 }
 
 /// Maps merge, and all else replaces. A null stays, because it tells Helm to drop one of the chart's defaults.
@@ -142,6 +145,18 @@ mod tests {
         let helm = json!({"values": {"a.b": [{"c": 1_000_000}], "small": 999_999, "pin": 2_000_000}, "valuesTemplate": "t: {{ .Cluster.spec.vars.big }}"});
         let values = layer(Value::Null, helm, &[("Secret", "pin: 12345678")]).unwrap();
         assert_eq!(values.large_integers, [r"a\.b[0].c=1000000", "t=21600000"]);
+    }
+
+    #[test]
+    fn a_target_path_takes_the_content_as_one_string() {
+        let source = json!({"kind": "Secret", "name": "n", "targetPath": "users[0].pin"});
+        let helm = serde_json::from_value(json!({"values": {"users": [{"name": "a"}]}})).unwrap();
+        let scope = Scope::new(&serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap(), None);
+        let values =
+            layer_values(None, &helm, &[(&serde_json::from_value(source).unwrap(), b"0123, b=c")], &scope).unwrap();
+        assert_eq!(values.merged, json!({"users": [{"name": "a", "pin": "0123, b=c"}]}));
+        assert_eq!(values.public, json!({"users": [{"name": "a", "pin": null}]}));
+        assert_eq!(values.redactor.redact("0123, b=c"), "[redacted]");
     }
 
     #[test]

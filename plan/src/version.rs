@@ -5,15 +5,35 @@ use std::{cmp::Ordering, str::FromStr};
 use semver::Prerelease;
 
 /// A version as charts and clusters write it: a `v` may lead, and the minor and patch may be missing.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Version {
     numbers: [u64; 3],
     /// Orders after every other when it is empty.
     prerelease: Prerelease,
     build: String,
+    spelling: Spelling,
+}
+
+/// It is no part of a version's identity.
+#[derive(Debug, Clone, Default, Eq)]
+struct Spelling(String);
+
+impl PartialEq for Spelling {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Version {
+    /// As it was written, with its `v` and its leading zeros.
+    pub fn spelling(&self) -> &str {
+        &self.spelling.0
+    }
+
+    pub(crate) fn parts(&self) -> ([u64; 3], &str, &str) {
+        (self.numbers, &self.prerelease, &self.build)
+    }
+
     /// Without a suffix such as `-eks-1234`.
     pub fn without_suffix(self) -> Self {
         Self { prerelease: Prerelease::EMPTY, build: String::new(), ..self }
@@ -26,7 +46,7 @@ impl Version {
 
     /// A version, and how many of its numbers were given before any wildcard.
     fn parse_partial(text: &str) -> Option<(Self, usize)> {
-        let text = text.strip_prefix('v').unwrap_or(text);
+        let (spelling, text) = (Spelling(text.into()), text.strip_prefix('v').unwrap_or(text));
         let (text, build) = text.split_once('+').unwrap_or((text, ""));
         let (core, prerelease) = match text.split_once('-') {
             Some((_, "")) => return None,
@@ -44,7 +64,19 @@ impl Version {
             }
         }
         let build = semver::BuildMetadata::new(build).ok()?.to_string();
-        Some((Self { numbers, prerelease: Prerelease::new(prerelease).ok()?, build }, given))
+        Some((Self { numbers, prerelease: Prerelease::new(prerelease).ok()?, build, spelling }, given))
+    }
+}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.numbers, &self.prerelease, &self.build).cmp(&(other.numbers, &other.prerelease, &other.build))
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

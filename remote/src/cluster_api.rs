@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use outfitter_api::{Cause, ClusterApiStatus, ObjectRef, Presence, Reason, names};
+use outfitter_plan::Version;
 use serde_json::{Value, json};
 
 use crate::{Connection, Kind, Watched, annotation, is_terminating};
@@ -37,7 +38,10 @@ impl View {
 
     /// The lowest version of its machines, so it rises only when the whole control plane has.
     pub fn control_plane_version(&self) -> Option<&str> {
-        self.0["ControlPlane"]["status"]["version"].as_str().map(|version| version.trim_start_matches('v'))
+        let status = &self.0["ControlPlane"]["status"];
+        let listed = status["versions"].as_array().into_iter().flatten().filter_map(|entry| entry["version"].as_str());
+        let lowest = listed.min_by_key(|version| version.parse::<Version>().ok());
+        lowest.or(status["version"].as_str()).map(|version| version.trim_start_matches('v'))
     }
 
     /// Whether the nodes have the new version too. `hinted` says that AfterClusterUpgrade was called, which anyone can do.
@@ -126,6 +130,18 @@ fn not_installed() -> Cause {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_control_plane_has_the_lowest_version_of_its_machines() {
+        let versions = json!([{"version": "v1.10.0"}, {"version": "v1.9.3"}]);
+        for (status, expected) in [
+            (json!({"versions": versions}), Some("1.9.3")),
+            (json!({"version": "v1.2.3"}), Some("1.2.3")),
+            (json!({}), None),
+        ] {
+            assert_eq!(View(json!({"ControlPlane": {"status": status}})).control_plane_version(), expected);
+        }
+    }
 
     #[test]
     fn workers_are_upgraded_when_the_cluster_says_so_and_a_call_counts_only_if_it_is_due() {

@@ -1,4 +1,7 @@
-use std::path::Path;
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use outfitter_api::{Cause, Reason};
 use outfitter_plan::Manifest;
@@ -6,22 +9,27 @@ use serde_json::Value;
 
 use crate::{
     client::Download,
-    contents::{Hooks, Tree},
+    contents::{Tree, crds_in},
 };
 
 /// A chart on disk. The file stays for as long as this does.
 pub struct Archive {
     pub(crate) file: Download,
     pub(crate) has_crds: bool,
-    pub hooks: Hooks,
+    /// What a registry has it under.
+    pub tag: Option<String>,
+    pub may_have_hooks: bool,
     /// It may print what it reads from a cluster.
     pub uses_lookup: bool,
 }
 
 impl Archive {
-    pub(crate) async fn inspect(file: Download) -> Result<Self, String> {
-        let tree = read(&file.path).await?;
-        Ok(Self { file, has_crds: tree.has_crds(), hooks: tree.hooks(), uses_lookup: tree.uses_lookup() })
+    pub(crate) async fn inspect(file: Download, tag: Option<String>) -> Result<Self, String> {
+        let tree = read(file.path.to_path_buf(), Tree::read).await?;
+        let has_crds = tree.any(&|chart| !chart.crd_files.is_empty());
+        let (may_have_hooks, uses_lookup) =
+            (tree.any(&|chart| chart.mentions_hook), tree.any(&|chart| chart.uses_lookup));
+        Ok(Self { file, has_crds, tag, may_have_hooks, uses_lookup })
     }
 
     pub fn path(&self) -> &Path {
@@ -35,13 +43,16 @@ impl Archive {
 
     /// What is under `crds/` in the chart and in the subcharts that `values` enable.
     pub async fn crds(&self, values: &Value) -> Result<Vec<Manifest>, Cause> {
-        let crds =
-            if self.has_crds { read(self.path()).await.and_then(|tree| tree.crds(values)) } else { Ok(Vec::new()) };
+        let (path, values) = (self.path().to_owned(), values.clone());
+        let crds = if self.has_crds { read(path, move |file| crds_in(file, &values)).await } else { Ok(Vec::new()) };
         crds.map_err(|why| Cause::new(Reason::ChartInvalid, format!("the chart's CRDs cannot be read: {why}")))
     }
 }
 
-async fn read(path: &Path) -> Result<Tree, String> {
-    let file = std::fs::File::open(path).map_err(|error| error.to_string())?;
-    tokio::task::spawn_blocking(move || Tree::read(file)).await.map_err(|error| error.to_string())?
+async fn read<T: Send + 'static>(
+    path: PathBuf,
+    read: impl FnOnce(File) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let file = File::open(path).map_err(|error| error.to_string())?;
+    tokio::task::spawn_blocking(move || read(file)).await.map_err(|error| error.to_string())?
 }

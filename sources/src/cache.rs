@@ -13,7 +13,7 @@ use crate::{Archive, ChartSource, FRESH};
 
 type Outcome = Result<Arc<Archive>, Cause>;
 
-pub(crate) struct Cache(moka::future::Cache<(ChartSource, Version), Outcome>);
+pub(crate) struct Cache(moka::future::Cache<(ChartSource, String), Outcome>);
 
 struct FailuresExpire;
 
@@ -43,7 +43,8 @@ impl Cache {
         version: &Version,
         download: impl Future<Output = Result<Archive, Cause>>,
     ) -> Outcome {
-        let outcome = self.0.get_with((source.clone(), version.clone()), async { download.await.map(Arc::new) }).await;
+        let outcome =
+            self.0.get_with((source.clone(), version.spelling().into()), async { download.await.map(Arc::new) }).await;
         // Makes room now, and not at some later use.
         self.0.run_pending_tasks().await;
         outcome
@@ -55,16 +56,10 @@ mod tests {
     use outfitter_api::Reason;
 
     use super::*;
-    use crate::{Hooks, client::Download};
+    use crate::client::Download;
 
     fn source() -> ChartSource {
-        ChartSource {
-            repository: "https://r".parse().unwrap(),
-            name: "c".into(),
-            plain_http: false,
-            login: None,
-            ca: None,
-        }
+        ChartSource::open("https://r".parse().unwrap(), "c")
     }
 
     fn archive() -> Archive {
@@ -72,7 +67,8 @@ mod tests {
         Archive {
             file: Download { path, size: 10, digest: String::new() },
             has_crds: false,
-            hooks: Hooks::None,
+            may_have_hooks: false,
+            tag: None,
             uses_lookup: false,
         }
     }

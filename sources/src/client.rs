@@ -1,25 +1,31 @@
 //! HTTP to a repository: guarded addresses, bounded bodies, and errors that leave out URLs, which may be signed.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashMap, path::Path, time::Duration};
 
 use outfitter_api::{Cause, Reason, describe};
-use outfitter_remote::address;
+use outfitter_remote::{address, retry_after, tls};
+use parking_lot::Mutex;
 use reqwest::{
-    RequestBuilder, Response, StatusCode,
+    Request, RequestBuilder, Response, StatusCode,
     dns::{Addrs, Name, Resolve, Resolving},
+    header::{AUTHORIZATION, LOCATION},
     redirect,
 };
 use sha2::{Digest, Sha256};
 use tempfile::TempPath;
-use tokio::io::AsyncWriteExt;
-use url::Url;
+use tokio::{io::AsyncWriteExt, time::Instant};
+use url::{Origin, Url};
 
 use crate::ChartSource;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(300);
-const REDIRECT_LIMIT: usize = 10;
+/// Redirects and pauses together.
+const HOP_LIMIT: usize = 10;
+/// A pause that a server asks for is waited out if it is short. During a longer one, requests fail without being sent.
+const SHORT_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 pub(crate) const ARCHIVE_LIMIT: u64 = 20 << 20;
 
 /// A file that goes when this is dropped.
@@ -30,10 +36,14 @@ pub(crate) struct Download {
     pub(crate) digest: String,
 }
 
+/// Until when each server wants to be left alone, by user.
+pub(crate) type Pauses = Mutex<HashMap<(Origin, String), Instant>>;
+
 pub(crate) struct Client<'a> {
     http: reqwest::Client,
     source: &'a ChartSource,
     directory: &'a Path,
+    pauses: &'a Pauses,
 }
 
 struct GuardedResolver;
@@ -45,46 +55,92 @@ impl Resolve for GuardedResolver {
 }
 
 impl<'a> Client<'a> {
-    pub(crate) fn new(source: &'a ChartSource, directory: &'a Path) -> Result<Self, Cause> {
-        let redirects = redirect::Policy::custom(|attempt| match address::check_url(attempt.url()) {
-            Err(why) => attempt.error(why),
-            Ok(()) if attempt.previous().len() > REDIRECT_LIMIT => attempt.error("too many redirects"),
-            Ok(()) => attempt.follow(),
-        });
-        let authorities = source.ca.as_ref().map(|pem| reqwest::Certificate::from_pem_bundle(pem).unwrap_or_default());
+    pub(crate) fn new(source: &'a ChartSource, directory: &'a Path, pauses: &'a Pauses) -> Result<Self, Cause> {
+        let unusable =
+            |why| Cause::new(Reason::InvalidCredentials, format!("the Secret for {source} is unusable: {why}"));
+        let authorities = source.ca.as_deref().map(tls::certificates);
         if authorities.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Cause::new(
-                Reason::InvalidCredentials,
-                format!("the ca.crt for {source} holds no PEM certificate"),
-            ));
+            return Err(unusable("its ca.crt holds no PEM certificate".into()));
+        }
+        let mut config =
+            tls::client_config(authorities.unwrap_or_default()).map_err(|error| unavailable(source, error))?;
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        if let Some([chain, key]) = &source.certificate {
+            tls::present(&mut config, chain, key).map_err(|error| unusable(error.to_string()))?;
         }
         let http = reqwest::Client::builder()
             .user_agent(concat!("outfitter/", env!("CARGO_PKG_VERSION")))
             .dns_resolver(GuardedResolver)
-            .redirect(redirects)
-            .referer(false)
+            .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT)
             .timeout(TOTAL_TIMEOUT)
-            .tls_certs_merge(authorities.unwrap_or_default())
+            .tls_backend_preconfigured(config)
             .build();
-        Ok(Self { http: http.map_err(|error| unavailable(source, describe(&error)))?, source, directory })
+        Ok(Self { http: http.map_err(|error| unavailable(source, describe(&error)))?, source, directory, pauses })
     }
 
-    pub(crate) fn get(&self, url: Url) -> Result<RequestBuilder, Cause> {
-        address::check_url(&url).map_err(|why| self.unavailable(why))?;
-        Ok(self.http.get(url))
+    /// For a chart that this one's index has elsewhere.
+    pub(crate) fn for_source<'b>(&'b self, source: &'b ChartSource) -> Result<Client<'b>, Cause> {
+        Client::new(source, self.directory, self.pauses)
+    }
+
+    pub(crate) fn get(&self, url: Url) -> RequestBuilder {
+        self.http.get(url)
+    }
+
+    pub(crate) fn post(&self, url: Url) -> RequestBuilder {
+        self.http.post(url)
     }
 
     pub(crate) fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
         self.source
             .login
             .iter()
-            .fold(request, |request, login| request.basic_auth(&login.username, Some(login.password())))
+            .fold(request, |request, login| request.basic_auth(&login.username, Some(&login.password)))
     }
 
+    /// Follows redirects. Credentials go no further once one has led to another host.
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, Cause> {
-        request.send().await.map_err(|error| self.failed(error))
+        let mut request = request.build().map_err(|error| self.failed(error))?;
+        for _ in 0..HOP_LIMIT {
+            let response = self.send_once(&request).await?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            if let Some(location) = location {
+                let next = request.url().join(&String::from_utf8_lossy(location.as_bytes()));
+                let next = next.map_err(|_| self.unavailable("it redirects to a malformed URL"))?;
+                if !is_same_host(request.url(), &next) {
+                    request.headers_mut().remove(AUTHORIZATION);
+                    request.body_mut().take();
+                }
+                *request.url_mut() = next;
+            } else if let Some(pause) = retry_after(response.status(), response.headers()) {
+                let mut pauses = self.pauses.lock();
+                pauses.retain(|_, until| *until > Instant::now());
+                pauses.insert(self.asker(request.url()), Instant::now() + pause.min(LONGEST_PAUSE));
+            } else {
+                return Ok(response);
+            }
+        }
+        Err(self.unavailable("it redirects, or says that it is busy, too many times"))
+    }
+
+    fn asker(&self, url: &Url) -> (Origin, String) {
+        (url.origin(), self.source.login.as_ref().map(|login| login.username.clone()).unwrap_or_default())
+    }
+
+    async fn send_once(&self, request: &Request) -> Result<Response, Cause> {
+        address::check_url(request.url()).map_err(|why| self.unavailable(why))?;
+        let until = self.pauses.lock().get(&self.asker(request.url())).copied();
+        match until {
+            Some(until) if until > Instant::now() + SHORT_PAUSE => {
+                return Err(self.unavailable("it has had too many requests, and is left alone for as long as it asks"));
+            }
+            Some(until) => tokio::time::sleep_until(until).await,
+            None => {}
+        }
+        let request = request.try_clone().ok_or_else(|| Cause::new(Reason::InternalError, "a request has a stream"))?;
+        self.http.execute(request).await.map_err(|error| self.failed(error))
     }
 
     /// Fails unless the answer is a success. `what` names what was asked for.
@@ -99,7 +155,7 @@ impl<'a> Client<'a> {
                 let advice = if source.login.is_some() {
                     "it does not accept the credentials"
                 } else {
-                    "it needs a secretRef, or has no such chart"
+                    "it needs a secretRef with a login for its host, or has no such chart"
                 };
                 Err(Cause::new(Reason::RepositoryUnauthorized, format!("cannot get {source}: {status}; {advice}")))
             }
@@ -143,4 +199,28 @@ impl<'a> Client<'a> {
 
 fn unavailable(source: &ChartSource, why: impl std::fmt::Display) -> Cause {
     Cause::new(Reason::RepositoryUnavailable, format!("cannot get {source}: {why}"))
+}
+
+/// Whether credentials for `from` may go to `to`: the same origin, or its step from HTTP to HTTPS.
+pub(crate) fn is_same_host(from: &Url, to: &Url) -> bool {
+    let is_upgrade = to.scheme() == "https" && from.host() == to.host() && from.port().or(to.port()).is_none();
+    from.origin() == to.origin() || is_upgrade
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_stay_with_their_host_and_port_and_never_lose_tls() {
+        for (from, to, expected) in [
+            ("https://a/x", "https://a:443/y", true),
+            ("http://a", "https://a", true),
+            ("https://a", "http://a", false),
+            ("https://a", "https://a:8443", false),
+            ("https://a", "https://b.a", false),
+        ] {
+            assert_eq!(is_same_host(&from.parse().unwrap(), &to.parse().unwrap()), expected, "{from} {to}");
+        }
+    }
 }

@@ -2,75 +2,71 @@
 
 use std::{collections::BTreeMap, io::Read};
 
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 use outfitter_plan::{Manifest, merge, yaml};
 use serde_json::{Value, json};
 
+use crate::subcharts::{self, Chart};
+
 /// Helm's own limit, here for a chart and its subcharts together.
 const UNPACKED_LIMIT: u64 = 100 << 20;
+/// Of what is parsed, which takes many times its size.
+const SETTINGS_LIMIT: usize = 8 << 20;
+const CRD_LIMIT: usize = 32 << 20;
 const NESTING_LIMIT: usize = 10;
 
 type Files = Vec<(String, Vec<u8>)>;
 
-/// The most demanding hook that a chart's templates mention.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hooks {
-    #[default]
-    None,
-    Other,
-    /// It runs after the objects are applied, and may expect them to work.
-    AfterApply,
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) crd_files: Files,
+    pub(crate) mentions_hook: bool,
+    pub(crate) uses_lookup: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct Tree {
-    definition: Value,
-    defaults: Vec<u8>,
-    crd_files: Files,
-    hooks: Hooks,
-    uses_lookup: bool,
-    subcharts: Vec<Tree>,
+pub(crate) type Tree = Chart<Contents>;
+
+struct Budget {
+    unpacked: u64,
+    settings: usize,
 }
 
 impl Tree {
     pub(crate) fn read(archive: impl Read) -> Result<Self, String> {
-        let mut budget = UNPACKED_LIMIT;
-        Self::from_files(unpack(archive, &mut budget)?, &mut budget, 0)
+        let mut budget = Budget { unpacked: UNPACKED_LIMIT, settings: SETTINGS_LIMIT };
+        Self::from_files(unpack(archive, &mut budget.unpacked)?, &mut budget, 0)
     }
 
-    fn from_files(mut files: Files, budget: &mut u64, depth: usize) -> Result<Self, String> {
+    fn from_files(mut files: Files, budget: &mut Budget, depth: usize) -> Result<Self, String> {
         if depth > NESTING_LIMIT {
             return Err("its subcharts are nested too deeply".into());
         }
+        // So that requirements.yaml, where a chart of apiVersion v1 has its dependencies, comes after Chart.yaml.
         files.sort_by(|a, b| a.0.cmp(&b.0));
         let (mut tree, mut folders) = (Self::default(), BTreeMap::<String, Files>::new());
         for (path, content) in files {
+            let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| path.to_lowercase().ends_with(ending));
             match path.splitn(3, '/').collect::<Vec<_>>()[..] {
-                ["Chart.yaml"] => tree.definition = first_document(&content),
-                ["values.yaml"] => {
-                    tree.uses_lookup |= mentions_lookup(&String::from_utf8_lossy(&content));
-                    tree.defaults = content;
-                }
-                ["crds", ..] if [".yaml", ".yml", ".json"].iter().any(|ending| path.ends_with(ending)) => {
-                    tree.crd_files.push((path, content))
-                }
-                ["templates", ..] => {
-                    let text = String::from_utf8_lossy(&content);
-                    tree.uses_lookup |= mentions_lookup(&text);
-                    if text.contains("helm.sh/hook") {
-                        let after = ["post-install", "post-upgrade"].iter().any(|hook| text.contains(hook));
-                        tree.hooks = tree.hooks.max(if after { Hooks::AfterApply } else { Hooks::Other });
-                    }
-                }
-                ["charts", name, ..] if name.starts_with(['_', '.']) => {}
+                ["crds", _, ..] if is_manifest => tree.contents.crd_files.push((path, content)),
+                ["charts", name, ..] if name.starts_with(['_', '.']) || path.ends_with(".prov") => {}
                 ["charts", name] if name.ends_with(".tgz") => {
-                    drop(folders.insert(name.into(), unpack(&content[..], budget)?))
+                    drop(folders.insert(name.into(), unpack(&content[..], &mut budget.unpacked)?))
                 }
                 ["charts", name, rest] => folders.entry(name.into()).or_default().push((rest.into(), content)),
+                ["Chart.yaml" | "requirements.yaml"] => merge(&mut tree.definition, settings(&content, budget)?),
+                // Any other file can be run as a template.
+                _ if !path.ends_with(".md") => {
+                    let text = String::from_utf8_lossy(&content);
+                    tree.contents.mentions_hook |= mentions_hook(&text);
+                    tree.contents.uses_lookup |= text.contains("{{") && mentions_lookup(&text);
+                    if path == "values.yaml" {
+                        tree.defaults = settings(&content, budget)?;
+                    }
+                }
                 _ => {}
             }
         }
-        if !tree.definition["name"].is_string() {
+        if tree.definition["name"].is_null() {
             return Err("it has no Chart.yaml with a name".into());
         }
         tree.subcharts =
@@ -78,66 +74,24 @@ impl Tree {
         Ok(tree)
     }
 
-    pub(crate) fn has_crds(&self) -> bool {
-        !self.crd_files.is_empty() || self.subcharts.iter().any(Self::has_crds)
+    pub(crate) fn any(&self, holds: &impl Fn(&Contents) -> bool) -> bool {
+        holds(&self.contents) || self.subcharts.iter().any(|subchart| subchart.any(holds))
     }
+}
 
-    pub(crate) fn uses_lookup(&self) -> bool {
-        self.uses_lookup || self.subcharts.iter().any(Self::uses_lookup)
-    }
-
-    pub(crate) fn hooks(&self) -> Hooks {
-        self.subcharts.iter().map(Self::hooks).fold(self.hooks, Hooks::max)
-    }
-
-    pub(crate) fn crds(&self, values: &Value) -> Result<Vec<Manifest>, String> {
-        let (values, mut crds) = (self.with_defaults(values), Vec::new());
-        self.collect_crds(&values, &values["tags"], &mut crds)?;
-        Ok(crds)
-    }
-
-    fn collect_crds(&self, values: &Value, tags: &Value, crds: &mut Vec<Manifest>) -> Result<(), String> {
-        for (path, content) in &self.crd_files {
-            let objects = yaml::documents(content).map_err(|error| error.to_string()).and_then(Manifest::all_in);
-            crds.extend(objects.map_err(|why| format!("{path}: {why}"))?);
+/// What is under `crds/` in a chart's archive, and in the subcharts that `values` enable.
+pub fn crds_in(archive: impl Read, values: &Value) -> Result<Vec<Manifest>, String> {
+    let (tree, mut crds, mut size) = (Tree::read(archive)?, Vec::new(), 0);
+    for (path, content) in subcharts::enabled(&tree, values)?.into_iter().flat_map(|chart| &chart.crd_files) {
+        size += content.len();
+        if size > CRD_LIMIT {
+            return Err(format!("they have more than {} MiB", CRD_LIMIT >> 20));
         }
-        for subchart in &self.subcharts {
-            if let Some((key, _)) =
-                self.declarations(subchart).into_iter().find(|(_, declared)| is_enabled(declared, values, tags))
-            {
-                let mut own = values[key].clone();
-                merge(&mut own, json!({"global": values.get("global").cloned().unwrap_or(json!({}))}));
-                subchart.collect_crds(&own, tags, crds)?;
-            }
-        }
-        Ok(())
+        let objects = yaml::documents(content).map_err(|error| error.to_string()).and_then(Manifest::all_in);
+        crds.extend(objects.map_err(|why| format!("{path}: {why}"))?);
     }
-
-    /// `values` over the defaults of this chart and of its subcharts.
-    fn with_defaults(&self, values: &Value) -> Value {
-        let mut merged = json!({});
-        for layer in [first_document(&self.defaults), values.clone()].into_iter().filter(Value::is_object) {
-            merge(&mut merged, layer);
-        }
-        for subchart in &self.subcharts {
-            for (key, _) in self.declarations(subchart) {
-                merged[key] = subchart.with_defaults(&merged[key]);
-            }
-        }
-        merged
-    }
-
-    /// Each use of a subchart: its key in the values, and its entry in `dependencies`, which is null if it has none.
-    fn declarations<'a>(&'a self, subchart: &'a Self) -> Vec<(&'a str, &'a Value)> {
-        let name = subchart.definition["name"].as_str().unwrap_or_default();
-        let declared = self.definition["dependencies"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|declared| declared["name"] == name);
-        let uses: Vec<_> = declared.map(|declared| (declared["alias"].as_str().unwrap_or(name), declared)).collect();
-        if uses.is_empty() { vec![(name, &Value::Null)] } else { uses }
-    }
+    Manifest::keep_last(&mut crds, "");
+    Ok(crds)
 }
 
 /// Whether a template, or a value that is run as one, may call Helm's `lookup`.
@@ -145,31 +99,36 @@ pub fn mentions_lookup(template: &str) -> bool {
     template.split(|next: char| !next.is_alphanumeric()).any(|word| word == "lookup")
 }
 
-/// The first condition that leads to a boolean decides. Without one, it is off only if its tags are set and none is true.
-fn is_enabled(declared: &Value, values: &Value, tags: &Value) -> bool {
-    let mut conditions = declared["condition"].as_str().unwrap_or_default().split(',');
-    let condition =
-        conditions.find_map(|path| path.trim().split('.').fold(values, |value, step| &value[step]).as_bool());
-    let tagged =
-        || declared["tags"].as_array().into_iter().flatten().filter_map(|tag| tags[tag.as_str()?].as_bool()).max();
-    condition.or_else(tagged).unwrap_or(true)
+/// Whether a template or a value may make something a hook.
+pub fn mentions_hook(text: &str) -> bool {
+    text.contains("helm.sh/hook")
 }
 
-fn first_document(text: &[u8]) -> Value {
-    yaml::documents(text).unwrap_or_default().into_iter().next().unwrap_or_default()
+/// Helm is left to say what is wrong with a file that cannot be read.
+fn settings(text: &[u8], budget: &mut Budget) -> Result<Value, String> {
+    let too_large = || format!("its values.yaml and Chart.yaml files have more than {} MiB", SETTINGS_LIMIT >> 20);
+    budget.settings = budget.settings.checked_sub(text.len()).ok_or_else(too_large)?;
+    let mut merged = json!({});
+    yaml::documents(text)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(Value::is_object)
+        .for_each(|it| merge(&mut merged, it));
+    Ok(merged)
 }
 
 /// The files of a `.tgz`, without the folder that holds them all.
 fn unpack(archive: impl Read, budget: &mut u64) -> Result<Files, String> {
-    let mut stream = GzDecoder::new(archive).take(*budget);
+    let mut stream = MultiGzDecoder::new(archive).take(*budget);
     let mut read = || -> std::io::Result<Files> {
         let mut files = Vec::new();
         for entry in tar::Archive::new(&mut stream).entries()? {
             let (mut entry, mut content) = (entry?, Vec::new());
             let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
-            if let Some((_, path)) = path.split_once('/').filter(|_| entry.header().entry_type().is_file()) {
+            let steps = Vec::from_iter(path.split('/').skip(1).filter(|step| !["", "."].contains(step)));
+            if entry.header().entry_type().is_file() {
                 entry.read_to_end(&mut content)?;
-                files.push((path.to_owned(), content));
+                files.push((steps.join("/"), content));
             }
         }
         Ok(files)
@@ -180,34 +139,5 @@ fn unpack(archive: impl Read, budget: &mut u64) -> Result<Files, String> {
         _ if *budget == 0 => Err(format!("it unpacks to more than {UNPACKED_LIMIT} bytes")),
         Ok(files) => Ok(files),
         Err(_) => Err("it is not a .tgz archive".into()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_enabled_subcharts_give_their_crds() {
-        let mut files: Files = vec![
-            (
-                "Chart.yaml".into(),
-                b"name: top\ndependencies: [{name: a, alias: x, condition: 'no.such,x.enabled'}, {name: b, tags: [t]}]"
-                    .into(),
-            ),
-            ("charts/a/values.yaml".into(), b"enabled: false".into()),
-            ("crds/README.md".into(), b"not: [yaml".into()),
-        ];
-        for name in ["a", "b", "c"] {
-            files.push((format!("charts/{name}/Chart.yaml"), format!("name: {name}").into()));
-            files.push((
-                format!("charts/{name}/crds/crd.yaml"),
-                format!("{{apiVersion: v1, kind: K, metadata: {{name: {name}}}}}").into(),
-            ));
-        }
-        let tree = Tree::from_files(files, &mut 0, 0).unwrap();
-        let names = |values| tree.crds(&values).unwrap().into_iter().map(|crd| crd.id.name).collect::<Vec<_>>();
-        assert_eq!(names(json!({})), ["b", "c"]);
-        assert_eq!(names(json!({"x": {"enabled": true}, "tags": {"t": false}})), ["a", "c"]);
     }
 }

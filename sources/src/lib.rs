@@ -4,8 +4,10 @@ mod archive;
 mod cache;
 mod client;
 mod contents;
+mod login;
 mod repository;
 mod source;
+mod subcharts;
 mod versions;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
@@ -16,8 +18,9 @@ use outfitter_remote::Waker;
 
 pub use self::{
     archive::Archive,
-    contents::{Hooks, mentions_lookup},
-    source::{ChartSource, Login},
+    contents::{crds_in, mentions_hook, mentions_lookup},
+    login::Login,
+    source::ChartSource,
 };
 use self::{cache::Cache, repository::Repositories, versions::Versions};
 

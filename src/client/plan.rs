@@ -39,8 +39,7 @@ pub(crate) struct Flags {
 fn read(file: &Path) -> Result<Vec<Manifest>> {
     let text = super::read_input(file)?;
     // Other documents may be Secrets.
-    Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.without_content()))?)
-        .map_err(|why| anyhow!(why))
+    Manifest::all_in(yaml::documents(&text).map_err(|error| anyhow!(error.to_string()))?).map_err(|why| anyhow!(why))
 }
 
 #[tokio::main(flavor = "current_thread")]

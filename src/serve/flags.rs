@@ -12,7 +12,7 @@ pub(crate) struct Flags {
     /// How to reach the hub. By default, as the pod's ServiceAccount.
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// The address to listen on.
+    /// The address to listen on. 0.0.0.0 is every address, of IPv6 too.
     #[arg(long, value_name = "IP", default_value = "0.0.0.0")]
     pub(super) bind_address: IpAddr,
     /// The port to serve HTTPS on.

@@ -134,7 +134,13 @@ async fn converge_while_leading(
 }
 
 async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+    TcpListener::bind(&candidates(address)[..]).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// As in Kubernetes' own servers, `0.0.0.0` is every address of both families. The first that can be bound is taken.
+fn candidates(address: SocketAddr) -> Vec<SocketAddr> {
+    let both = address.ip().is_unspecified().then(|| (std::net::Ipv6Addr::UNSPECIFIED, address.port()).into());
+    both.into_iter().chain([address]).collect()
 }
 
 /// Never falls back to `$KUBECONFIG` or `~/.kube/config`, which may name any cluster.
@@ -165,4 +171,17 @@ fn stop_signal() -> Result<CancellationToken> {
         trigger.cancel();
     });
     Ok(stop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_unspecified_address_is_of_both_families_and_no_other_is() {
+        let bound =
+            |address: &str| Vec::from_iter(candidates(address.parse().unwrap()).iter().map(SocketAddr::to_string));
+        assert_eq!(bound("0.0.0.0:1"), ["[::]:1", "0.0.0.0:1"]);
+        assert_eq!(bound("127.0.0.1:1"), ["127.0.0.1:1"]);
+    }
 }

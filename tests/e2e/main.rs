@@ -5,6 +5,7 @@ mod api;
 mod converge;
 mod main_job;
 mod manual;
+mod oracles;
 mod real_charts;
 mod released;
 
@@ -49,4 +50,10 @@ pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
 pub(crate) fn with(mut base: Value, changes: Value) -> Value {
     outfitter_plan::merge(&mut base, changes);
     base
+}
+
+/// How often the server has compared a component with its cluster.
+fn checks(outfitter: &outfitter_lab::Outfitter) -> usize {
+    let metrics = outfitter.direct().with_token("admin").get("/metrics").text();
+    metrics.lines().find_map(|line| line.strip_prefix("outfitter_component_checks_total ")).unwrap().parse().unwrap()
 }

@@ -57,6 +57,7 @@ pub(super) struct TaskSpec {
     pub(super) site: Site,
     pub(super) owner: Owner,
     pub(super) timeout: Duration,
+    pub(super) disable_hooks: bool,
     pub(super) reconcile_at: String,
 }
 

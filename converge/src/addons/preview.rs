@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
     AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, ComponentStatus, HeldPrune, InventoryEntry,
-    ManagedCluster, Metadata, NameRef, ObjectRef, Phase, Placement, PlannedAction, Reason, Revision, split_dependency,
+    ManagedCluster, Metadata, NameRef, NamespaceMetadata, ObjectRef, Phase, Placement, PlannedAction, Reason, Revision,
+    split_dependency,
 };
 use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
 use outfitter_plan::{Identity, Scope, components_for, guard};
@@ -47,6 +48,9 @@ pub(crate) struct Change {
     pub(crate) service_account: String,
     pub(crate) mark: String,
     pub(crate) adopt: AdoptPolicy,
+    pub(crate) recreate_on_immutable: bool,
+    /// As it is, and as it would be.
+    pub(crate) namespace_metadata: [NamespaceMetadata; 2],
     /// Another component of the cluster has it, and would hand it over.
     pub(crate) is_handed_over: bool,
     /// Its `dependsOn` that the cluster does not have yet.
@@ -124,9 +128,10 @@ async fn resolve(resolver: &Resolver, addon: &ClusterAddon, at: &Destination<'_>
 /// For the first of a cluster's `addons`. `old` is what its stored spec resolves to.
 pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEntry]) -> (Vec<Change>, Vec<String>) {
     let (addon, claims) = (&addons[0], Claims::new(addons));
-    let old_content = |entry: &InventoryEntry| {
-        old.iter().find(|desired| desired.component.name == entry.component).and_then(Desired::content)
-    };
+    let old_desired = |entry: &InventoryEntry| old.iter().find(|desired| desired.component.name == entry.component);
+    let old_content = |entry: &InventoryEntry| old_desired(entry).and_then(Desired::content);
+    let old_metadata =
+        |entry: &InventoryEntry| old_desired(entry).map(|desired| desired.component.namespace_metadata.clone());
     let old_version = |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| stored.version.clone());
     let is_on_record = |dependency: &str| {
         let (service, component) = split_dependency(dependency);
@@ -162,6 +167,8 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
             identity.is_same_thing(component.placement, entry) && (claim.is_some() || has_its_objects())
         });
         let before = entry.and_then(old_content);
+        let namespace_metadata =
+            [entry.and_then(old_metadata).unwrap_or_default(), component.namespace_metadata.clone()];
         let is_installed = |before: &Content| {
             let stored = entry.and_then(|entry| addon.stored(&entry.component));
             let has_failed = |stored: &ComponentStatus| {
@@ -170,6 +177,7 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
             };
             stored.is_some_and(|stored| stored.digest == before.digest && !has_failed(stored))
                 && before.resolved.digest == new.resolved.digest
+                && namespace_metadata[0] == namespace_metadata[1]
         };
         let action = match entry {
             None if *identity == Identity::Objects(Vec::new()) => continue,
@@ -190,6 +198,8 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
             service_account: addon.bundle().hub_service_account_name.clone(),
             mark: addon.mark.clone(),
             adopt: component.adopt,
+            recreate_on_immutable: component.recreate_on_immutable,
+            namespace_metadata,
             is_handed_over: entry.map_or(action == PlannedAction::Upgrade, |entry| !entry.inherited_marks.is_empty()),
             missing_dependencies: component.depends_on.iter().filter(|name| !is_on_record(name)).cloned().collect(),
             namespaces_in_use: claims.namespaces_in_use(component.placement),
@@ -208,6 +218,8 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
         service_account: entry.service_account.clone(),
         mark: addon.mark.clone(),
         adopt: AdoptPolicy::Never,
+        recreate_on_immutable: false,
+        namespace_metadata: [old_metadata(entry).unwrap_or_default(), NamespaceMetadata::default()],
         is_handed_over: false,
         missing_dependencies: Vec::new(),
         namespaces_in_use: BTreeSet::new(),

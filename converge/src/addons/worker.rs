@@ -7,7 +7,7 @@ use futures::{
     future::{BoxFuture, OptionFuture},
 };
 use outfitter_api::{Cause, Reason};
-use outfitter_drivers::{Attempt, Checkpoint, Drivers, Keep, Removal, await_condition};
+use outfitter_drivers::{Attempt, Checkpoint, Corrections, Drivers, Keep, Removal, await_condition};
 use outfitter_remote::{Backoff, Connection, Waker, jitter, probe_anew};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -49,6 +49,7 @@ impl Worker {
             }
         };
         let (mut backoff, mut sessions, mut deadline) = (Backoff::default(), connection.sessions(), None);
+        let corrections = Corrections::default();
         loop {
             sessions.mark_unchanged();
             let (next_change, namespaces_in_use) = (self.next_change(), self.namespaces_in_use.lock().clone());
@@ -56,11 +57,13 @@ impl Worker {
                 connection: &connection,
                 owner: &self.spec.owner,
                 timeout: self.spec.timeout,
+                disable_hooks: self.spec.disable_hooks,
                 reconcile_at: &self.spec.reconcile_at,
                 is_retry: matches!(*self.report.lock(), Some(Report::Failed(_))),
                 owners: &self.owners,
                 namespaces_in_use: &namespaces_in_use,
                 checkpoint: &self.checkpoint,
+                corrections: &corrections,
                 report: &|cause, keep| self.progress(cause, keep),
             };
             // Boxed, so that a task at rest holds next to nothing.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use outfitter_api::{Cause, HeldPrune, ManagedCluster, Placement, PlannedAction, Reason, SecretKeyRef, brief_list};
 use outfitter_drivers::{AnyTarget, ClusterInfo, Drivers, Owners, Preview, Sides};
-use outfitter_plan::Redactor;
+use outfitter_plan::{Manifest, Redactor};
 use outfitter_remote::{Access, Connection, Hub, Waker};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::addons::Change;
 
@@ -28,6 +28,7 @@ pub(super) async fn diff(
         is_handed_over: change.is_handed_over,
         mark: &change.mark,
         adopt: change.adopt,
+        recreate_on_immutable: change.recreate_on_immutable,
         owners,
         namespaces_in_use: &change.namespaces_in_use,
         public_values: change.old.as_ref().map_or(&Value::Null, |old| &old.public_values),
@@ -48,7 +49,19 @@ pub(super) async fn diff(
         Err(cause) => return Err(Cause::new(cause.reason, redactor.redact(&cause.message))),
     };
     let notes: String = sides.notes.iter().map(|note| format!("({note})\n")).collect();
-    Ok((outfitter_plan::diff(sides.old, sides.new, &redactor) + &notes, sides.held))
+    Ok((namespace_diff(change) + &outfitter_plan::diff(sides.old, sides.new, &redactor) + &notes, sides.held))
+}
+
+/// Of `namespaceMetadata`.
+fn namespace_diff(Change { identity, namespace_metadata: [old, new], .. }: &Change) -> String {
+    let name =
+        identity.release().map(|release| &release.namespace).or(identity.objects().first().map(|copy| &copy.namespace));
+    let side = |metadata| {
+        let mut metadata = json!(metadata);
+        metadata["name"] = json!(name);
+        Vec::from_iter(Manifest::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})))
+    };
+    outfitter_plan::diff(side(old), side(new), &Redactor::default())
 }
 
 /// A connection for this one request, since the loop may be running elsewhere. `None` if the cluster is unreachable.

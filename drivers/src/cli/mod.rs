@@ -119,7 +119,7 @@ impl HelmCli {
         let process = self.spawn(connection, &run).map_err(|error| format!("cannot run helm: {error}"))?;
         let unwanted = self.stopping.child_token();
         let _wind_down = unwanted.clone().drop_guard();
-        // Helm's timeout holds for each of the hooks before, the wait, and the hooks after.
+        // Helm's timeout holds for each hook.
         let deadline = 3 * run.timeout + Duration::from_secs(60);
         let supervised = self.running.spawn(async move {
             let _permits = permits;

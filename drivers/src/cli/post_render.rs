@@ -56,7 +56,8 @@ fn rewrite(stream: &str, kept: &[Kept]) -> String {
         let fields: Vec<_> = kept.iter().filter(|field| same(&field.id)).collect();
         fields.iter().for_each(|field| overwrite(&mut body, &field.pointer, field.value.as_ref()));
         // The comment keeps a reader from taking the stream for JSON.
-        (!fields.is_empty()).then(|| format!("# Ignored fields are as they were on the cluster.\n{body}\n"))
+        (!fields.is_empty())
+            .then(|| format!("# Ignored fields are as they were on the cluster.\n{}\n", yaml::to_text(&body)))
     };
     let documents = stream.split("\n---\n").map(|text| format!("{text}\n"));
     documents.map(|text| rewrite_one(&text).unwrap_or(text)).collect::<Vec<_>>().join("---\n")

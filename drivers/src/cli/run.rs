@@ -1,9 +1,11 @@
 use std::{ffi::OsString, time::Duration};
 
 use outfitter_api::ReleaseRef;
+use outfitter_plan::yaml;
 use serde_json::{Value, json};
 
 use super::post_render::{self, Kept};
+use crate::Attempt;
 
 /// One command line.
 pub(crate) struct Run<'a> {
@@ -24,14 +26,21 @@ impl<'a> Run<'a> {
         run
     }
 
+    /// A run that changes the cluster.
+    pub(crate) fn changing(verb: &'static str, release: &'a ReleaseRef, at: &Attempt<'_>, has_hooks: bool) -> Self {
+        let mut run = Self::new(verb, release, at.timeout, has_hooks && !at.disable_hooks);
+        run.add(at.disable_hooks.then_some("--no-hooks"));
+        run
+    }
+
     pub(crate) fn add(&mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
     }
 
-    pub(crate) fn set_values(&mut self, values: &Value, large_integers: &[String]) {
-        self.add(large_integers.iter().map(|assignment| format!("--set={assignment}")));
-        self.files.push(("--values", values.to_string()));
+    pub(crate) fn set_values(&mut self, values: &Value, whole_numbers: &[String]) {
+        self.add(whole_numbers.iter().map(|assignment| format!("--set={assignment}")));
+        self.files.push(("--values", format!("{}\n", yaml::to_text(values))));
     }
 
     pub(crate) fn keep_fields(&mut self, kept: &[Kept]) {

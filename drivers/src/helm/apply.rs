@@ -13,11 +13,13 @@ use super::{
 use crate::{
     Applied, Attempt,
     objects::{
-        HELM_MANAGER,
         drift::{self, DriftReport},
         wait,
     },
-    release::{NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, is_of_another, refusal, uninstall},
+    release::{
+        History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, is_of_another, obstacles,
+        refusal, uninstall,
+    },
 };
 
 /// More steps than any path takes, unless someone else keeps changing the release.
@@ -53,7 +55,8 @@ async fn converge(deployer: &Deployer<'_>) -> Result<Applied, Cause> {
             Err(NameTaken(cause)) => return Ok(Applied::Conflict(cause)),
         };
         let Attempt { owner, timeout, reconcile_at, .. } = **at;
-        let desired = Desired { owner, digest: &content.digest, policy, timeout, reconcile_at, proven: at.is_proven() };
+        let attempt = &attempt_id(content, reconcile_at);
+        let desired = Desired { owner, digest: &content.digest, policy, timeout, attempt, proven: at.is_proven() };
         let step = next_step(&history, &desired, Timestamp::now().as_second());
         match (step, history.latest()) {
             (Step::Install | Step::Upgrade, _) | (_, None) => {
@@ -62,7 +65,9 @@ async fn converge(deployer: &Deployer<'_>) -> Result<Applied, Cause> {
                 }
                 just_deployed = true;
             }
-            (Step::Verify, Some(latest)) => return verify(deployer, latest, just_deployed, overwritten).await,
+            (Step::Verify, Some(latest)) => {
+                return verify(deployer, &history, latest, just_deployed, overwritten).await;
+            }
             (Step::Refuse | Step::Adopt, Some(latest)) => {
                 if let Some(refusal) = refusal(at.owners, id, &history, policy.adopt).await? {
                     return Ok(Applied::Conflict(refusal));
@@ -96,42 +101,67 @@ async fn unlock(at: &Attempt<'_>, pending: &Revision) -> Result<(), Cause> {
 /// Deals with drift, and waits for health if that has not been proved.
 async fn verify(
     deployer: &Deployer<'_>,
+    history: &History,
     latest: &Revision,
     just_deployed: bool,
     mut drifted: DriftReport,
 ) -> Result<Applied, Cause> {
-    let (policy, Release { at, id, .. }) = (deployer.policy, deployer.release);
+    let (Deployer { release, content, policy, .. }, Release { at, id, .. }) = (deployer, deployer.release);
     let checks_drift = policy.drift.policy != DriftPolicy::Ignore && !just_deployed;
-    let needs_objects = checks_drift || (policy.wait && !at.is_proven());
+    if !just_deployed && let Some(conflict) = release.namespace().set(at, policy, &mut drifted).await? {
+        return Ok(Applied::Conflict(conflict));
+    }
+    let needs_objects = checks_drift || !at.is_proven() || !policy.replaces.is_empty();
     let record = if needs_objects { Some(latest.record(at.connection).await?) } else { None };
     let objects = record.as_ref().map_or(Ok(Vec::new()), |record| record.objects(id))?;
-    if checks_drift && record.is_some_and(|record| record.may_have_crds()) {
-        crds::check(deployer.release, deployer.charts, deployer.content, policy.drift.policy, &mut drifted).await?;
+    // A move that is called off may have taken some.
+    if !policy.replaces.is_empty() {
+        let moved = obstacles::find(at.connection, id, &objects, &[]).await?;
+        obstacles::hand_over(release, &moved, &policy.replaces, false).await?;
+    }
+    match &record {
+        // Helm makes objects of one kind all at once.
+        Some(record) if just_deployed => {
+            correct(deployer, &record.repeated_objects(id)?, DriftPolicy::Correct, &mut DriftReport::default()).await?
+        }
+        Some(record) if checks_drift && record.may_have_crds() => {
+            crds::check(release, deployer.charts, content, policy.drift.policy, &mut drifted).await?;
+        }
+        Some(_) | None => {}
     }
     if !latest.is_made_by_us() {
         drifted.add(format!("revision {} of {id} was made by hand", latest.number));
     }
-    for object in objects.iter().filter(|_| checks_drift) {
-        correct(deployer, object, &mut drifted).await?;
+    if checks_drift {
+        correct(deployer, &objects, policy.drift.policy, &mut drifted).await?;
     }
     if policy.wait && !at.is_proven() {
         wait::until_healthy(at, objects.iter().collect()).await?;
+    }
+    if !at.is_proven() {
+        history.trim(at.connection, content.switches.max_history).await?;
     }
     let note = drifted.note(if just_deployed { DriftPolicy::Correct } else { policy.drift.policy });
     Ok(Applied::Installed { revision: Some(latest.number), version: None, note })
 }
 
-async fn correct(deployer: &Deployer<'_>, object: &Manifest, drifted: &mut DriftReport) -> Result<(), Cause> {
-    let (drift, Release { at, id, .. }) = (&deployer.policy.drift, deployer.release);
-    let live = at.connection.read(&object.id).await?;
-    if live.as_ref().is_some_and(|live| is_of_another(live, id)) {
-        return Ok(());
-    }
-    let wanted = drift::with_ignored_fields(object.clone(), live.as_ref(), &drift.ignore);
-    if drifted.check(at.connection, &wanted, live.as_ref(), HELM_MANAGER).await? && drift.policy == DriftPolicy::Correct
-    {
-        at.begin_change(Reason::CorrectingDrift, format!("putting {} back", object.id));
-        at.connection.apply(&wanted.id, HELM_MANAGER, &wanted.body).await?;
+async fn correct(
+    deployer: &Deployer<'_>,
+    objects: &[Manifest],
+    policy: DriftPolicy,
+    drifted: &mut DriftReport,
+) -> Result<(), Cause> {
+    let (Release { at, id, .. }, writer) = (deployer.release, deployer.content.switches.writer());
+    for object in objects {
+        let live = at.connection.read(&object.id).await?;
+        if live.as_ref().is_none_or(|live| !is_of_another(live, id)) {
+            let wanted =
+                drift::with_ignored_fields(object.clone(), live.as_ref(), &deployer.policy.drift.ignore, writer);
+            if let Some(paths) = drifted.check(at, (&wanted, live.as_ref()), writer, policy).await? {
+                at.begin_change(Reason::CorrectingDrift, format!("putting {} back", object.id));
+                writer.put_back(at.connection, &wanted, &paths).await?;
+            }
+        }
     }
     Ok(())
 }
@@ -153,7 +183,7 @@ async fn recover(deployer: &Deployer<'_>, failure: &Cause) -> Result<(), Cause> 
 
     let Ok(history) = release.history().await? else { return Ok(()) };
     let Some(restored) = history.latest() else { return Ok(()) };
-    let labels = json!({OWNER_MARK: at.owner.mark, REVISION_LABEL: restored.number.to_string(), REJECTED_LABEL: attempt_id(digest, at.reconcile_at)});
+    let labels = json!({OWNER_MARK: at.owner.mark, REVISION_LABEL: restored.number.to_string(), REJECTED_LABEL: attempt_id(deployer.content, at.reconcile_at)});
     restored.amend(at.connection, labels, None).await?;
     Err(rolled_back(restored.number, &failure.message))
 }

@@ -7,7 +7,7 @@ use outfitter_plan::short_hash;
 
 use crate::{
     ApplyPolicy, Owner,
-    release::{History, REJECTED_LABEL},
+    release::{History, REJECTED_LABEL, ReleaseContent},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,18 +37,19 @@ pub(super) struct Desired<'a> {
     pub(super) digest: &'a str,
     pub(super) policy: &'a ApplyPolicy,
     pub(super) timeout: Duration,
-    pub(super) reconcile_at: &'a str,
+    /// As `attempt_id` gives it.
+    pub(super) attempt: &'a str,
     pub(super) proven: bool,
 }
 
 /// Stands for the inputs until `reconcile-at` asks for another try.
-pub(super) fn attempt_id(digest: &str, reconcile_at: &str) -> String {
-    short_hash(format!("{digest}\n{reconcile_at}"), 32)
+pub(super) fn attempt_id(ReleaseContent { digest, switches, .. }: &ReleaseContent, reconcile_at: &str) -> String {
+    short_hash(format!("{digest}{}\n{reconcile_at}", switches.mark()), 32)
 }
 
 /// Only to be asked when no helm of ours is running for the release. `now` is in Unix seconds.
 pub(super) fn next_step(history: &History, desired: &Desired, now: i64) -> Step {
-    let Desired { owner, digest, policy, timeout, reconcile_at, proven } = *desired;
+    let Desired { owner, digest, policy, timeout, attempt, proven } = *desired;
     let Some(latest) = history.latest() else { return Step::Install };
     let ours = history.is_owned_by(owner);
     let as_wanted = latest.label(DIGEST) == Some(digest);
@@ -68,7 +69,7 @@ pub(super) fn next_step(history: &History, desired: &Desired, now: i64) -> Step 
         _ if history.owner() != Some(&owner.mark) => Step::Claim,
         "uninstalling" => Step::Unlock,
         "uninstalled" => Step::FinishRemoval,
-        _ if latest.label(REJECTED_LABEL) == Some(&attempt_id(digest, reconcile_at)) => Step::StayRolledBack,
+        _ if latest.label(REJECTED_LABEL) == Some(attempt) => Step::StayRolledBack,
         "deployed" if latest.is_made_by_us() && as_wanted => Step::Verify,
         "deployed"
             if !latest.is_made_by_us() && policy.drift.policy != DriftPolicy::Correct && (as_wanted || proven) =>
@@ -95,7 +96,7 @@ mod tests {
         let timeout = Duration::from_secs(60);
         next_step(
             &history,
-            &Desired { owner: &owner, digest: "d", policy: &policy, timeout, reconcile_at: "", proven: false },
+            &Desired { owner: &owner, digest: "d", policy: &policy, timeout, attempt: "this", proven: false },
             1000,
         )
     }
@@ -108,7 +109,7 @@ mod tests {
 
     #[test]
     fn attempt_ids_are_as_released() {
-        assert_eq!(attempt_id(&released_samples()[0].digest, "a\n\n"), "7e820131be2ac34a9483621aa4ce606f");
+        assert_eq!(attempt_id(&released_samples()[0], "a\n\n"), "7e820131be2ac34a9483621aa4ce606f");
     }
 
     #[test]
@@ -124,7 +125,7 @@ mod tests {
             (json!({"status": "pending-upgrade", REVISION_LABEL: "1", "modifiedAt": "900"}), Step::Unlock),
             (json!({"status": "uninstalling"}), Step::Unlock),
             (json!({"status": "uninstalled"}), Step::FinishRemoval),
-            (json!({DIGEST: "old", REJECTED_LABEL: attempt_id("d", "")}), Step::StayRolledBack),
+            (json!({DIGEST: "old", REJECTED_LABEL: "this"}), Step::StayRolledBack),
             (json!({DIGEST: "old", REJECTED_LABEL: "another"}), Step::Upgrade),
             (json!({OWNER_MARK: "former"}), Step::Claim),
         ] {

@@ -2,10 +2,10 @@
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
 use outfitter_plan::{Manifest, Redactor};
-use outfitter_sources::{Archive, Charts, Hooks};
+use outfitter_sources::{Archive, Charts, mentions_hook};
 use serde_json::Value;
 
-use super::{conflict, crds};
+use super::{crds, unblock::FailedRun};
 use crate::{
     Applied, ApplyPolicy, Keep,
     cli::{Kept, Run},
@@ -20,9 +20,8 @@ use crate::{
     },
 };
 
-/// Server-side apply, also for a release that Helm 3 made. A field that someone else has changed is taken back,
-/// unless `drift.ignore` names it.
-const APPLY: [&str; 2] = ["--server-side=true", "--force-conflicts"];
+/// Helm would drop good revisions for failed ones, so the history is trimmed here.
+const KEEP_HISTORY: &str = "--history-max=0";
 
 pub(super) struct Deployer<'a> {
     pub(super) release: &'a Release<'a>,
@@ -32,7 +31,8 @@ pub(super) struct Deployer<'a> {
 }
 
 impl Deployer<'_> {
-    /// Installs or upgrades. Returns why it did not, if the guard or objects that are not the release's are in its way.
+    /// Installs or upgrades, or clears the way for that. Returns why it does not, if the guard or what is someone else's is in
+    /// its way.
     pub(super) async fn deploy(
         &self,
         history: &History,
@@ -50,7 +50,8 @@ impl Deployer<'_> {
         let chart = release.fetch(self.charts, content, &doing).await?;
         // The chart may not render before its CRDs are there.
         crds::apply(release, &chart, content, &doing).await?;
-        let renderer = Renderer { helm: release.helm, chart: &chart, content, timeout: at.timeout, is_upgrade };
+        let renderer =
+            &Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, is_upgrade).await;
         let (base, mut pruning) = (history.deployed().or(history.latest()).filter(|_| is_upgrade), None);
         // A first install has nothing to prune, and nothing to take over unless it adopts.
         if history.latest().is_some() || policy.adopt == AdoptPolicy::Always {
@@ -61,29 +62,29 @@ impl Deployer<'_> {
         }
 
         at.begin_change(doing.clone(), subject.clone());
-        objects::ensure_namespace(at.connection, &id.namespace).await?;
-        let (mut run, mut record) = (self.command(&chart, history, is_upgrade), None);
+        let has_made_namespace = objects::ensure_namespace(at.connection, &id.namespace).await?;
+        if let Some(conflict) = release.namespace().set(at, policy, overwritten).await? {
+            return Ok(Some(Applied::Conflict(conflict)));
+        }
+        let (mut run, mut record) = (self.command(renderer, &chart, history, is_upgrade), None);
         if let Some(pruning) = &pruning {
             record = self.prepare(history, base, pruning, &mut run, overwritten).await?;
         }
-        history.move_to(at.connection, &id.namespace).await?;
-        if !is_upgrade && id.storage_namespace.is_none() {
-            history.trim(at.connection).await?;
-        }
+        history
+            .make_room(at.connection, content.switches.max_history)
+            .await?
+            .move_to(at.connection, &id.namespace)
+            .await?;
 
         at.begin_revision(history.deployed().map(|deployed| deployed.number));
         at.progress(doing, subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
-        let Err(message) = release.helm.run(at, run).await else { return Ok(None) };
-        let message =
-            record.as_ref().map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(&message);
-        // If the cluster cannot be asked, helm's own words are the better account.
-        if policy.adopt != AdoptPolicy::Always
-            && conflict::is_blocked(release, renderer, history, record.as_ref()).await == Ok(true)
-        {
-            let message = format!("set adopt: Always to take over what is in the way: {message}");
-            return Ok(Some(Applied::Conflict(Cause::uncut(Reason::NotOwned, message))));
-        }
-        Err(Cause::uncut(failure, message))
+        let Err(output) = release.helm.run(at, run).await else { return Ok(None) };
+        let (current, output) = (record.as_ref(), &output);
+        let message = current.map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(output);
+        let cause = Cause::uncut(failure, message);
+        FailedRun { release, renderer, policy, before: history, current, has_made_namespace, output, cause }
+            .unblock()
+            .await
     }
 
     /// Has Helm's run delete what the guard has permitted and nothing else, and keep the ignored fields. Returns the record of
@@ -110,48 +111,61 @@ impl Deployer<'_> {
             run.keep_fields(&self.kept_fields(&objects));
             (record, listed) = (Some(protected), objects);
         }
-        for id in &pruning.next {
+        for id in pruning.next.iter().filter(|_| self.content.switches.server_side_apply) {
             let live = match listed.iter().find(|(object, _)| object.id.identity() == id.identity()) {
                 Some((_, live)) => Some(live.clone()),
                 None if self.policy.adopt == AdoptPolicy::Always => connection.read(id).await?,
                 None => None,
             };
             if let Some(live) = live {
-                managers::claim(connection, id, &live, HELM_MANAGER, !managers::has_applied(&live, HELM_MANAGER))
-                    .await?;
+                let takes_over = !managers::has_applied(&live, HELM_MANAGER);
+                managers::claim(connection, &id.in_version_of(&live), &live, HELM_MANAGER, takes_over).await?;
             }
         }
         Ok(record)
     }
 
-    fn command(&self, chart: &Archive, history: &History, is_upgrade: bool) -> Run<'_> {
+    fn command(&self, renderer: &Renderer<'_>, chart: &Archive, history: &History, is_upgrade: bool) -> Run<'_> {
         let (Self { content, policy, .. }, Release { at, id, .. }) = (self, self.release);
         let revision = history.latest().map_or(1, |latest| latest.number.saturating_add(1));
         let mut labels =
             format!("--labels={OWNER_MARK}={},{DIGEST}={},{REVISION_LABEL}={revision}", at.owner.mark, content.digest);
-        let mut run =
-            Run::new(if is_upgrade { "upgrade" } else { "install" }, id, at.timeout, chart.hooks != Hooks::None);
+        let has_hooks = chart.may_have_hooks || mentions_hook(&content.values.to_string());
+        let mut run = Run::changing(if is_upgrade { "upgrade" } else { "install" }, id, at, has_hooks);
+        renderer.add_inputs(&mut run, &content.values);
+        run.add(self.apply_flags()).add(["--hide-notes"]);
         // Server-side apply refuses unknown fields itself, and reading the OpenAPI document is half of a run.
-        run.add([chart.path()]).add(APPLY).add(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
+        run.add(content.switches.server_side_apply.then_some("--disable-openapi-validation"));
         if is_upgrade {
             labels += &format!(",{REJECTED_LABEL}=null");
-            run.add(["--reset-values"]);
+            run.add(["--reset-values", KEEP_HISTORY]);
         } else if history.latest().is_some() {
             run.add(["--replace"]);
         }
-        run.add([labels]).set_values(&content.values, &content.large_integers);
+        run.add([labels]);
         run.add((policy.adopt == AdoptPolicy::Always).then_some("--take-ownership"));
-        run.add((policy.wait && chart.hooks == Hooks::AfterApply).then_some("--wait=watcher"));
         run
+    }
+
+    /// Server-side also for a release that Helm 3 made. A field that someone else has changed is taken back, unless
+    /// `drift.ignore` names it.
+    fn apply_flags(&self) -> &'static [&'static str] {
+        if self.content.switches.server_side_apply {
+            &["--server-side=true", "--force-conflicts"]
+        } else {
+            &["--server-side=false"]
+        }
     }
 
     /// Notes whose changes the upgrade will undo.
     async fn note_drift(&self, objects: &[(Manifest, Value)], overwritten: &mut DriftReport) {
         for (object, live) in objects {
-            let wanted = drift::with_ignored_fields(object.clone(), Some(live), &self.policy.drift.ignore);
+            let writer = self.content.switches.writer();
+            let wanted = drift::with_ignored_fields(object.clone(), Some(live), &self.policy.drift.ignore, writer);
             // An old object that can no longer be applied must not stop the upgrade that mends it.
-            let _ = overwritten.check(self.release.at.connection, &wanted, Some(live), HELM_MANAGER).await;
+            let _ = overwritten.check(self.release.at, (&wanted, Some(live)), writer, DriftPolicy::Report).await;
         }
+        overwritten.overwritten();
     }
 
     /// The ignored fields that someone has changed. Those that nobody has follow the chart.
@@ -176,8 +190,8 @@ impl Deployer<'_> {
         // Nobody has cleared the loss of what the failed revision has stored.
         prune::protect(self.release, failed, |object| object.holds_data() && is_new(object)).await?;
         history.move_to(at.connection, &id.namespace).await?;
-        let mut run = Run::new("rollback", id, at.timeout, restored.has_hooks());
-        run.add([good.number.to_string(), "--history-max=10".into()]).add(APPLY);
+        let mut run = Run::changing("rollback", id, at, restored.has_hooks());
+        run.add([good.number.to_string(), KEEP_HISTORY.into()]).add(self.apply_flags());
         let outcome = helm.run(at, run).await;
         outcome
             .map_err(|message| Cause::uncut(Reason::RollbackFailed, restored.redactor(&Value::Null).redact(&message)))

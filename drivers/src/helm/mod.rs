@@ -1,10 +1,11 @@
 //! The driver of releases that Outfitter installs itself, by running helm.
 
 mod apply;
-mod conflict;
+mod crd_age;
 mod crds;
 mod decide;
 mod deploy;
+mod unblock;
 
 use std::sync::Arc;
 
@@ -55,7 +56,8 @@ impl Driver for Helm {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.cli, recorded, &content.release);
-        apply::apply(&Deployer { release: &release, charts: &self.charts, content, policy }).await
+        let outcome = apply::apply(&Deployer { release: &release, charts: &self.charts, content, policy }).await;
+        outcome.map_err(|cause| release::with_advice(cause, content.switches))
     }
 
     async fn difference(

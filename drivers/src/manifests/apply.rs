@@ -4,22 +4,28 @@ use std::collections::HashSet;
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
 use outfitter_plan::{
-    Identity, Manifest,
+    Manifest,
     guard::{Change, Permit, is_spared},
     merge,
 };
-use outfitter_remote::{FIELD_MANAGER, Patch, annotation, is_terminating};
+use outfitter_remote::{CallError, FIELD_MANAGER, Patch, SECRET, annotation, is_terminating};
 use serde_json::{Value, json};
 
-use super::content::ObjectsContent;
+use super::{
+    content::ObjectsContent,
+    ownership::{conflict, is_helms, is_ours},
+};
 use crate::{
     Applied, ApplyPolicy, Attempt,
     objects::{
-        RELEASE_NAME, RELEASE_NAMESPACE,
+        RELEASE_NAME, RELEASE_NAMESPACE, Writer,
         drift::{self, DriftReport},
-        ensure_namespace, managers, wait,
+        ensure_namespace,
+        immutable::{self, Recreation},
+        managers,
+        namespace::{Share, is_implied},
+        wait,
     },
-    owners::taken,
 };
 
 /// Deletes `unwanted` once the content is in place.
@@ -31,14 +37,23 @@ pub(super) async fn apply(
 ) -> Result<Applied, Cause> {
     let (connection, mark) = (at.connection, &at.owner.mark);
     // Ownership of everything is settled before anything is changed.
-    let mut observed = Vec::new();
+    let (mut observed, mut unread) = (Vec::new(), None);
     for (digest, manifest) in &content.objects {
-        let mut live = connection.read(&manifest.id).await?;
+        let mut live = match connection.get(&manifest.id).await {
+            // The others may bring the server of its API, or its conversion webhook.
+            Err(error @ CallError::Refused { code: 500.., .. }) => {
+                unread.get_or_insert(error.about(&manifest.id));
+                continue;
+            }
+            outcome => outcome.map_err(|error| error.about(&manifest.id))?,
+        };
         if live.take_if(|live| is_terminating(live)).is_some() {
             at.begin_change(Reason::Applying, format!("waiting for the last {} to go", manifest.id));
             wait::until_gone(at, vec![&manifest.id], is_terminating).await?;
         }
-        if let Some(cause) = conflict(at, manifest, live.as_ref(), policy.adopt).await? {
+        if let Some(live) = &live
+            && let Some(cause) = conflict(at, manifest, live, policy.adopt).await?
+        {
             return Ok(Applied::Conflict(cause));
         }
         observed.push((digest, manifest, live));
@@ -59,7 +74,12 @@ pub(super) async fn apply(
         Err(held) => return Ok(Applied::Held(held)),
     };
 
-    let (was_proven, mut drifted) = (at.is_proven(), DriftReport::default());
+    let (was_proven, mut drifted, mut pending) = (at.is_proven(), DriftReport::default(), Vec::new());
+    if let (Some(namespace), [(_, copy)]) = (&content.implied_namespace, &content.objects[..])
+        && let Some(cause) = Share::new(namespace, &copy.id).set(at, policy, &mut drifted).await?
+    {
+        return Ok(Applied::Conflict(cause));
+    }
     for (digest, Manifest { id, body }, live) in observed {
         if live.as_ref().is_some_and(|live| is_helms(live, body)) {
             let patch = json!({"metadata": {"annotations": {RELEASE_NAME: null, RELEASE_NAMESPACE: null}}});
@@ -67,21 +87,37 @@ pub(super) async fn apply(
         }
         let mut body = body.clone();
         merge(&mut body, json!({"metadata": {"annotations": {OWNER_MARK: mark, DIGEST: digest}}}));
-        let wanted = drift::with_ignored_fields(Manifest { id: id.clone(), body }, live.as_ref(), &policy.drift.ignore);
+        let wanted = drift::with_ignored_fields(
+            Manifest { id: id.clone(), body },
+            live.as_ref(),
+            &policy.drift.ignore,
+            Writer::Outfitter,
+        );
         let marked =
             |live: &Value| annotation(live, OWNER_MARK) == Some(mark) && annotation(live, DIGEST) == Some(digest);
-        let needed = match live.as_ref().map_or(was_proven, marked) {
-            false => true,
-            true if policy.drift.policy == DriftPolicy::Ignore => false,
-            true => {
-                drifted.check(connection, &wanted, live.as_ref(), FIELD_MANAGER).await?
-                    && policy.drift.policy == DriftPolicy::Correct
-            }
-        };
-        let live =
-            if needed { Some(apply_one(at, content, &wanted, live.as_ref(), policy.adopt).await?) } else { live };
-        kept.extend(live.map(|live| live["metadata"]["uid"].clone()));
+        let is_current = live.as_ref().map_or(was_proven, marked);
+        pending.push((wanted, live, is_current));
     }
+    // One may need another that comes later, so those that the cluster refuses get another turn while any gets through.
+    while !pending.is_empty() {
+        let (count, mut refusal) = (pending.len(), None);
+        for (wanted, live, is_current) in std::mem::take(&mut pending) {
+            let needed = match policy.drift.policy {
+                _ if !is_current => true,
+                DriftPolicy::Ignore => false,
+                policy => drifted.check(at, (&wanted, live.as_ref()), Writer::Outfitter, policy).await?.is_some(),
+            };
+            match if needed { apply_one(at, content, &wanted, live.as_ref(), policy).await? } else { Ok(Value::Null) } {
+                Ok(applied) => kept.extend(applied["metadata"].get("uid").cloned()),
+                Err(cause) => {
+                    refusal.get_or_insert(cause);
+                    pending.push((wanted, live, false));
+                }
+            }
+        }
+        refusal.filter(|_| pending.len() == count).map_or(Ok(()), Err)?;
+    }
+    unread.map_or(Ok(()), Err)?;
     if policy.wait && !at.is_proven() {
         wait::until_healthy(at, content.objects.iter().map(|(_, manifest)| manifest).collect()).await?;
     }
@@ -100,75 +136,52 @@ pub(super) async fn difference(at: &Attempt<'_>, content: &ObjectsContent) -> Re
     Ok(None)
 }
 
-fn is_ours(at: &Attempt<'_>, live: &Value) -> bool {
-    annotation(live, OWNER_MARK).is_some_and(|mark| at.owner.owns(mark))
-}
-
 /// `kept` has the UIDs of objects that are still wanted under another spelling.
 fn is_deletable(at: &Attempt<'_>, live: &Value, kept: &HashSet<Value>) -> bool {
-    is_ours(at, live) && !is_helms(live, &Value::Null) && !kept.contains(&live["metadata"]["uid"])
+    is_ours(at, live) && !is_helms(live, &Value::Null) && !is_implied(live) && !kept.contains(&live["metadata"]["uid"])
 }
 
+/// The inner error is the cluster's refusal of this object.
 async fn apply_one(
     at: &Attempt<'_>,
     content: &ObjectsContent,
-    wanted: &Manifest,
+    wanted @ Manifest { id, body }: &Manifest,
     live: Option<&Value>,
-    adopt: AdoptPolicy,
-) -> Result<Value, Cause> {
+    policy: &ApplyPolicy,
+) -> Result<Result<Value, Cause>, Cause> {
     at.begin_change(Reason::Applying, "applying its objects".into());
     if let Some(namespace) = &content.implied_namespace {
         ensure_namespace(at.connection, namespace).await?;
     }
-    let takes_over = live.is_some_and(|live| !managers::has_applied(live, FIELD_MANAGER));
+    let takes_over = live.is_some_and(|live| !managers::has_applied(live, FIELD_MANAGER) && !is_implied(live));
     // What is adopted for being identical must not change now. What its former manager set goes with the next change.
-    let is_deferred = takes_over && adopt == AdoptPolicy::IfIdentical;
+    let is_deferred = takes_over && policy.adopt == AdoptPolicy::IfIdentical;
     if let Some(live) = live.filter(|_| !is_deferred) {
-        managers::claim(at.connection, &wanted.id, live, FIELD_MANAGER, takes_over).await?;
+        managers::claim(at.connection, &id.in_version_of(live), live, FIELD_MANAGER, takes_over).await?;
     }
-    let applied = at.connection.apply(&wanted.id, FIELD_MANAGER, &wanted.body).await?;
+    let applied = match at.connection.try_patch(id, Patch::Apply { manager: FIELD_MANAGER, dry_run: false }, body).await
+    {
+        Ok(applied) => applied,
+        Err(error @ CallError::NoAnswer(_)) => return Err(error.about(id)),
+        Err(error)
+            if error.has_code(422)
+                && let Some(recreation) = Recreation::of(at.connection, wanted).await? =>
+        {
+            if !policy.recreate_on_immutable {
+                return Ok(Err(immutable::with_advice(error.about(id))));
+            }
+            recreation.make_room(at, wanted).await?;
+            at.connection.apply(id, FIELD_MANAGER, body).await?
+        }
+        Err(error) => return Ok(Err(error.about(id))),
+    };
     if is_deferred {
-        managers::claim(at.connection, &wanted.id, &applied, FIELD_MANAGER, true).await?;
+        managers::claim(at.connection, id, &applied, FIELD_MANAGER, true).await?;
     }
-    if wanted.id.is_crd() {
+    if id.is_crd() {
         wait::until_healthy(at, vec![wanted]).await?;
     }
-    Ok(applied)
-}
-
-/// Whether a Helm release has the object. Adoption takes Helm's marks off, so marks that are there are the newer claim.
-fn is_helms(live: &Value, wanted: &Value) -> bool {
-    annotation(live, RELEASE_NAME).is_some() && annotation(wanted, RELEASE_NAME).is_none()
-}
-
-/// Why `live` may not be touched, if it is someone else's.
-async fn conflict(
-    at: &Attempt<'_>,
-    wanted: &Manifest,
-    live: Option<&Value>,
-    adopt: AdoptPolicy,
-) -> Result<Option<Cause>, Cause> {
-    let Some(live) = live.filter(|live| !is_ours(at, live) || is_helms(live, &wanted.body)) else {
-        return Ok(None);
-    };
-    let mark = annotation(live, OWNER_MARK).filter(|mark| !at.owner.owns(mark));
-    if let Some(conflict) = taken(at.owners, mark, Identity::Objects(vec![wanted.id.clone()])).await? {
-        return Ok(Some(conflict));
-    }
-    let advice = match adopt {
-        AdoptPolicy::Always => return Ok(None),
-        AdoptPolicy::Never => "set adopt to take it over".to_owned(),
-        AdoptPolicy::IfIdentical => {
-            match drift::changed_paths(at.connection, wanted, live, FIELD_MANAGER).await?.first() {
-                None => return Ok(None),
-                Some(path) => format!("it differs at {path}, so adopt: IfIdentical does not take it"),
-            }
-        }
-    };
-    Ok(Some(Cause {
-        reason: Reason::NotOwned,
-        message: format!("{} exists and is not this ClusterAddon's; {advice}", wanted.id),
-    }))
+    Ok(Ok(applied))
 }
 
 /// Deletes those of `unwanted` that are ours, last first, and waits for each.
@@ -187,9 +200,10 @@ pub(super) async fn delete(
         let Some(live) = connection.read(id).await?.filter(ours) else { continue };
         if !is_terminating(&live) {
             at.begin_change(Reason::Uninstalling, format!("deleting {id}"));
-            let served =
-                ObjectRef { api_version: live["apiVersion"].as_str().unwrap_or(&id.api_version).into(), ..id.clone() };
-            connection.delete(&served, &live["metadata"], "Foreground").await?;
+            if id.kind == SECRET.1 {
+                Share::new(id.identity()[2], id).give_up(connection).await?;
+            }
+            connection.delete(&id.in_version_of(&live), &live["metadata"], "Foreground").await?;
         }
         wait::until_gone(at, vec![id], ours).await?;
     }

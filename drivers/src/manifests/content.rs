@@ -17,10 +17,22 @@ pub(crate) struct ObjectsContent {
 }
 
 pub(super) fn of_manifests(installation: &Installation, manifests: Vec<Manifest>) -> Resolved<ObjectsContent> {
-    let objects: Vec<_> =
-        manifests.into_iter().map(|manifest| (installation.digest(&manifest.body), manifest)).collect();
+    let objects: Vec<_> = manifests
+        .into_iter()
+        .map(|manifest| (installation.digest(&manifest.body), without_server_fields(manifest)))
+        .collect();
     let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
     Resolved::new(ObjectsContent { objects, digest: digest.clone(), implied_namespace: None }, digest)
+}
+
+/// What `kubectl get -o yaml` has printed speaks of another cluster's object.
+fn without_server_fields(mut manifest: Manifest) -> Manifest {
+    const FIELDS: [&str; 6] =
+        ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+    if let Some(metadata) = manifest.body["metadata"].as_object_mut() {
+        metadata.retain(|field, _| !FIELDS.contains(&field.as_str()));
+    }
+    manifest
 }
 
 pub(super) fn of_secret_copy(

@@ -2,17 +2,19 @@
 
 mod apply;
 mod content;
+mod ownership;
 
 use std::{collections::HashSet, sync::Arc};
 
 use outfitter_api::{Cause, NamespacedName, ObjectRef};
 use outfitter_plan::{ObjectsSpec, Redactor, guard::Permit};
-use outfitter_remote::{FIELD_MANAGER, Hub};
+use outfitter_remote::Hub;
 
 use self::content::ObjectsContent;
 use crate::{
     Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved,
-    driver::Driver, objects::dry_run,
+    driver::Driver,
+    objects::{Writer, dry_run},
 };
 
 pub(crate) struct Manifests {
@@ -80,8 +82,8 @@ impl Driver for Manifests {
             sides.map(|side| side.iter().flat_map(|side| &side.objects).map(|(_, object)| object.clone()).collect());
         let mut sides = Sides { old, new, ..Sides::default() };
         if !sides.new.is_empty() {
-            let connection = at.connection.map_err(Cause::clone)?;
-            sides.notes.extend(dry_run::check(connection, &sides.new, FIELD_MANAGER).await?);
+            ownership::preview(at, &sides.new).await?;
+            sides.notes = dry_run::check(at, &sides.new, Writer::Outfitter).await?;
         }
         Ok(sides)
     }

@@ -2,19 +2,21 @@
 
 use outfitter_api::{Cause, brief_list};
 use outfitter_plan::Manifest;
-use outfitter_remote::{CallError, Connection, Patch};
+use outfitter_remote::CallError;
 
-/// Fails with the cluster's words for the first that it refuses. Returns a note if some could not be checked.
-pub(crate) async fn check(
-    connection: Option<&Connection>,
-    objects: &[Manifest],
-    manager: &str,
-) -> Result<Option<String>, Cause> {
-    let Some(connection) = connection else {
-        return Ok(Some("the cluster is unreachable, so it has not checked the objects".into()));
+use super::{
+    Writer,
+    immutable::{self, Recreation},
+};
+use crate::Preview;
+
+/// Fails with the cluster's words for the first that it refuses. Returns notes on what a diff does not show.
+pub(crate) async fn check(at: &Preview<'_>, objects: &[Manifest], writer: Writer) -> Result<Vec<String>, Cause> {
+    let Some(connection) = at.connection.map_err(Cause::clone)? else {
+        return Ok(vec!["the cluster is unreachable, so it has not checked the objects".into()]);
     };
-    let mut unchecked = Vec::new();
-    for Manifest { id, body } in objects {
+    let (mut unchecked, mut notes) = (Vec::new(), Vec::new());
+    for object @ Manifest { id, .. } in objects {
         // The same change may bring its kind, or a newer schema for it.
         let awaits_crd = objects.iter().any(|crd| {
             crd.id.is_crd() && crd.body["spec"]["group"] == id.group() && crd.body["spec"]["names"]["kind"] == id.kind
@@ -23,12 +25,20 @@ pub(crate) async fn check(
             unchecked.push(id);
             continue;
         }
-        match connection.try_patch(id, Patch::Apply { manager, dry_run: true }, body).await {
+        match writer.dry_run(connection, object).await {
+            Ok(_) => {}
             Err(error) if error.has_code(404) || matches!(error, CallError::UnknownKind { .. }) => unchecked.push(id),
-            outcome => drop(outcome.map_err(|error| error.about(id))?),
+            Err(error) if error.has_code(422) && Recreation::of(connection, object).await?.is_some() => {
+                if !at.recreate_on_immutable {
+                    return Err(immutable::with_advice(error.about(id)));
+                }
+                notes.push(format!("{id} cannot be changed, so it is deleted and made again"));
+            }
+            Err(error) => return Err(error.about(id)),
         }
     }
     let note =
         format!("not checked by the cluster, which lacks their namespace or their CRD: {}", brief_list(&unchecked));
-    Ok((!unchecked.is_empty()).then_some(note))
+    notes.extend((!unchecked.is_empty()).then_some(note));
+    Ok(notes)
 }

@@ -73,6 +73,9 @@ pub(super) fn assess(manifest: &Manifest, live: Option<&Value>) -> Health {
         "StatefulSet" => {
             counts(&[("updatedReplicas", to_update(replicas), "up to date"), ("readyReplicas", replicas, "ready")])
         }
+        "Deployment" if let Some(why) = condition("ReplicaFailure").and_then(|failure| failure["message"].as_str()) => {
+            Health::NotYet(why.into())
+        }
         "Deployment" => match counts(&[
             ("updatedReplicas", to_update(replicas), "up to date"),
             ("availableReplicas", replicas, "available"),

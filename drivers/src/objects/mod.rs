@@ -4,13 +4,16 @@ mod condition;
 pub(crate) mod difference;
 pub(crate) mod drift;
 pub(crate) mod dry_run;
+mod filled_in;
 mod health;
+pub(crate) mod immutable;
 pub(crate) mod managers;
-mod namespace;
+pub(crate) mod namespace;
 pub(crate) mod wait;
+mod writer;
 
 pub use self::condition::await_condition;
-pub(crate) use self::namespace::ensure_namespace;
+pub(crate) use self::{namespace::ensure_namespace, writer::Writer};
 
 /// Helm's own field manager, so that a correction of ours and its next upgrade do not contend.
 pub(crate) const HELM_MANAGER: &str = "helm";

@@ -1,9 +1,12 @@
-use outfitter_api::{CrdPolicy, FailurePolicy, Helm, Recipe, ReleaseRef};
+use outfitter_api::{CrdPolicy, Delivery, FailurePolicy, Helm, Recipe, ReleaseRef};
 use outfitter_plan::{Installation, LayeredValues, Version};
 use outfitter_sources::ChartSource;
 use serde_json::{Value, json};
 
-use crate::Resolved;
+use crate::{Resolved, objects::Writer};
+
+/// Helm's own.
+const DEFAULT_HISTORY: usize = 10;
 
 pub(crate) struct ReleaseContent {
     /// With the place where its records are to be.
@@ -11,13 +14,53 @@ pub(crate) struct ReleaseContent {
     pub(crate) source: ChartSource,
     pub(crate) version: Version,
     pub(crate) values: Value,
+    /// The same, with null for each that came from a Secret.
+    pub(super) public_values: Value,
     pub(crate) large_integers: Vec<String>,
     pub(crate) crds: CrdPolicy,
     pub(crate) on_failure: FailurePolicy,
+    pub(crate) switches: Switches,
     /// Stands for the release's name, chart and values. A change of it is an upgrade.
     pub(crate) digest: String,
     /// Stands for the repository with its credentials, and for the policies. Objects on the hub are named after it.
     pub(crate) access_digest: String,
+}
+
+/// How helm is run. A change of them is no upgrade.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Switches {
+    pub(crate) delivery: Delivery,
+    pub(crate) server_side_apply: bool,
+    pub(crate) disable_hooks: bool,
+    pub(crate) skip_schema_validation: bool,
+    /// 0 keeps all.
+    pub(crate) max_history: usize,
+}
+
+impl Switches {
+    fn new(helm: &Helm) -> Self {
+        Self {
+            delivery: helm.delivery,
+            server_side_apply: helm.server_side_apply.unwrap_or(true),
+            disable_hooks: helm.disable_hooks,
+            skip_schema_validation: helm.skip_schema_validation,
+            max_history: helm.max_history.map_or(DEFAULT_HISTORY, |limit| limit.unsigned_abs() as usize),
+        }
+    }
+
+    /// Stands for those that can decide whether a run fails. It is empty if none is set.
+    pub(crate) fn mark(self) -> String {
+        let set = [
+            (!self.server_side_apply, " client-side"),
+            (self.disable_hooks, " no-hooks"),
+            (self.skip_schema_validation, " no-schema"),
+        ];
+        set.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)).collect()
+    }
+
+    pub(crate) fn writer(self) -> Writer {
+        if self.server_side_apply { Writer::Helm } else { Writer::HelmClientSide }
+    }
 }
 
 impl ReleaseContent {
@@ -28,7 +71,8 @@ impl ReleaseContent {
         version: Version,
         LayeredValues { merged: values, public, large_integers, redactor }: LayeredValues,
     ) -> Resolved<Self> {
-        let (ChartSource { repository, name, plain_http, login, ca }, Helm { crds, on_failure, .. }) = (&source, helm);
+        let (ChartSource { repository, name, plain_http, login, ca, certificate }, Helm { crds, on_failure, .. }) =
+            (&source, helm);
         let digest = installation.digest(&json!([
             release.namespace,
             release.name,
@@ -37,21 +81,32 @@ impl ReleaseContent {
             version.to_string(),
             values
         ]));
-        let login = login.as_ref().map(|login| [&login.username, login.password()]);
-        let access = json!({"repository": repository.as_str(), "name": name, "plain_http": plain_http, "login": login, "ca": ca});
+        let tokens = login
+            .as_ref()
+            .filter(|login| login.has_token())
+            .map(|login| json!([login.identity_token, login.registry_token]));
+        let login = login.as_ref().map(|login| [&login.username, &login.password]);
+        let mut access = json!({"repository": repository.as_str(), "name": name, "plain_http": plain_http, "login": login, "ca": ca});
+        for (field, given) in [("tokens", tokens), ("certificate", certificate.as_ref().map(|pair| json!(pair)))] {
+            given.into_iter().for_each(|value| access[field] = value);
+        }
+        let (switches, storage) = (Switches::new(helm), release.storage_namespace.as_deref().unwrap_or_default());
         let access_digest = installation.digest(&json!([access, crds.recipe(), on_failure.recipe()]));
         Resolved {
             digest: digest.clone(),
-            options: format!("{access_digest} {}", release.storage_namespace.as_deref().unwrap_or_default()),
+            options: format!("{access_digest} {storage} {switches:?}"),
             version: version.to_string(),
             redactor,
-            public_values: public,
+            public_values: public.clone(),
             content: Self {
                 release,
                 source,
                 version,
                 values,
-                large_integers,
+                public_values: public,
+                // Sveltos has no way to pass a whole number.
+                large_integers: if helm.delivery == Delivery::Direct { large_integers } else { Vec::new() },
+                switches,
                 crds: *crds,
                 on_failure: *on_failure,
                 digest,
@@ -69,19 +124,12 @@ pub(super) mod tests {
 
     /// One release from a public repository, and one from a registry with a login and a CA.
     pub(crate) fn released_samples() -> [ReleaseContent; 2] {
-        let public = ChartSource {
-            repository: "https://charts.example.com/stable/?sig=1".parse().unwrap(),
-            name: "app".into(),
-            plain_http: false,
-            login: None,
-            ca: None,
-        };
+        let public = ChartSource::open("https://charts.example.com/stable/?sig=1".parse().unwrap(), "app");
         let private = ChartSource {
-            repository: "oci://registry.example.com/charts".parse().unwrap(),
-            name: "app".into(),
             plain_http: true,
-            login: Some(Login::new(("u".into(), "p".into()))),
+            login: Some(Login { username: "u".into(), password: "p".into(), ..Login::default() }),
             ca: Some(b"ca".into()),
+            ..ChartSource::open("oci://registry.example.com/charts".parse().unwrap(), "app")
         };
         let careful = Helm { crds: CrdPolicy::Skip, on_failure: FailurePolicy::Rollback, ..Helm::default() };
         [(public, Helm::default()), (private, careful)].map(|(source, helm)| {

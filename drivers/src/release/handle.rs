@@ -8,7 +8,7 @@ use super::{
     content::ReleaseContent,
     history::{History, NameTaken},
 };
-use crate::{Attempt, HelmCli, Keep};
+use crate::{Attempt, HelmCli, Keep, objects::namespace::Share};
 
 /// A download has this long even under a shorter timeout, and is not mentioned unless it takes the second.
 const SHORTEST_DOWNLOAD: Duration = Duration::from_secs(5);
@@ -32,6 +32,10 @@ impl<'a> Release<'a> {
             (id.storage_namespace, former_storage_namespace) = (None, recorded.storage_namespace.clone());
         }
         Self { at, helm, id, former_storage_namespace }
+    }
+
+    pub(crate) fn namespace(&self) -> Share {
+        Share::new(&self.id.namespace, &self.id)
     }
 
     /// As it is once no helm of ours is at work on it.

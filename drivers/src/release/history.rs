@@ -12,9 +12,6 @@ pub(crate) const REVISION_LABEL: &str = "outfitter.dev/revision";
 /// On a revision made by a rollback: the attempt that failed, which is not made again.
 pub(crate) const REJECTED_LABEL: &str = "outfitter.dev/rejected";
 
-/// Helm's default for `--history-max`.
-const KEPT: usize = 10;
-
 #[derive(Debug, Clone)]
 pub(crate) struct Revision {
     pub(crate) number: i32,
@@ -161,12 +158,33 @@ impl History {
         Ok(())
     }
 
-    /// Makes room for one more, as an upgrade does by itself and an install does not.
-    pub(crate) async fn trim(&self, connection: &Connection) -> Result<(), Cause> {
-        for revision in self.0.iter().rev().skip(KEPT - 1) {
-            revision.delete(connection).await?;
-        }
-        Ok(())
+    /// Makes room for a run, as far as earlier failures allow. So retries push out nothing that was good. Returns the rest.
+    pub(crate) async fn make_room(&self, connection: &Connection, limit: usize) -> Result<Self, Cause> {
+        let mut surplus = self.surplus(limit, 1);
+        surplus.retain(|revision| revision.status() == "failed");
+        self.without(connection, &surplus).await
+    }
+
+    pub(crate) async fn trim(&self, connection: &Connection, limit: usize) -> Result<(), Cause> {
+        self.without(connection, &self.surplus(limit, 0)).await.map(drop)
+    }
+
+    /// What must go if `coming` more are to fit: failed ones first, then the oldest. A `limit` of 0 is none.
+    fn surplus(&self, limit: usize, coming: usize) -> Vec<&Revision> {
+        let mut all = Vec::from_iter(&self.0);
+        all.dedup_by_key(|revision| revision.number);
+        let count = if limit == 0 { 0 } else { (all.len() + coming).saturating_sub(limit) };
+        all.pop();
+        all.retain(|revision| revision.status() != "deployed");
+        all.sort_by_key(|revision| revision.status() != "failed");
+        all.truncate(count);
+        all
+    }
+
+    async fn without(&self, connection: &Connection, surplus: &[&Revision]) -> Result<Self, Cause> {
+        let (gone, kept) =
+            self.0.iter().cloned().partition(|revision| surplus.iter().any(|other| other.number == revision.number));
+        Self(gone).purge(connection).await.map(|()| Self(kept))
     }
 
     /// Oldest first, so that what is left after an interruption still says that the release is uninstalled.
@@ -175,5 +193,25 @@ impl History {
             revision.delete(connection).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_go_first_and_the_deployed_and_the_latest_never() {
+        for (statuses, limit, expected) in [
+            ("superseded failed superseded deployed", 3, vec![2]),
+            ("superseded failed superseded deployed", 1, vec![2, 1, 3]),
+            ("superseded deployed failed failed", 1, vec![3, 1]),
+            ("superseded failed deployed", 0, vec![]),
+        ] {
+            let revision =
+                |(status, number): (&str, i32)| Revision { number, metadata: json!({"labels": {"status": status}}) };
+            let history = History(statuses.split(' ').zip(1..).map(revision).collect());
+            assert_eq!(Vec::from_iter(history.surplus(limit, 0).iter().map(|revision| revision.number)), expected);
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Helm releases, whichever driver installs them. Helm's records are read directly, so only a change starts a process.
 
 mod abandoned;
+mod advice;
 mod content;
 mod handle;
 mod history;
+pub(crate) mod obstacles;
 mod ownership;
 mod preview;
 pub(crate) mod prune;
@@ -15,6 +17,7 @@ mod uninstall;
 #[cfg(test)]
 pub(crate) use self::content::tests::released_samples;
 pub(crate) use self::{
+    advice::with_advice,
     content::ReleaseContent,
     handle::Release,
     history::{History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Revision},

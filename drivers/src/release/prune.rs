@@ -34,8 +34,8 @@ impl Pruning {
     pub(crate) async fn clear_abandoned(&self, connection: &Connection) -> Result<(), Cause> {
         for id in &self.abandoned {
             match connection.read(id).await? {
-                Some(_) if self.spared.contains(id) => keep(connection, id).await?,
-                Some(live) => connection.delete(id, &live["metadata"], "Background").await?,
+                Some(live) if self.spared.contains(id) => keep(connection, &id.in_version_of(&live)).await?,
+                Some(live) => connection.delete(&id.in_version_of(&live), &live["metadata"], "Background").await?,
                 None => {}
             }
         }
@@ -48,7 +48,7 @@ pub(crate) async fn assess_next(
     Release { at, id, .. }: &Release<'_>,
     history: &History,
     base: Option<&Revision>,
-    renderer: Renderer<'_>,
+    renderer: &Renderer<'_>,
     clearance: Option<Clearance>,
 ) -> Result<Result<Pruning, HeldPrune>, Cause> {
     let (mut before, mut redactor) = (Vec::new(), Redactor::default());
@@ -100,30 +100,30 @@ pub(crate) fn is_kept(object: &Value) -> bool {
     annotation(object, RESOURCE_POLICY) == Some("keep")
 }
 
-/// Keeps Helm from deleting the CRDs of `current`, its objects that have become another's, and those that it `spares`.
-/// Returns the record, and each object that exists with its live state.
+/// Keeps Helm from deleting the CRDs of `current`, its objects that have become another's, and those that it `spares`, and
+/// from failing on an API that the cluster has removed. Returns the record, and each object that exists with its live state.
 pub(crate) async fn protect(
     Release { at, id, .. }: &Release<'_>,
     current: &Revision,
     spares: impl Fn(&ObjectRef) -> bool,
 ) -> Result<(Record, Vec<(Manifest, Value)>), Cause> {
     let mut record = current.record(at.connection).await?;
-    let (listed, mut own, mut existing) = (record.objects(id)?, Vec::new(), Vec::new());
-    for object in &listed {
+    let (mut own, mut existing) = (Vec::new(), Vec::new());
+    for object in record.objects(id)? {
         match at.connection.read(&object.id).await? {
-            Some(live) if is_of_another(&live, id) => continue,
+            Some(live) if is_of_another(&live, id) => {}
             Some(live) => {
+                let served = object.in_version_of(&live);
                 if (object.id.is_crd() || spares(&object.id)) && !is_kept(&live) {
-                    keep(at.connection, &object.id).await?;
+                    keep(at.connection, &served.id).await?;
                 }
-                existing.push((object.clone(), live));
+                own.push(served);
+                existing.push((object, live));
             }
-            None => {}
+            None => own.extend(at.connection.serves(&object.id).await?.then_some(object)),
         }
-        own.push(object.clone());
     }
-    if own.len() < listed.len() {
-        record.set_objects(&own);
+    if record.set_objects(&own, id)? {
         current.amend(at.connection, json!({}), Some(&record)).await?;
     }
     Ok((record, existing))

@@ -1,6 +1,9 @@
 //! The content of one of Helm's Secrets.
 
-use std::io::{Read, Write};
+use std::{
+    collections::HashSet,
+    io::{Read, Write},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
@@ -111,13 +114,16 @@ impl Record {
         self.0["manifest"].as_str().unwrap_or_default()
     }
 
+    /// `None` stands for an object that cannot be read, or has no name.
+    fn documents(&self, release: &ReleaseRef) -> Result<Vec<Option<Manifest>>, Cause> {
+        Manifest::rendered(self.manifest()).map_err(|why| {
+            Cause::new(Reason::ReleaseUnreadable, format!("the manifest of {release} cannot be read: {why}"))
+        })
+    }
+
     /// The release's objects as its chart rendered them.
     pub(crate) fn rendered(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
-        let unreadable =
-            |why| Cause::new(Reason::ReleaseUnreadable, format!("the manifest of {release} cannot be read: {why}"));
-        let documents =
-            yaml::documents(self.manifest().as_bytes()).map_err(|error| unreadable(error.without_content()))?;
-        Manifest::all_in(documents).map_err(unreadable)
+        Ok(distinct(self.documents(release)?, release))
     }
 
     /// The release's objects as Helm applied them, with its marks of ownership.
@@ -125,20 +131,53 @@ impl Record {
         Ok(with_marks(self.rendered(release)?, release))
     }
 
-    pub(crate) fn set_objects(&mut self, objects: &[Manifest]) {
-        let documents = objects.iter().map(|object| format!("---\n# Source: {}\n{}\n", object.id.kind, object.body));
-        self.0["manifest"] = documents.collect::<String>().into();
+    /// The last of each object that the chart renders more than once.
+    pub(crate) fn repeated_objects(&self, release: &ReleaseRef) -> Result<Vec<Manifest>, Cause> {
+        let mut all = with_marks(self.documents(release)?.into_iter().flatten().collect(), release);
+        let mut seen = HashSet::new();
+        all.retain(|object| !seen.insert(object.id.identity().map(String::from)));
+        Manifest::keep_last(&mut all, &release.namespace);
+        Ok(all)
     }
+
+    pub(crate) fn hooks(&self) -> impl Iterator<Item = Manifest> {
+        let texts = self.0["hooks"].as_array().into_iter().flatten().filter_map(|hook| hook["manifest"].as_str());
+        texts.flat_map(Manifest::rendered).flatten().flatten()
+    }
+
+    /// Makes it list just these, which have their marks. Returns whether that is a change.
+    pub(crate) fn set_objects(&mut self, objects: &[Manifest], release: &ReleaseRef) -> Result<bool, Cause> {
+        let listed = self.documents(release)?;
+        if listed.iter().all(Option::is_some) && with_marks(distinct(listed, release), release) == objects {
+            return Ok(false);
+        }
+        let document = |Manifest { id, body }: &Manifest| {
+            format!("---\n# Source: {}\n{}\n", id.kind.escape_debug(), yaml::to_text(body))
+        };
+        self.0["manifest"] = objects.iter().map(document).collect::<String>().into();
+        Ok(true)
+    }
+}
+
+/// The objects that count, of a chart's documents.
+pub(super) fn distinct(documents: Vec<Option<Manifest>>, release: &ReleaseRef) -> Vec<Manifest> {
+    let mut objects = documents.into_iter().flatten().collect();
+    Manifest::keep_last(&mut objects, &release.namespace);
+    objects
+}
+
+/// What Helm knows an object of the release by.
+pub(super) fn marks(release: &ReleaseRef) -> Value {
+    json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
+    }})
 }
 
 /// As Helm applies them.
 pub(super) fn with_marks(mut objects: Vec<Manifest>, release: &ReleaseRef) -> Vec<Manifest> {
-    let marks = json!({"metadata": {
-        "labels": {"app.kubernetes.io/managed-by": "Helm"},
-        "annotations": {RELEASE_NAME: release.name, RELEASE_NAMESPACE: release.namespace},
-    }});
     for Manifest { id, body } in &mut objects {
-        merge(body, marks.clone());
+        merge(body, marks(release));
         // It is passed over for a kind that has no namespace.
         if id.namespace.is_empty() {
             id.namespace.clone_from(&release.namespace);

@@ -1,7 +1,7 @@
 //! From a `helm` component to its chart, version and values.
 
 use outfitter_api::{Cause, NamespacedName, Reason, ValuesSource};
-use outfitter_plan::{Range, ReleaseSpec, Version, layer_values, revision::resolving};
+use outfitter_plan::{Range, ReleaseSpec, Version, layer_values, revision::resolving, values_source};
 use outfitter_remote::{Hub, not_found};
 use outfitter_sources::{ChartSource, Charts};
 
@@ -19,9 +19,10 @@ pub(crate) async fn resolve(
     let chart = chart.ok_or_else(|| Cause::new(Reason::InvalidSpec, "it has no chart"))?;
     let mut found = Vec::new();
     for source in &helm.values_from {
-        found.extend(values(hub, source, inputs).await?.map(|content| (source, content)));
+        let source = values_source(source, inputs.scope)?;
+        found.extend(values(hub, &source, inputs).await?.map(|content| (source, content)));
     }
-    let layers: Vec<_> = found.iter().map(|(source, content)| (*source, content.as_slice())).collect();
+    let layers: Vec<_> = found.iter().map(|(source, content)| (source, content.as_slice())).collect();
     let values = layer_values(template.map(|template| &template.values), helm, &layers, inputs.scope)?;
     let source = ChartSource::new(chart, &inputs.cluster.name.namespace, hub, inputs.waker).await?;
     let pinned = inputs.pins.and_then(|pins| pins.version_of(chart));
@@ -31,7 +32,7 @@ pub(crate) async fn resolve(
 
 /// The content that the revision pins, or else what there is now. `None` if it is optional and missing.
 async fn values(hub: &Hub, source: &ValuesSource, inputs: &Inputs<'_>) -> Result<Option<Vec<u8>>, Unresolved> {
-    let ValuesSource { kind, name, key, optional } = source;
+    let ValuesSource { kind, name, key, optional, .. } = source;
     let pin = inputs
         .pins
         .iter()

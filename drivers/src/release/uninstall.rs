@@ -9,6 +9,7 @@ use super::{
     abandoned,
     handle::Release,
     history::{History, Revision},
+    obstacles,
     prune::is_kept,
     record::{Record, is_of_another},
 };
@@ -17,25 +18,33 @@ use crate::{cli::Run, objects::wait};
 /// A release that is not ours is left alone, and counts as gone.
 pub(crate) async fn uninstall(release: &Release<'_>) -> Result<(), Cause> {
     let (Release { at, helm, id, .. }, connection) = (release, release.at.connection);
-    let Some(mut history) = release.own_history().await? else { return Ok(()) };
-    let Some(latest) = history.latest() else { return Ok(()) };
+    let Ok(mut history) = release.history().await? else { return Ok(()) };
+    let Some(latest) = history.latest() else { return release.namespace().give_up(connection).await };
+    if !history.is_owned_by(at.owner) {
+        return Ok(());
+    }
 
     let (record, to_delete) = narrow_manifest(release, &history, latest).await?;
     if latest.status() != "uninstalled" {
         at.begin_change(Reason::Uninstalling, format!("removing {id}"));
         history = release.own_history().await?.unwrap_or_default();
         history.move_to(connection, &id.namespace).await?;
-        let mut run = Run::new("uninstall", id, at.timeout, record.has_hooks());
+        let mut run = Run::changing("uninstall", id, at, record.has_hooks());
         run.add(["--keep-history", "--cascade=foreground"]);
-        let failed = |message: String| Cause {
-            reason: Reason::UninstallFailed,
-            message: record.redactor(&Value::Null).redact(&message),
+        let advice = if record.has_hooks() && !at.disable_hooks {
+            "if a hook is at fault, helm.disableHooks: true runs none: "
+        } else {
+            ""
+        };
+        let failed = |message: String| {
+            Cause::uncut(Reason::UninstallFailed, format!("{advice}{}", record.redactor(&Value::Null).redact(&message)))
         };
         helm.run(at, run).await.map_err(failed)?;
         history = release.own_history().await?.unwrap_or_default();
     }
     // Helm has deleted them all, so one that is not being deleted has been made again by someone else.
     wait::until_gone(at, to_delete.iter().map(|object| &object.id).collect(), is_terminating).await?;
+    release.namespace().give_up(connection).await?;
     history.purge(connection).await
 }
 
@@ -66,19 +75,19 @@ async fn narrow_manifest(
         earlier.into_iter().filter(|object| listed.iter().all(|other| other.id.identity() != object.id.identity()));
     let (mut all, mut to_delete) = (Vec::from_iter(listed.iter().cloned().chain(unlisted)), Vec::new());
     all.extend(abandoned::find(at.connection, id, history, &all).await?);
-    for mut object in all {
+    for object in all {
         // Helm fails on a kind that is no longer served, so what is gone already is left out too.
-        let live = at.connection.read(&object.id).await?;
-        let stays =
-            |live: &Value| is_spared(&object.id, at.namespaces_in_use) || is_of_another(live, id) || is_kept(live);
-        if let Some(live) = live.filter(|live| !stays(live)) {
-            // In the version that is served now.
-            object.body["apiVersion"] = live["apiVersion"].clone();
-            to_delete.push(object);
+        let Some(live) = at.connection.read(&object.id).await?.filter(|live| !is_of_another(live, id)) else {
+            continue;
+        };
+        let served = object.in_version_of(&live);
+        if is_spared(&object.id, at.namespaces_in_use) || is_kept(&live) {
+            obstacles::leave(at, &served.id).await?;
+        } else {
+            to_delete.push(served);
         }
     }
-    if to_delete != listed {
-        record.set_objects(&to_delete);
+    if record.set_objects(&to_delete, id)? {
         // Without its digest the release is upgraded if it is wanted again, which makes the manifest whole.
         latest.amend(at.connection, json!({DIGEST: null}), Some(&record)).await?;
     }

@@ -2,11 +2,12 @@
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK, Reason};
 use outfitter_remote::{Connection, FIELD_MANAGER, Patch, address, annotation, is_terminating};
-use outfitter_sources::Charts;
+use outfitter_sources::{Charts, Login};
 use serde_json::{Value, json};
 
 use super::{
-    profile::{DesiredProfile, Generation, ProfileContent},
+    exclusions,
+    profile::{self, DesiredProfile, Generation, ProfileContent},
     registration::register,
     secrets::{self, Secrets},
     summary::{self, helm_feature},
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     Applied, ApplyPolicy,
-    objects::difference::owners,
+    objects::{difference::owners, drift::DriftReport},
     release::{Release, ReleaseContent},
 };
 
@@ -56,37 +57,76 @@ pub(super) async fn apply(
         at.begin_change(Reason::AwaitingSveltos, format!("writing {id}"));
     }
 
+    if let Some(conflict) = release.namespace().set(at, policy, &mut DriftReport::default()).await? {
+        return Ok(Applied::Conflict(conflict));
+    }
+
     let registration = register(hub, &target.cluster, at.connection).await?;
     let secrets = Secrets::new(at.owner, target, wanted);
     for (id, body) in secrets.all() {
         secrets::ensure_secret(hub, id, body, may_change).await?;
     }
     let summary = summary::find(hub, target, Some(registration.kind)).await?;
-    let (owner, timeout) = (at.owner, at.timeout);
-    let desired =
-        DesiredProfile { owner, timeout, target, content, policy, secrets: &secrets, registration: registration.kind };
+    let desired = DesiredProfile {
+        owner: at.owner,
+        timeout: at.timeout,
+        target,
+        content,
+        policy,
+        secrets: &secrets,
+        registration: registration.kind,
+        chart_version: chart_version(release, charts, wanted, live.as_ref()).await?,
+        exclusions: exclusions::of(release, charts, wanted, policy).await?,
+        forced: live.as_ref().and_then(profile::forced),
+    };
     let generation = ensure_profile(hub, &desired, live.as_ref(), summary.as_ref()).await?;
 
-    match (summary::assess(summary.as_ref(), &generation, &wanted.version), registration.blocked_by) {
+    let provisioning = |message: String| Ok(Applied::Pending(Cause::new(Reason::Provisioning, message)));
+    match (summary::assess(summary.as_ref(), &generation), registration.blocked_by) {
         (Ok(installed @ Applied::Installed { .. }), _) => {
             // With edits in quick succession, a new hash may still be that of the one before.
             if !at.is_proven()
                 && let Some(difference) = takeover::outdated_part(release, wanted).await?
             {
-                let message = format!(
-                    "Sveltos has not upgraded {} yet: {difference}; if it never does, change a value or the version",
-                    release.id
-                );
-                return Ok(Applied::Pending(Cause::new(Reason::Provisioning, message)));
+                let forcing = DesiredProfile { forced: Some(&wanted.digest), ..desired };
+                ensure_profile(hub, &forcing, live.as_ref(), summary.as_ref()).await?;
+                return provisioning(format!("Sveltos has not upgraded {} yet: {difference}", release.id));
             }
-            secrets::prune(hub, owner, target, Some(&secrets)).await.map(|()| installed)
+            if !summary.is_some_and(|summary| summary::has_version(&summary, &wanted.version)) {
+                return provisioning("Sveltos is installing it".into());
+            }
+            secrets::prune(hub, at.owner, target, Some(&secrets)).await.map(|()| installed)
         }
         (Ok(Applied::Pending(_)), Some(why)) => Ok(Applied::Pending(Cause::new(Reason::AwaitingSveltos, why))),
         (Ok(applied), _) => Ok(applied),
         (Err(cause), _) => {
+            if cause.message.contains("cannot be imported into the current release") {
+                takeover::clear_the_way(release, charts, wanted, &policy.replaces).await?;
+            }
             Err(Cause { message: secrets::redact(hub, target, &wanted.values, &cause.message).await?, ..cause })
         }
     }
+}
+
+/// Sveltos asks a registry for this very tag. What has been installed by one spelling keeps it.
+async fn chart_version(
+    release: &Release<'_>,
+    charts: &Charts,
+    content: &ReleaseContent,
+    live: Option<&Value>,
+) -> Result<String, Cause> {
+    let in_force = live.and_then(|live| live["spec"]["helmCharts"][0]["chartVersion"].as_str());
+    Ok(match in_force.filter(|_| release.at.is_proven()) {
+        Some(version) => version.into(),
+        None if content.source.is_oci() => release
+            .fetch(charts, content, &Reason::Installing)
+            .await?
+            .tag
+            .as_deref()
+            .unwrap_or_default()
+            .replace('_', "+"),
+        None => content.version.spelling().into(),
+    })
 }
 
 /// What admission cannot know, because it depends on a Secret or a ServiceTemplate.
@@ -96,6 +136,13 @@ fn check_source(ReleaseContent { source, .. }: &ReleaseContent) -> Result<(), Ca
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos would run the repository's URL as a template"))
     } else if source.ca.is_some() && !source.is_oci() {
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos uses a ca.crt for oci:// registries only"))
+    } else if source.certificate.is_some() || source.login.as_ref().is_some_and(Login::has_token) {
+        Err(Cause::new(
+            Reason::SveltosUnsupported,
+            "Sveltos logs in with a password, and not with a token or a certificate",
+        ))
+    } else if source.plain_http && source.login.is_some() {
+        Err(Cause::new(Reason::SveltosUnsupported, "Sveltos logs in to a registry over TLS only"))
     } else {
         Ok(())
     }

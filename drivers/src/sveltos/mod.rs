@@ -4,6 +4,7 @@
 //! its namespace, removes anything from a cluster.
 
 mod apply;
+mod exclusions;
 mod profile;
 mod registration;
 mod remove;
@@ -87,7 +88,8 @@ impl Driver for Sveltos {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.helm, &target.profile.release, &content.release.release);
-        apply::apply(self.hub.connection(), &self.charts, &release, target, content, policy).await
+        let outcome = apply::apply(self.hub.connection(), &self.charts, &release, target, content, policy).await;
+        outcome.map_err(|cause| release::with_advice(cause, content.release.switches))
     }
 
     async fn difference(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outfitter_api::{AdoptPolicy, CrdPolicy, DIGEST, DriftPolicy, IgnoreRule, OWNER_MARK};
+use outfitter_api::{AdoptPolicy, CrdPolicy, DIGEST, DriftPolicy, OWNER_MARK};
 use outfitter_plan::short_hash;
 use outfitter_remote::{Kind, annotation};
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use crate::{ApplyPolicy, Owner, release::ReleaseContent};
 pub(super) const LEAVE: &str = "LeavePolicies";
 pub(super) const WITHDRAW: &str = "WithdrawPolicies";
 const OUTDATED_HASH: &str = "outfitter.dev/outdated-hash";
+const NO_KIND: &str = "OutfitterUpgrade";
 const DESCRIPTION: &str = "/helmCharts/0/options/description";
 
 /// A ClusterSummary has no observedGeneration. So each write of ours gets a description of its own, which goes into the
@@ -52,6 +53,7 @@ pub(crate) struct ProfileContent {
     pub(super) priority: i32,
 }
 
+#[derive(Clone)]
 pub(super) struct DesiredProfile<'a> {
     pub(super) owner: &'a Owner,
     pub(super) timeout: Duration,
@@ -60,6 +62,17 @@ pub(super) struct DesiredProfile<'a> {
     pub(super) policy: &'a ApplyPolicy,
     pub(super) secrets: &'a Secrets,
     pub(super) registration: Kind,
+    /// As the repository spells it.
+    pub(super) chart_version: String,
+    pub(super) exclusions: Vec<Value>,
+    /// The digest for which Sveltos was last made to upgrade, though it saw no need.
+    pub(super) forced: Option<&'a str>,
+}
+
+/// What a Profile has as `forced`.
+pub(super) fn forced(profile: &Value) -> Option<&str> {
+    let target = &profile["spec"]["patches"][0]["target"];
+    target["name"].as_str().filter(|_| target["kind"] == NO_KIND)
 }
 
 impl DesiredProfile<'_> {
@@ -78,16 +91,22 @@ impl DesiredProfile<'_> {
         });
         if policy.drift.policy == DriftPolicy::Correct {
             object["spec"]["syncMode"] = "ContinuousWithDriftDetection".into();
-            if !policy.drift.ignore.is_empty() {
-                object["spec"]["driftExclusions"] = policy.drift.ignore.iter().map(exclusion).collect();
-            }
+        }
+        if !self.exclusions.is_empty() {
+            object["spec"]["driftExclusions"] = json!(self.exclusions);
+        }
+        // Sveltos upgrades when the patches change. This one matches nothing.
+        if let Some(digest) = self.forced {
+            let patch = json!([{"op": "test", "path": "/kind", "value": NO_KIND}]).to_string();
+            object["spec"]["patches"] = json!([{"target": {"kind": NO_KIND, "name": digest}, "patch": patch}]);
         }
         object
     }
 
     fn chart(&self, generation: &Generation) -> Value {
         let Self { owner, policy, secrets, .. } = self;
-        let ReleaseContent { release, source, version, crds, digest, access_digest, .. } = &self.content.release;
+        let ReleaseContent { release, source, version, crds, digest, access_digest, switches, .. } =
+            &self.content.release;
         // Sveltos keeps one URL, login and index under each such name, for all namespaces and until it restarts.
         let repository_name = format!("outfitter-{}", short_hash(format!("{access_digest} {version}"), 20));
         let take_ownership = policy.adopt == AdoptPolicy::Always;
@@ -95,7 +114,7 @@ impl DesiredProfile<'_> {
             "repositoryURL": source.repository.as_str().trim_end_matches('/'),
             "repositoryName": repository_name,
             "chartName": if source.is_oci() { source.name.clone() } else { format!("{repository_name}/{}", source.name) },
-            "chartVersion": version.to_string(),
+            "chartVersion": self.chart_version,
             "releaseName": release.name,
             "releaseNamespace": release.namespace,
             "helmChartAction": "Install",
@@ -108,10 +127,21 @@ impl DesiredProfile<'_> {
                 "timeout": go_duration(self.timeout),
                 "skipCRDs": *crds == CrdPolicy::Skip,
                 "installOptions": {"createNamespace": true, "takeOwnership": take_ownership},
-                "upgradeOptions": {"resetValues": true, "maxHistory": 10, "upgradeCRDs": *crds == CrdPolicy::Apply, "takeOwnership": take_ownership},
+                "upgradeOptions": {"resetValues": true, "maxHistory": switches.max_history, "upgradeCRDs": *crds == CrdPolicy::Apply, "takeOwnership": take_ownership},
                 "uninstallOptions": {"deletionPropagation": "foreground"},
             },
         });
+        for (option, is_set) in
+            [("disableHooks", switches.disable_hooks), ("skipSchemaValidation", switches.skip_schema_validation)]
+        {
+            if is_set {
+                chart["options"][option] = true.into();
+            }
+        }
+        // Sveltos' own writes would drop a 0, and its schema then makes that 2.
+        if switches.max_history == 0 {
+            chart["options"]["upgradeOptions"]["maxHistory"] = i32::MAX.into();
+        }
         if let Some((id, _)) = &secrets.repository {
             for (field, given) in [("credentials", source.login.is_some()), ("ca", source.ca.is_some())] {
                 if given {
@@ -127,15 +157,6 @@ impl DesiredProfile<'_> {
         }
         chart
     }
-}
-
-fn exclusion(IgnoreRule { kind, name, paths }: &IgnoreRule) -> Value {
-    let target: Value = [("kind", kind), ("name", name)]
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(key, value)| (key, value.as_str()))
-        .collect();
-    json!({"paths": paths, "target": target})
 }
 
 /// Whole seconds, as Go prints them, so that Sveltos' own writes to the Profile do not respell it.
@@ -170,6 +191,9 @@ mod tests {
             policy: &ApplyPolicy::default(),
             secrets: &Secrets::new(&owner, &target, &content.release),
             registration: SVELTOS_CLUSTER,
+            chart_version: String::new(),
+            exclusions: Vec::new(),
+            forced: None,
         };
         let chart = desired.chart(&Generation::after(None, ""));
         assert_eq!(chart["repositoryName"], "outfitter-d1dc41571bc73b56b7f2");

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::{Cause, ObjectRef, Reason};
-use outfitter_plan::{Redactor, short_hash};
+use outfitter_plan::{Redactor, short_hash, yaml};
 use outfitter_remote::{Connection, FIELD_MANAGER, SECRET};
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ impl Secrets {
         let source = &content.source;
         // Sveltos keeps any other login to a registry by its host, where every namespace's Profiles find it.
         let docker_config = source.login.as_ref().filter(|_| source.is_oci()).map(|login| {
-            let auth = BASE64_STANDARD.encode(format!("{}:{}", login.username, login.password()));
+            let auth = BASE64_STANDARD.encode(format!("{}:{}", login.username, login.password));
             json!({"auths": {source.repository.authority(): {"auth": auth}}}).to_string()
         });
         let (role, kind, mut access) = match (&docker_config, &source.login) {
@@ -47,7 +47,7 @@ impl Secrets {
             (None, Some(login)) => (
                 "repository",
                 "Opaque",
-                vec![("username", login.username.as_bytes()), ("password", login.password().as_bytes())],
+                vec![("username", login.username.as_bytes()), ("password", login.password.as_bytes())],
             ),
             (None, None) => ("repository", "Opaque", Vec::new()),
         };
@@ -57,7 +57,7 @@ impl Secrets {
                 "values",
                 &content.digest,
                 VALUES_TYPE,
-                vec![(VALUES_KEY, content.values.to_string().as_bytes())],
+                vec![(VALUES_KEY, yaml::to_text(&content.values).as_bytes())],
             ),
             repository: (!access.is_empty()).then(|| secret(role, &content.access_digest, kind, access)),
         }

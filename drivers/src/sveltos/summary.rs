@@ -42,8 +42,15 @@ pub(super) fn failure(part: &Value) -> Option<&str> {
     part["failureMessage"].as_str().filter(|message| !message.is_empty())
 }
 
+/// Whether Sveltos says that the release has the version.
+pub(super) fn has_version(summary: &Value, version: &Version) -> bool {
+    let installed = summary["status"]["helmReleaseSummaries"][0]["chartVersion"].as_str();
+    let installed = installed.and_then(|installed| installed.parse::<Version>().ok());
+    installed.is_some_and(|installed| installed == *version || installed.is_build_of(version))
+}
+
 /// The messages are not shortened, because they have yet to be redacted.
-pub(super) fn assess(summary: Option<&Value>, generation: &Generation, version: &Version) -> Result<Applied, Cause> {
+pub(super) fn assess(summary: Option<&Value>, generation: &Generation) -> Result<Applied, Cause> {
     let pending = |reason, message: &str| Ok(Applied::Pending(Cause::uncut(reason, message)));
     let not_yet = pending(Reason::AwaitingSveltos, "Sveltos has not taken up the Profile yet");
     let Some(summary) =
@@ -53,7 +60,6 @@ pub(super) fn assess(summary: Option<&Value>, generation: &Generation, version: 
     };
     let (status, feature) = (&summary["status"], helm_feature(summary));
     let release = &status["helmReleaseSummaries"][0];
-    let installed = release["chartVersion"].as_str().and_then(|installed| installed.parse::<Version>().ok());
 
     // While it tries again it says Provisioning. A message outlasts its spec, but the count starts anew with each.
     let has_failed = feature["status"].as_str().is_some_and(|state| state.starts_with("Failed"))
@@ -68,10 +74,7 @@ pub(super) fn assess(summary: Option<&Value>, generation: &Generation, version: 
             Reason::SveltosConflict,
             format!("Sveltos: {}", release["conflictMessage"].as_str().unwrap_or("another profile has the release")),
         )))
-    } else if feature["status"] == "Provisioned"
-        && release["valuesHash"].is_string()
-        && installed.is_some_and(|installed| installed == *version || installed.is_build_of(version))
-    {
+    } else if feature["status"] == "Provisioned" && release["valuesHash"].is_string() {
         Ok(Applied::Installed { revision: None, version: None, note: None })
     } else if has_failed {
         let why = failure(feature).or(failure(release)).unwrap_or("it gives no reason");
@@ -97,11 +100,8 @@ mod tests {
             "spec": {"clusterProfileSpec": {"helmCharts": [{"options": {"description": generation}}]}},
             "status": {"featureSummaries": [parts["feature"]], "helmReleaseSummaries": [parts["release"]]},
         });
-        match assess(
-            Some(&summary),
-            &Generation { description: "2".into(), outdated_hash: "old".into() },
-            &"1.0.0".parse().unwrap(),
-        ) {
+        match assess(Some(&summary), &Generation { description: "2".into(), outdated_hash: "old".into() }) {
+            Ok(Applied::Installed { .. }) if !has_version(&summary, &"1.0.0".parse().unwrap()) => "Provisioning".into(),
             Ok(Applied::Pending(cause) | Applied::Conflict(cause)) | Err(cause) => cause.reason.to_string(),
             Ok(Applied::Installed { .. }) => "Ready".into(),
             Ok(Applied::Held(_)) => "Held".into(),

@@ -1,10 +1,10 @@
 //! Looking at the release on the cluster, since Sveltos itself takes over whatever has the name.
 
-use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK, Reason};
+use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK, Reason, ReleaseRef};
 use outfitter_sources::Charts;
 use serde_json::json;
 
-use crate::release::{NameTaken, Release, ReleaseContent, Renderer, adopt, prune, refusal};
+use crate::release::{NameTaken, Release, ReleaseContent, Renderer, adopt, obstacles, prune, refusal};
 
 /// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
 pub(super) async fn take(
@@ -48,13 +48,28 @@ pub(super) async fn prepare_upgrade(
         return Ok(None);
     };
     let (at, chart) = (release.at, release.fetch(charts, content, &Reason::Upgrading).await?);
-    let renderer = Renderer { helm: release.helm, chart: &chart, content, timeout: at.timeout, is_upgrade: true };
+    let renderer = &Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, true).await;
     let pruning = match prune::assess_next(release, &history, Some(current), renderer, clearance).await? {
         Ok(pruning) => pruning,
         Err(held) => return Ok(Some(held)),
     };
     pruning.clear_abandoned(at.connection).await?;
     prune::protect(release, current, |object| pruning.spared.contains(object)).await.map(|_| None)
+}
+
+/// Gives the release what is free of the objects that Sveltos' Helm has failed on. Sveltos tries again by itself.
+pub(super) async fn clear_the_way(
+    release: &Release<'_>,
+    charts: &Charts,
+    content: &ReleaseContent,
+    replaces: &[ReleaseRef],
+) -> Result<(), Cause> {
+    let (at, chart) = (release.at, release.fetch(charts, content, &Reason::Installing).await?);
+    let is_upgrade = release.history().await?.is_ok_and(|history| history.was_ever_deployed());
+    let renderer = Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, is_upgrade).await;
+    let wanted = renderer.against(at.connection).await.unwrap_or_default();
+    let found = obstacles::find(at.connection, &release.id, &wanted, &[]).await?;
+    obstacles::hand_over(release, &found, replaces, false).await.map(drop)
 }
 
 /// How the release differs from `content`, if Sveltos has not made it from that. Sveltos upgrades for another version or other

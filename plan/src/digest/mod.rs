@@ -40,7 +40,16 @@ impl Installation {
     /// What a component's phase speaks of: its content, where that goes, and what proves it.
     pub fn component_digest(&self, content: &str, component: &Component, server: Option<&str>, soaked: bool) -> String {
         let (placement, delivery) = (component.placement.recipe(), component.delivery().recipe());
-        self.digest(&json!([content, placement, delivery, component.wait_for_post_condition.recipe(), server, soaked]))
+        let always = [
+            json!(content),
+            placement,
+            delivery,
+            component.wait_for_post_condition.recipe(),
+            json!(server),
+            json!(soaked),
+        ];
+        let namespace = Some(&component.namespace_metadata).filter(|metadata| !metadata.is_empty());
+        self.digest(&always.into_iter().chain(namespace.map(Recipe::recipe)).collect())
     }
 }
 

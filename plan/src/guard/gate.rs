@@ -72,6 +72,11 @@ pub fn permit_destruction(cluster: &ManagedCluster) -> Option<Permit> {
     (cluster.is_deletion_cleared() && cluster.takes_eks_along()).then_some(Permit(()))
 }
 
+/// For an object that is deleted to be made again at once, as its component asks.
+pub fn permit_recreation(object: &ObjectRef) -> Option<Permit> {
+    (!object.holds_data() && !object.is_crd()).then_some(Permit(()))
+}
+
 /// Whether an object stays although it is no longer wanted. Either kind would take along what is in it.
 pub fn is_spared(object: &ObjectRef, namespaces_in_use: &BTreeSet<String>) -> bool {
     object.is_crd() || (object.is_namespace() && namespaces_in_use.contains(&object.name))

@@ -13,7 +13,10 @@ pub use self::{
     addon::assess_own,
     approval::{answer, describe},
     clusters::{Deletion, DeletionState, Deletions, assess_deletions},
-    gate::{Change, Guard, Permit, is_spared, permit_destruction, prune_clearance, removal_clearance, token_of},
+    gate::{
+        Change, Guard, Permit, is_spared, permit_destruction, permit_recreation, prune_clearance, removal_clearance,
+        token_of,
+    },
     hold::HoldEvent,
     removals::{Removal, RemovalKind, Removals, guard_of, is_orphaned, removals, spare_handovers},
     service::{Assessment, assess},

@@ -7,27 +7,62 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gotmpl::{
     Template, TemplateError, Value,
-    parse::{CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos},
+    parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos},
 };
 
-use super::functions;
+use super::{OUTPUT_LIMIT, functions, mutation};
 
-/// No template can spell this name.
+// No template can spell these names.
 const GUARD: &str = "<guard>";
+const ITERATION: &str = "<iteration>";
+const FORMAT: &str = "<format>";
+
+const ITERATION_LIMIT: usize = 100_000;
+const REPEATED_ARGUMENT_LIMIT: usize = 16;
 /// Roughly the bytes that one rendering may handle.
 const BUDGET: usize = 32 << 20;
 const STEP_COST: usize = 128;
 const DEPTH_LIMIT: usize = 80;
 const ARGUMENT_LIMIT: usize = 128;
 /// Functions that exist to deal with missing values.
-const LENIENT: [&str; 14] = [
-    "and", "coalesce", "default", "dig", "empty", "eq", "get", "has", "hasKey", "ne", "not", "or", "required",
+const LENIENT: [&str; 22] = [
+    "all",
+    "and",
+    "any",
+    "coalesce",
+    "deepEqual",
+    "default",
+    "dig",
+    "empty",
+    "eq",
+    "get",
+    "has",
+    "hasKey",
+    "include",
+    "kindIs",
+    "kindOf",
+    "ne",
+    "not",
+    "or",
+    "required",
     "ternary",
+    "typeIs",
+    "typeOf",
 ];
 
 /// The guard takes a complaint, which is empty if the value may be missing, and the value.
 pub(super) fn install(template: Template) -> Template {
-    let spent = AtomicUsize::new(0);
+    let (spent, iterations) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let template = template.func(ITERATION, move |_| match iterations.fetch_add(1, Ordering::Relaxed) {
+        ..ITERATION_LIMIT => Ok(Value::String("".into())),
+        _ => Err(TemplateError::Exec("it loops too many times".into())),
+    });
+    let template = template.func(FORMAT, |arguments| match arguments {
+        [Value::String(format)] if !is_modest(format) => {
+            Err(TemplateError::Exec("printf: the result is too large".into()))
+        }
+        _ => Ok(arguments.first().cloned().unwrap_or(Value::Nil)),
+    });
     template.func(GUARD, move |arguments| match arguments {
         [Value::String(complaint), Value::Nil] if !complaint.is_empty() => {
             Err(TemplateError::Exec(complaint.to_string()))
@@ -40,6 +75,20 @@ pub(super) fn install(template: Template) -> Template {
         }
         _ => Ok(Value::Nil),
     })
+}
+
+/// A format can print far more than it is given, by its widths and by naming one argument again and again.
+fn is_modest(format: &str) -> bool {
+    let (mut padding, mut repetitions) = (0_usize, 0);
+    for verb in format.split('%').skip(1) {
+        let flags = verb.split(|next: char| !next.is_ascii_digit() && !"+-# .*[]".contains(next)).next().unwrap_or("");
+        let widths = flags.split(|next: char| !next.is_ascii_digit()).filter(|digits| !digits.is_empty());
+        let widths =
+            widths.map(|digits| digits.parse().unwrap_or(u16::MAX)).chain(flags.matches('*').map(|_| u16::MAX));
+        padding += widths.map(usize::from).sum::<usize>();
+        repetitions += flags.matches('[').count();
+    }
+    padding <= OUTPUT_LIMIT && repetitions <= REPEATED_ARGUMENT_LIMIT
 }
 
 fn weight(value: &Value, depth: usize) -> Option<usize> {
@@ -72,6 +121,12 @@ pub(super) fn instrument(list: &mut ListNode) -> Result<(), String> {
             }
             Node::Text(_) | Node::Break(_) | Node::Continue(_) => {}
         }
+        // The engine's own count starts anew with each `include`.
+        if let Node::Range(branch) = node {
+            let pos = branch.pipe.pos;
+            let count = ActionNode { pos, pipe: pipe(pos, Expr::Identifier(pos, ITERATION.into())) };
+            branch.body.nodes.insert(0, Node::Action(count));
+        }
     }
     Ok(())
 }
@@ -86,6 +141,7 @@ fn needs_values(command: &CommandNode) -> bool {
 
 /// `required` says whether the pipe's result must not be missing.
 fn guard_pipe(pipe: &mut PipeNode, required: bool) -> Result<(), String> {
+    mutation::rewrite(pipe)?;
     let mut commands = std::mem::take(&mut pipe.commands).into_iter().peekable();
     while let Some(mut command) = commands.next() {
         let pos = command.pos;
@@ -103,6 +159,16 @@ fn guard_pipe(pipe: &mut PipeNode, required: bool) -> Result<(), String> {
             }
             guard_expression(argument, is_call && strict)?;
         }
+        if matches!(command.args.first(), Some(Expr::Identifier(_, name)) if name == "printf") {
+            let check = CommandNode { pos, args: vec![Expr::Identifier(pos, FORMAT.into())] };
+            match command.args.get_mut(1) {
+                Some(format) => {
+                    let commands = vec![CommandNode { pos, args: vec![check.args[0].clone(), format.clone()] }];
+                    *format = Expr::Pipe(pos, PipeNode { pos, decl: Vec::new(), commands, is_assign: false });
+                }
+                None => pipe.commands.push(check),
+            }
+        }
         let guard =
             CommandNode { pos, args: vec![Expr::Identifier(pos, GUARD.into()), Expr::String(pos, complaint.into())] };
         pipe.commands.extend([command, guard]);
@@ -114,8 +180,10 @@ fn guard_expression(expression: &mut Expr, required: bool) -> Result<(), String>
     match expression {
         Expr::Pipe(_, inner) => guard_pipe(inner, required),
         Expr::Chain(_, inner, _) => guard_expression(inner, false),
-        Expr::Identifier(pos, name) if !functions::exists(name) => {
-            Err(format!("line {}: there is no function {:?}", pos.line, name.as_str()))
+        Expr::Identifier(pos, name) if name != mutation::PUT => {
+            let unknown = || format!("line {}: there is no function {:?}", pos.line, name.as_str());
+            *name = functions::find(name).ok_or_else(unknown)?.into();
+            Ok(())
         }
         _ => Ok(()),
     }

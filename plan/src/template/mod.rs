@@ -1,20 +1,25 @@
 //! Go templates over a cluster. They read no file, environment, clock or network, and their cost is bounded.
 
+mod compile;
 mod fields;
 mod functions;
 mod guard;
+mod include;
+mod mutation;
 mod stack;
 
-use std::fmt;
+use std::sync::Arc;
 
-use self::stack::with_stack_for;
-use gotmpl::{Template, TemplateError, Value};
-use outfitter_api::{Cause, ManagedCluster, Reason};
+use gotmpl::{Template, Value};
+use outfitter_api::{Cause, ManagedCluster, Reason, is_literal};
 use serde_json::json;
 
-const BODY: &str = "<body>";
+use self::{
+    compile::{BODY, add_source, execute, parse},
+    stack::with_stack_for,
+};
+
 const OUTPUT_LIMIT: usize = 2 << 20;
-const ITERATION_LIMIT: u64 = 100_000;
 
 /// A template may print any of these whole, so a field that is added here can roll a fleet out.
 const VISIBLE_STATUS: [(&str, &[&str]); 3] = [
@@ -73,64 +78,36 @@ impl Scope {
     }
 
     /// `field` names the template in an error.
-    pub(crate) fn render(&self, field: &str, source: &str) -> Result<String, Cause> {
+    pub fn render(&self, field: &str, source: &str) -> Result<String, Cause> {
         if is_literal(source) {
             return Ok(source.into());
         }
-        let mut output = Bounded(String::new());
-        let outcome = with_stack_for(source, || {
-            compile(source)?.execute_template_fmt(&mut output, BODY, &self.data).map_err(explain)
-        });
-        outcome.map(|()| output.0).map_err(|why| Cause::new(Reason::TemplateFailed, format!("{field}: {why}")))
+        with_stack_for(source, || execute(&*build(source)?, BODY, &self.data))
+            .map_err(|why| Cause::new(Reason::TemplateFailed, format!("{field}: {why}")))
     }
-}
-
-pub(crate) fn is_literal(source: &str) -> bool {
-    !source.contains("{{")
 }
 
 /// Finds syntax errors and unknown functions.
 pub(crate) fn check(source: &str) -> Result<(), String> {
-    with_stack_for(source, || compile(source).map(drop))
+    with_stack_for(source, || build(source).map(drop))
 }
 
 /// Whether it names `.CAPI`, and so needs Cluster API's objects.
 pub(crate) fn reads_capi(source: &str) -> bool {
-    let reads = || {
-        let (body, definitions) =
-            gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse()).map_err(explain)?;
-        Ok(definitions.iter().map(|definition| &definition.body).chain([&body]).any(|tree| fields::names(tree, "CAPI")))
-    };
-    with_stack_for(source, reads) == Ok(true)
+    with_stack_for(source, || Ok(parse(source)?.iter().any(|(_, tree)| fields::names(tree, "CAPI")))) == Ok(true)
 }
 
-fn compile(source: &str) -> Result<Template, String> {
-    let (body, definitions) =
-        gotmpl::parse::Parser::new(source, "{{", "}}").and_then(|parser| parser.parse()).map_err(explain)?;
-    let mut template = guard::install(functions::install(Template::new("").max_range_iters(ITERATION_LIMIT)));
-    let named = definitions.into_iter().map(|definition| (definition.name.to_string(), definition.body));
-    for (name, mut tree) in named.chain([(BODY.to_owned(), body)]) {
-        guard::instrument(&mut tree)?;
-        template = template.add_parse_tree(&name, tree);
-    }
-    Ok(template)
-}
-
-fn explain(error: TemplateError) -> String {
-    match error {
-        TemplateError::Exec(why) => why,
-        TemplateError::Write => format!("its output is over {OUTPUT_LIMIT} bytes"),
-        other => other.to_string(),
-    }
-}
-
-struct Bounded(String);
-
-impl fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > OUTPUT_LIMIT { Err(fmt::Error) } else { Ok(()) }
-    }
+/// It has the budget of one rendering.
+fn build(source: &str) -> Result<Arc<Template>, String> {
+    let mut failure = None;
+    let template = Arc::new_cyclic(|whole| {
+        let engine = include::install(mutation::install(guard::install(functions::engine())), whole);
+        add_source(engine, source).unwrap_or_else(|why| {
+            failure = Some(why);
+            Template::new("")
+        })
+    });
+    failure.map_or(Ok(template), Err)
 }
 
 #[cfg(test)]
@@ -212,10 +189,13 @@ mod tests {
 
     #[test]
     fn to_yaml_keeps_strings_strings() {
-        let text = render(r#"{{ list "on" "1.10" "0755" "null" "a: b" "" | toYaml }}"#).unwrap();
+        let text = render(
+            r#"{{ list "on" "1.10" "0755" "null" "a: b" "" "y" "0o7" "1_0" "0B1" "1e3" "\x7f\u0085\u2028" | toYaml }}"#,
+        )
+        .unwrap();
         assert_eq!(
             crate::yaml::documents(text.as_bytes()).unwrap(),
-            [json!(["on", "1.10", "0755", "null", "a: b", ""])]
+            [json!(["on", "1.10", "0755", "null", "a: b", "", "y", "0o7", "1_0", "0B1", "1e3", "\x7f\u{85}\u{2028}"])]
         );
     }
 
@@ -240,6 +220,11 @@ mod tests {
     }
 
     #[test]
+    fn a_change_of_a_map_that_would_be_lost_is_refused() {
+        assert!(render(r#"{{ $_ := set .Cluster "a" 1 }}"#).unwrap_err().contains("in a variable"));
+    }
+
+    #[test]
     fn runaway_templates_are_stopped() {
         for source in [
             r#"{{ $s := "x" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#,
@@ -249,11 +234,17 @@ mod tests {
             "{{ range 99999 }}{{ range 99999 }}{{ end }}{{ end }}",
             r#"{{ indent 9999999999 "x" }}"#,
             r#"{{ $s := indent 999999 "" }}{{ replace " " $s $s }}"#,
+            r#"{{ define "f" }}{{ include "f" . }}{{ end }}{{ include "f" . }}"#,
+            r#"{{ $t := "{{ tpl . . }}" }}{{ tpl $t $t }}"#,
+            r#"{{ define "f" }}{{ range 60000 }}{{ end }}{{ end }}{{ include "f" . }}{{ include "f" . }}"#,
+            r#"{{ printf (repeat 9999 "%[1]65535d") 1 }}"#,
+            r#"{{ until 9999999999 }}"#,
+            r#"{{ regexReplaceAll ".+" (repeat 99999 "x") (repeat 99999 "$0") }}"#,
             "{{ range 99999 }}output that goes on and on and on{{ end }}",
         ] {
             let message = render(source).unwrap_err();
             assert!(
-                ["too large", "recursion limit", "budget", "is over"].iter().any(|limit| message.contains(limit)),
+                ["too large", "recursion limit", "too many", "is over"].iter().any(|limit| message.contains(limit)),
                 "{source}: {message}"
             );
         }

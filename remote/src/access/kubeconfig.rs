@@ -15,7 +15,7 @@ const REFUSED: [(&str, &[&str]); 2] = [
 
 /// An error names the cause, and repeats no credential.
 pub(super) fn parse(text: &[u8]) -> Result<kube::Config, String> {
-    let file = yaml::documents(text).map_err(|error| error.without_content())?.into_iter().next().unwrap_or_default();
+    let file = yaml::documents(text).map_err(|error| error.to_string())?.into_iter().next().unwrap_or_default();
     if !file.is_object() {
         return Err("it is not a kubeconfig; was it base64-encoded twice?".into());
     }

@@ -65,8 +65,8 @@ impl Connection {
 
     /// The same object in another version of its group, if its own version is no longer served.
     pub(super) async fn in_served_version(&self, id: &ObjectRef) -> Result<Option<ObjectRef>, CallError> {
-        // Kinds of the core group, and of groups without a domain, stay in their version.
-        if !id.group().contains('.') || self.serves(id).await? {
+        // A group without a domain is one of Kubernetes' own, whose stable versions stay.
+        if !(id.group().contains('.') || id.is_in_passing_version()) || self.serves(id).await? {
             return Ok(None);
         }
         let served = self.preferred_version(id.group(), &id.kind).await?;

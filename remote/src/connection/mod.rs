@@ -51,6 +51,8 @@ pub struct Connection {
     requests: Semaphore,
     /// Limits the programs, such as helm, that work on the cluster.
     pub processes: Arc<Semaphore>,
+    /// Held from reading a CRD until writing it, since several charts may ship one.
+    pub crds: tokio::sync::Mutex<()>,
     /// Discovery, by API version.
     resources: Mutex<HashMap<String, Vec<APIResource>>>,
 }
@@ -65,6 +67,7 @@ impl Connection {
             probe_requested: Notify::new(),
             requests: Semaphore::new(REQUESTS_AT_ONCE),
             processes: Semaphore::new(PROCESSES_AT_ONCE).into(),
+            crds: Default::default(),
             resources: Mutex::default(),
         })
     }

@@ -11,11 +11,17 @@ use super::{
 };
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const DRY_RUN: &str = "dryRun=All&fieldValidation=Strict";
 pub const FIELD_MANAGER: &str = "outfitter";
 
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
     Merge,
+    /// A dry run of a merge, which refuses unknown fields.
+    DryMerge,
+    Json {
+        manager: &'a str,
+    },
     /// A forced server-side apply.
     Apply {
         manager: &'a str,
@@ -60,13 +66,16 @@ impl Connection {
     }
 
     pub async fn create(&self, id: &ObjectRef, body: &Value) -> Result<Value, CallError> {
-        self.call(
-            Method::POST,
-            &format!("{}?fieldManager={FIELD_MANAGER}", self.collection(id).await?),
-            JSON,
-            Some((JSON, body)),
-        )
-        .await
+        self.post(id, &format!("fieldManager={FIELD_MANAGER}"), body).await
+    }
+
+    /// A dry run. The server checks the object before it looks for one of that name, so one that exists is no fault.
+    pub async fn check_create(&self, id: &ObjectRef, body: &Value) -> Result<(), CallError> {
+        self.post(id, DRY_RUN, body).await.err().filter(|error| !error.has_code(409)).map_or(Ok(()), Err)
+    }
+
+    async fn post(&self, id: &ObjectRef, query: &str, body: &Value) -> Result<Value, CallError> {
+        self.call(Method::POST, &format!("{}?{query}", self.collection(id).await?), JSON, Some((JSON, body))).await
     }
 
     pub async fn patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, Cause> {
@@ -76,6 +85,8 @@ impl Connection {
     pub async fn try_patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, CallError> {
         let (content_type, query) = match patch {
             Patch::Merge => ("application/merge-patch+json", format!("fieldManager={FIELD_MANAGER}")),
+            Patch::DryMerge => ("application/merge-patch+json", DRY_RUN.into()),
+            Patch::Json { manager } => ("application/json-patch+json", format!("fieldManager={manager}")),
             Patch::Apply { manager, dry_run } => (
                 "application/apply-patch+yaml",
                 format!("fieldManager={manager}&force=true{}", if dry_run { "&dryRun=All" } else { "" }),

@@ -8,7 +8,10 @@ use http::{
 };
 use http_body_util::{BodyExt, Limited};
 use outfitter_api::{describe, shorten};
-use outfitter_plan::json::{self, JsonError};
+use outfitter_plan::{
+    json::{self, JsonError},
+    yaml,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -37,7 +40,8 @@ pub(super) fn request(
 ) -> Result<Request<Vec<u8>>, CallError> {
     let request = Request::builder().method(method).uri(path).header(ACCEPT, accept);
     let request = match body {
-        Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.to_string().into_bytes()),
+        // The server reads an apply as YAML.
+        Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(yaml::to_text(body).into_bytes()),
         None => request.body(Vec::new()),
     };
     request.map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })

@@ -1,39 +1,24 @@
-//! HTTP repositories. An index is fetched once to a file, and read as a stream that keeps one chart's entries.
+//! HTTP repositories. An index is fetched once, to a file.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    fs::File,
-    io::{BufRead, BufReader},
-    marker::PhantomData,
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use outfitter_api::{Cause, Reason};
 use outfitter_plan::Version;
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-};
 use tokio::time::Instant;
 use url::Url;
 
+use super::{
+    index::{Entry, read},
+    oci::Registry,
+};
 use crate::{
     ChartSource, FRESH,
-    client::{ARCHIVE_LIMIT, Client, Download},
+    client::{ARCHIVE_LIMIT, Client, Download, is_same_host},
 };
 
 const INDEX_LIMIT: u64 = 256 << 20;
 /// An index that nobody has read for this long leaves the disk.
 const LIFETIME: Duration = Duration::from_secs(1800);
-
-struct Entry {
-    version: Version,
-    url: String,
-    digest: String,
-}
 
 struct Index {
     fetched: Instant,
@@ -67,10 +52,18 @@ async fn download(
 ) -> Result<Download, Cause> {
     let url = locate(&source.repository, reference)
         .ok_or_else(|| client.unavailable(format!("the URL of {what} is malformed")))?;
-    let own_host = url.origin() == source.repository.origin();
-    let request = client.get(url)?;
+    let (own_host, request) = (is_same_host(&source.repository, &url), client.get(url));
     let response = client.send(if own_host { client.with_login(request) } else { request }).await?;
     client.save(client.accept(response, what)?, limit).await
+}
+
+/// Where an entry's URL leads, if that is `oci://host/path/name:tag`.
+fn in_registry(source: &ChartSource, entry: &Entry) -> Option<(ChartSource, Version)> {
+    let (repository, last) = entry.url.rsplit_once('/').filter(|_| entry.url.starts_with("oci://"))?;
+    let (name, tag) = last.split_once(':').unwrap_or((last, entry.version.spelling()));
+    let mut other = ChartSource { repository: repository.parse().ok()?, name: name.into(), ..source.clone() };
+    other.login.take_if(|_| other.repository.authority() != source.repository.authority());
+    Some((other, tag.replace('_', "+").parse().ok()?))
 }
 
 impl Indexes {
@@ -130,11 +123,15 @@ impl Indexes {
         let recent = Instant::now().checked_sub(FRESH);
         let attempt = async |not_before| {
             let entries = self.entries(client, source, not_before).await?;
-            let exact = entries.iter().find(|entry| entry.version == *version);
-            let entry = exact.or_else(|| entries.iter().find(|entry| entry.version.is_build_of(version)));
+            let fitting =
+                entries.iter().filter(|entry| entry.version == *version || entry.version.is_build_of(version));
+            let entry = fitting.min_by_key(|it| (it.version.spelling() != version.spelling(), it.version != *version));
             let entry = entry.ok_or_else(|| {
                 source.version_not_found(version, entries.iter().map(|entry| entry.version.clone()).collect())
             })?;
+            if let Some((other, version)) = in_registry(source, entry) {
+                return Ok(Registry::new(&client.for_source(&other)?, &other).pull(&version).await?.1);
+            }
             let archive =
                 download(client, source, &entry.url, &format!("archive of version {version}"), ARCHIVE_LIMIT).await?;
             Ok((archive, entry.digest.clone()))
@@ -147,87 +144,9 @@ impl Indexes {
     }
 }
 
-#[derive(Deserialize)]
-struct RawEntry {
-    version: Option<String>,
-    urls: Option<Vec<String>>,
-    digest: Option<String>,
-}
-
-/// `None` if the file is not an index. Entries that Helm would skip are skipped.
-fn read(path: &Path, chart: &str) -> Option<Vec<Entry>> {
-    let mut reader = BufReader::new(File::open(path).ok()?);
-    let seed = Pick { key: "entries", inner: Pick { key: chart, inner: PhantomData::<Option<Vec<Option<RawEntry>>>> } };
-    let found = if reader.fill_buf().ok()?.starts_with(b"{") {
-        seed.deserialize(&mut serde_json::Deserializer::from_reader(reader)).ok()
-    } else {
-        let options = serde_saphyr::options! { budget: None, with_snippet: false, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough };
-        serde_saphyr::with_deserializer_from_reader_with_options(reader, options, |decoder| seed.deserialize(decoder))
-            .ok()
-    };
-    let entry = |raw: RawEntry| {
-        Some(Entry {
-            version: raw.version?.parse().ok()?,
-            url: raw.urls?.into_iter().next()?,
-            digest: raw.digest.unwrap_or_default(),
-        })
-    };
-    Some(found??.flatten().unwrap_or_default().into_iter().flatten().filter_map(entry).collect())
-}
-
-/// Reads the value of one key of a map, and passes over the rest without keeping it.
-#[derive(Clone, Copy)]
-struct Pick<'a, S> {
-    key: &'a str,
-    inner: S,
-}
-
-impl<'de, S: DeserializeSeed<'de> + Copy> DeserializeSeed<'de> for Pick<'_, S> {
-    type Value = Option<S::Value>;
-
-    fn deserialize<D: Deserializer<'de>>(self, decoder: D) -> Result<Self::Value, D::Error> {
-        decoder.deserialize_map(self)
-    }
-}
-
-impl<'de, S: DeserializeSeed<'de> + Copy> Visitor<'de> for Pick<'_, S> {
-    type Value = Option<S::Value>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut picked = None;
-        while let Some(key) = map.next_key::<String>()? {
-            if key == self.key {
-                picked = Some(map.next_value_seed(self.inner)?);
-            } else {
-                map.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(picked)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn versions(text: &str) -> Option<Vec<String>> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text).unwrap();
-        read(file.path(), "b").map(|entries| entries.iter().map(|entry| entry.version.to_string()).collect())
-    }
-
-    #[test]
-    fn one_charts_entries_are_read_from_yaml_or_json() {
-        let yaml = "\u{feff}entries:\r\n  a: [{version: 9, urls: [a]}]\r\n  b:\r\n  - {version: 1.10, urls: [x]}\r\n  - {version: v2.0.0, urls: [y]}\r\n  - {version: bad, urls: [z]}\r\n  - {version: 3.0.0}\r\n";
-        assert_eq!(versions(yaml).unwrap(), ["1.10.0", "2.0.0"]);
-        assert_eq!(versions(r#"{"entries": {"b": [{"version": "1.0.0", "urls": ["x"]}]}}"#).unwrap(), ["1.0.0"]);
-        assert_eq!(versions("entries: {}"), Some(Vec::new()));
-        assert_eq!(["<html></html>", "title: other", ""].map(versions), [None, None, None]);
-    }
 
     #[test]
     fn a_signature_stays_with_the_repositorys_host() {

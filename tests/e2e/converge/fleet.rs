@@ -35,6 +35,11 @@ pub(super) fn repository() -> ChartRepository {
     repository
 }
 
+/// The sample chart, with another default for its value `message`.
+pub(super) fn saying(version: &str, message: &str) -> Chart {
+    Chart::sample("sample", version).file("values.yaml", &format!("replicas: 1\nimage: a\nmessage: {message}"))
+}
+
 #[track_caller]
 pub(super) fn assert_mentions(message: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");

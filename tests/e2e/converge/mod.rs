@@ -12,6 +12,7 @@ mod eks;
 mod fleet;
 mod health;
 mod import;
+mod inputs;
 mod metrics;
 mod objects;
 mod ownership;

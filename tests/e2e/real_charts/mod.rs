@@ -1,14 +1,16 @@
 //! The main job on public charts: install, upgrade, resync and removal.
 
+mod cases;
 mod charts;
 mod cluster;
+mod twins;
 
 use std::time::{Duration, Instant};
 
 use outfitter_lab::{ChartRepository, ControlPlane, Outfitter};
 use serde_json::{Value, json};
 
-use crate::{until, with};
+use crate::{checks, until, with};
 use charts::Release;
 use cluster::Cluster;
 
@@ -116,10 +118,4 @@ fn await_ready(hub: &ControlPlane) {
     while !watch().any(|event| is_ready(&event["object"])) {
         assert!(started.elapsed() < TIMEOUT, "{}", hub.run(crate::binary(), "status -n default").run().stdout);
     }
-}
-
-/// How often the server has compared a component with its cluster.
-fn checks(outfitter: &Outfitter) -> usize {
-    let metrics = outfitter.direct().with_token("admin").get("/metrics").text();
-    metrics.lines().find_map(|line| line.strip_prefix("outfitter_component_checks_total ")).unwrap().parse().unwrap()
 }

@@ -1,4 +1,4 @@
-//! Small servers on loopback: one that answers with a function, and one that never answers.
+//! Small servers on loopback: one that answers with a function, one that never answers, and two that pass bytes on.
 
 use std::error::Error;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -163,5 +163,30 @@ impl Relay {
 
     pub fn set(&self, line: Line) {
         self.line.send_replace(line);
+    }
+}
+
+/// An HTTP proxy that takes every `CONNECT` to one port of loopback, whatever host it names.
+pub struct Proxy {
+    address: SocketAddr,
+    _task: Task,
+}
+
+impl Proxy {
+    pub fn to(port: u16) -> Self {
+        let tunnel = move |mut near: TcpStream| async move {
+            let mut head = Vec::new();
+            while !head.ends_with(b"\r\n\r\n") {
+                head.push(near.read_u8().await?);
+            }
+            near.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+            tokio::io::copy_bidirectional(&mut near, &mut TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?).await
+        };
+        let (address, _task) = listen(move |near| async move { _ = tunnel(near).await });
+        Self { address, _task }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
     }
 }

@@ -33,5 +33,12 @@ pub(super) fn with_phase(
 /// A task that works on what `entry` records.
 pub(super) fn task_spec(addon: &Addon, entry: &InventoryEntry, site: Site, job: Job) -> TaskSpec {
     let owner = Owner { mark: addon.mark.clone(), inherited_marks: entry.inherited_marks.clone() };
-    TaskSpec { job, site, owner, timeout: entry.timeout.span(), reconcile_at: addon.reconcile_at.clone() }
+    TaskSpec {
+        job,
+        site,
+        owner,
+        timeout: entry.timeout.span(),
+        disable_hooks: entry.disable_hooks,
+        reconcile_at: addon.reconcile_at.clone(),
+    }
 }

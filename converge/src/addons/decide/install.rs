@@ -173,6 +173,9 @@ impl Install<'_, '_> {
             drift,
             wait: component.wait,
             prune: prune_clearance(&addon.object, entry),
+            recreate_on_immutable: component.recreate_on_immutable,
+            namespace_metadata: component.namespace_metadata.clone(),
+            replaces: inventory::replaced_releases(snapshot, addon, component),
         };
         Job::Apply(Box::new(Apply {
             request: Request { target, resolved: content.resolved.clone(), policy },

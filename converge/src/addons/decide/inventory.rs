@@ -1,9 +1,9 @@
 //! The record of what a component has installed, and which of its objects may be pruned.
 
-use outfitter_api::{Clearance, Component, InventoryEntry, Placement};
+use outfitter_api::{Clearance, Component, InventoryEntry, Placement, ReleaseRef};
 use outfitter_drivers::AnyTarget;
 use outfitter_plan::{
-    Identity,
+    Claim, Identity,
     guard::{HoldEvent, removal_clearance},
 };
 
@@ -41,6 +41,7 @@ pub(super) fn entry<'a>(
         depends_on: dependencies::to_record(snapshot, addon, component),
         deletion_policy: component.deletion_policy,
         timeout: component.timeout.clone(),
+        disable_hooks: component.disables_hooks(),
         inherited_marks: stored.map(|stored| stored.inherited_marks.clone()).unwrap_or_default(),
         held: stored.is_some_and(|stored| stored.held),
         held_prune: stored.and_then(|stored| stored.held_prune.clone()),
@@ -77,6 +78,22 @@ pub(super) fn target(snapshot: &Snapshot, addon: &Addon, component: &Component, 
     let prunes = addon.prunes(component) && may_prune(addon, entry) && !is_kept;
     let unwanted = if prunes { addon.unwanted_objects(entry) } else { Vec::new() };
     AnyTarget::new(Identity::recorded(entry).narrowed_to(unwanted), snapshot.cluster)
+}
+
+/// The component's earlier releases that nothing else wants, and that the guard lets go.
+pub(super) fn replaced_releases(snapshot: &Snapshot, addon: &Addon, component: &Component) -> Vec<ReleaseRef> {
+    let own = addon
+        .inventory()
+        .iter()
+        .filter(|entry| entry.component == component.name && entry.placement == component.placement);
+    let (current, mut earlier): (Vec<_>, Vec<_>) = own.partition(|entry| snapshot.is_current(addon, entry));
+    // An entry asks the guard in the pass that records its replacement.
+    earlier.retain(|entry| {
+        !current.is_empty()
+            && Claim::of_entry(entry).is_some_and(|claim| snapshot.claims.holder(&claim).is_none())
+            && addon.guard.permit_removal(&addon.object, entry).is_some()
+    });
+    earlier.into_iter().filter_map(|entry| entry.release.clone()).collect()
 }
 
 fn may_prune(addon: &Addon, entry: &InventoryEntry) -> bool {

@@ -1,6 +1,8 @@
 //! The decision for an inventory entry that is no longer wanted: hand it over, leave it, or remove it in its turn.
 
-use outfitter_api::{Cause, Clearance, ComponentStatus, InventoryEntry, Phase, Placement, Readiness, Reason};
+use outfitter_api::{
+    Cause, Clearance, Component, ComponentStatus, InventoryEntry, Phase, Placement, Readiness, Reason,
+};
 use outfitter_drivers::{AnyTarget, ProfileTarget};
 use outfitter_plan::{
     Claim, Identity,
@@ -21,6 +23,7 @@ use crate::addons::{
 
 pub(super) fn decide<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon, entry: &'a InventoryEntry, draft: &mut Draft) {
     let mut removal = Removal { snapshot, addon, entry, kept: InventoryEntry { held_prune: None, ..entry.clone() } };
+    removal.kept.disable_hooks = removal.disables_hooks();
     HoldEvent::Unwanted { needs_clearance: removal.is_newly_replaced() }.apply_to(&mut removal.kept);
     let Some((phase, cause)) = removal.decide(draft) else { return };
     HoldEvent::Unwanted { needs_clearance: cause.reason == Reason::RemovalHeld }.apply_to(&mut removal.kept);
@@ -99,7 +102,12 @@ impl<'a> Removal<'_, 'a> {
         match snapshot.site(entry.placement, &entry.service_account) {
             Ok(site) => {
                 let job = Job::Remove(AnyTarget::new(identity.clone().narrowed_to(unwanted), snapshot.cluster), permit);
-                self.run(TaskKey::of_entry(addon.name(), entry), task_spec(addon, entry, site, job), &identity, draft)
+                self.run(
+                    TaskKey::of_entry(addon.name(), entry),
+                    task_spec(addon, &self.kept, site, job),
+                    &identity,
+                    draft,
+                )
             }
             Err(cause) => Some((Phase::Deleting, cause)),
         }
@@ -174,6 +182,18 @@ impl<'a> Removal<'_, 'a> {
     fn is_leaving(&self, addon: &Addon, entry: &InventoryEntry) -> bool {
         matches!(addon.intent, Intent::Converge(_) | Intent::Uninstall { .. })
             && !self.snapshot.is_current(addon, entry)
+    }
+
+    /// The spec's last word counts, so that changing it frees a removal that a hook holds up.
+    fn disables_hooks(&self) -> bool {
+        let Self { addon, entry, .. } = *self;
+        let component = match &addon.intent {
+            Intent::Uninstall { policies, .. } => {
+                policies.components.iter().find(|other| other.name == entry.component)
+            }
+            _ => addon.desired_named(&entry.component).map(|desired| &desired.component),
+        };
+        component.filter(|component| component.helm.is_some()).map_or(entry.disable_hooks, Component::disables_hooks)
     }
 
     /// Whether a policy says to leave it in place.

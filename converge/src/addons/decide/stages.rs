@@ -110,6 +110,7 @@ fn has_held(
         site,
         owner: Owner::default(),
         timeout: Duration::ZERO,
+        disable_hooks: false,
         reconcile_at: addon.reconcile_at.clone(),
     };
     match snapshot.report(&key, &spec) {

@@ -7,6 +7,7 @@ mod fail_closed;
 mod guard;
 mod identity;
 mod plan;
+mod plan_at_random;
 mod plan_truth;
 mod prunes;
 mod restore;

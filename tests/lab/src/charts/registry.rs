@@ -81,6 +81,16 @@ impl OciRegistry {
         self.helm("push").arg(archive).arg(self.url()).ok();
     }
 
+    /// Gives a chart of an open registry another tag, which may be one that `helm push` would not make.
+    #[track_caller]
+    pub fn tag(&self, name: &str, version: &str, tag: &str) {
+        const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+        let api = Api::new(&self.port.url("http"), "");
+        let request = |method, tag| api.request(method, &format!("/v2/charts/{name}/manifests/{tag}"));
+        let manifest = request("GET", version).header("Accept", MANIFEST).send().text();
+        assert_eq!(request("PUT", tag).body(MANIFEST, manifest).send().code, 201);
+    }
+
     /// helm with what it needs to reach this registry, and no cluster.
     pub(crate) fn helm(&self, arguments: &str) -> Command {
         let helm = Command::isolated(&tools().helm, self.home.path()).args("--kubeconfig /dev/null").args(arguments);

@@ -1,5 +1,6 @@
 //! A stand-in for Sveltos' addon-controller and sveltoscluster-manager. It installs with the real helm.
 
+mod release;
 mod summary;
 
 use std::{
@@ -11,8 +12,10 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{Api, ControlPlane, Scratch};
 
@@ -71,6 +74,10 @@ impl Drop for Sveltos {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn hash(content: &str) -> String {
+    BASE64_STANDARD.encode(Sha256::digest(content))
 }
 
 fn path(api_version: &str, plural: &str, same_namespace_as: &Value, name: &str) -> String {

@@ -2,14 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::{CONFIG, Controller, LIB, own_path, path, text};
+use super::{CONFIG, Controller, LIB, hash, own_path, path, release::Release, text};
 use crate::{Command, tools};
-
-fn hash(content: &str) -> String {
-    BASE64_STANDARD.encode(Sha256::digest(content))
-}
 
 fn chart_of(summary: &Value) -> &Value {
     &summary["spec"]["clusterProfileSpec"]["helmCharts"][0]
@@ -21,14 +16,14 @@ impl Controller {
         let release = format!("{} -n {}", text(&chart["releaseName"]), text(&chart["releaseNamespace"]));
         let (feature, known) =
             (&summary["status"]["featureSummaries"][0], &summary["status"]["helmReleaseSummaries"][0]);
-        let helm = self.helm(summary);
+        let (helm, no_hooks) =
+            (self.helm(summary), if chart["options"]["disableHooks"] == true { "--no-hooks" } else { "" });
         if !summary["metadata"]["deletionTimestamp"].is_null() {
             let withdraws = summary["spec"]["clusterProfileSpec"]["stopMatchingBehavior"] != "LeavePolicies"
                 && known["status"] == "Managing";
-            if helm
-                .filter(|_| withdraws)
-                .is_none_or(|helm| helm.args(&format!("uninstall {release} --ignore-not-found")).run().success)
-            {
+            if helm.filter(|_| withdraws).is_none_or(|helm| {
+                helm.args(&format!("uninstall {release} --ignore-not-found {no_hooks}")).run().success
+            }) {
                 self.hub.merge(&own, &json!({"metadata": {"finalizers": null}}));
             }
             return;
@@ -40,8 +35,11 @@ impl Controller {
         };
         // A release whose Secret is missing waits for it.
         let Some(values) = values else { return };
-        let (feature_hash, values_hash) = (hash(&format!("{chart}{values}")), hash(&values));
-        let Some(helm) = helm.filter(|_| feature["hash"] != feature_hash) else { return };
+        let spec = &summary["spec"]["clusterProfileSpec"];
+        let feature_hash = hash(&format!("{chart}{values}{}{}", spec["patches"], spec["driftExclusions"]));
+        if helm.is_none() || feature["hash"] == feature_hash {
+            return;
+        }
         let report = |state: &str, mut release: Value, failure: Option<&str>| {
             for field in ["releaseName", "releaseNamespace"] {
                 release[field] = chart[field].clone();
@@ -67,8 +65,9 @@ impl Controller {
             );
         }
 
-        let installed = json!({"status": "Managing", "valuesHash": values_hash, "chartVersion": chart["chartVersion"]});
-        if known["valuesHash"] == values_hash && known["chartVersion"] == chart["chartVersion"] {
+        let release = Release { helm: &|| self.helm(summary).unwrap(), spec, values: &values };
+        let installed = release.summary();
+        if release.is_up_to_date(known) {
             return report("Provisioned", installed, None);
         }
         // As in Sveltos, the last failure's message stays until there is a new outcome.
@@ -77,24 +76,9 @@ impl Controller {
             json!({"status": "Managing", "failureMessage": known["failureMessage"]}),
             feature["failureMessage"].as_str(),
         );
-        let labels = chart["options"]["labels"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| format!("--labels={key}={}", text(value)));
-        let (name, url, version) = (
-            text(&chart["chartName"]).rsplit('/').next().unwrap(),
-            text(&chart["repositoryURL"]),
-            text(&chart["chartVersion"]),
-        );
-        let install = helm.args(&format!(
-            "upgrade --install {release} {name} --repo {url} --version {version} --create-namespace --reset-values -f -"
-        ));
-        match labels.fold(install, Command::arg).stdin(&values).run() {
-            outcome if outcome.success => report("Provisioned", installed, None),
-            outcome => {
-                report("Failed", json!({"status": "Managing", "failureMessage": outcome.stderr}), Some(&outcome.stderr))
-            }
+        match release.deploy() {
+            Ok(()) => report("Provisioned", installed, None),
+            Err(why) => report("Failed", json!({"status": "Managing", "failureMessage": why}), Some(&why)),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Delivery through Sveltos. All that we write is server-side applied, so the real CRDs refuse any unknown field.
 
+mod quirks;
+
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};

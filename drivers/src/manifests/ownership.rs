@@ -1,0 +1,73 @@
+//! Whose a plain object is.
+
+use outfitter_api::{AdoptPolicy, Cause, OWNER_MARK, Reason};
+use outfitter_plan::{Identity, Manifest};
+use outfitter_remote::{Connection, annotation};
+use serde_json::Value;
+
+use crate::{
+    Attempt, Preview,
+    objects::{RELEASE_NAME, Writer, drift, namespace::is_implied},
+    owners::taken,
+};
+
+pub(super) fn is_ours(at: &Attempt<'_>, live: &Value) -> bool {
+    annotation(live, OWNER_MARK).is_some_and(|mark| at.owner.owns(mark))
+}
+
+/// Whether a Helm release has the object. Adoption takes Helm's marks off, so marks that are there are the newer claim.
+pub(super) fn is_helms(live: &Value, wanted: &Value) -> bool {
+    annotation(live, RELEASE_NAME).is_some() && annotation(wanted, RELEASE_NAME).is_none()
+}
+
+/// Why `live` may not be touched, if it is someone else's.
+pub(super) async fn conflict(
+    at: &Attempt<'_>,
+    wanted: &Manifest,
+    live: &Value,
+    adopt: AdoptPolicy,
+) -> Result<Option<Cause>, Cause> {
+    if is_ours(at, live) && !is_helms(live, &wanted.body) {
+        return Ok(None);
+    }
+    let mark = annotation(live, OWNER_MARK).filter(|mark| !at.owner.owns(mark));
+    match taken(at.owners, mark, Identity::Objects(vec![wanted.id.clone()])).await? {
+        None => refusal(at.connection, wanted, live, adopt).await,
+        conflict => Ok(conflict),
+    }
+}
+
+/// Fails for an object that is in the way, and that no component of Outfitter's could give up.
+pub(super) async fn preview(at: &Preview<'_>, objects: &[Manifest]) -> Result<(), Cause> {
+    let Ok(Some(connection)) = at.connection else { return Ok(()) };
+    for wanted in objects {
+        let is_strangers = |live: &Value| annotation(live, OWNER_MARK).is_none() && !is_helms(live, &wanted.body);
+        if let Some(live) = connection.read(&wanted.id).await?.filter(is_strangers) {
+            refusal(connection, wanted, &live, at.adopt).await?.map_or(Ok(()), Err)?;
+        }
+    }
+    Ok(())
+}
+
+/// Why the policy does not take an object that no other component wants.
+async fn refusal(
+    connection: &Connection,
+    wanted: &Manifest,
+    live: &Value,
+    adopt: AdoptPolicy,
+) -> Result<Option<Cause>, Cause> {
+    let id = &wanted.id;
+    let advice = match adopt {
+        _ if is_implied(live) && !is_helms(live, &wanted.body) => return Ok(None),
+        AdoptPolicy::Always => return Ok(None),
+        AdoptPolicy::Never => "set adopt to take it over".to_owned(),
+        AdoptPolicy::IfIdentical => {
+            let paths = drift::changed_paths(connection, wanted, live, Writer::Outfitter).await;
+            match paths.map_err(|error| error.about(id))?.first() {
+                None => return Ok(None),
+                Some(path) => format!("it differs at {path}, so adopt: IfIdentical does not take it"),
+            }
+        }
+    };
+    Ok(Some(Cause::uncut(Reason::NotOwned, format!("{id} exists and is not this ClusterAddon's; {advice}"))))
+}

@@ -1,0 +1,105 @@
+//! When Sveltos runs Helm, and how. Its quirks are those of the real controller.
+
+use serde_json::{Value, json};
+
+use super::{hash, text};
+use crate::Command;
+
+pub(super) struct Release<'a> {
+    pub(super) helm: &'a dyn Fn() -> Command,
+    /// The Profile's.
+    pub(super) spec: &'a Value,
+    pub(super) values: &'a str,
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn is_subset(part: &Value, whole: &Value) -> bool {
+    part.as_object().map_or(part == whole, |fields| fields.iter().all(|(key, field)| is_subset(field, &whole[key])))
+}
+
+impl Release<'_> {
+    fn chart(&self) -> &Value {
+        &self.spec["helmCharts"][0]
+    }
+
+    fn run(&self, verb: &str) -> Command {
+        (self.helm)().args(&format!(
+            "{verb} {} -n {}",
+            text(&self.chart()["releaseName"]),
+            text(&self.chart()["releaseNamespace"])
+        ))
+    }
+
+    fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("get {what}")).args("-o json").run().stdout).unwrap_or_default()
+    }
+
+    /// What its ClusterSummary says once it is provisioned.
+    pub(super) fn summary(&self) -> Value {
+        let (patches, version) =
+            (self.spec.get("patches").map(|patches| hash(&patches.to_string())), &self.chart()["chartVersion"]);
+        json!({"status": "Managing", "valuesHash": hash(self.values), "patchesHash": patches, "chartVersion": version})
+    }
+
+    /// Neither the repository nor a version's build counts, and at first sight a release may have more values.
+    pub(super) fn is_up_to_date(&self, known: &Value) -> bool {
+        let (wanted, deployed) = (self.summary(), self.get("metadata"));
+        let has_values = match &known["valuesHash"] {
+            Value::Null => {
+                is_subset(&serde_json::from_str(self.values).unwrap_or(json!({})), &self.get("values --all"))
+            }
+            hash => *hash == wanted["valuesHash"],
+        };
+        let [now, then] = [&deployed["version"], &wanted["chartVersion"]]
+            .map(|version| text(version).trim_start_matches('v').split('+').next());
+        deployed["status"] == "deployed" && has_values && known["patchesHash"] == wanted["patchesHash"] && now == then
+    }
+
+    pub(super) fn deploy(&self) -> Result<(), String> {
+        let (chart, options) = (self.chart(), &self.chart()["options"]);
+        let (name, url) = (text(&chart["chartName"]).rsplit('/').next().unwrap(), text(&chart["repositoryURL"]));
+        let source =
+            if url.starts_with("oci:") { format!("{url}/{name} --plain-http") } else { format!("{name} --repo {url}") };
+        let with_chart = |verb| {
+            let switches = [("disableHooks", "--no-hooks"), ("skipSchemaValidation", "--skip-schema-validation")];
+            let helm = self
+                .run(verb)
+                .args(&format!("{source} --version {} -f -", text(&chart["chartVersion"])))
+                .stdin(self.values);
+            switches
+                .into_iter()
+                .filter(|(option, _)| options[option] == true)
+                .fold(helm, |helm, (_, flag)| helm.arg(flag))
+        };
+        if self.spec["driftExclusions"].is_array() && self.get("metadata").is_object() {
+            self.check_exclusions(&with_chart("template").run().stdout)?;
+        }
+        let labels = options["labels"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| format!("--labels={key}={}", text(value)));
+        let outcome =
+            labels.fold(with_chart("upgrade --install").args("--create-namespace --reset-values"), Command::arg).run();
+        if outcome.success { Ok(()) } else { Err(outcome.stderr) }
+    }
+
+    /// An upgrade takes each excluded path out of each object that it is for.
+    fn check_exclusions(&self, rendering: &str) -> Result<(), String> {
+        for object in serde_saphyr::from_multiple::<Value>(rendering).unwrap() {
+            let is_for_it = |exclusion: &&Value| {
+                let fields = [("kind", &object["kind"]), ("name", &object["metadata"]["name"])];
+                fields.iter().all(|(field, own)| exclusion["target"].get(field).is_none_or(|wanted| wanted == *own))
+            };
+            let mut paths =
+                items(&self.spec["driftExclusions"]).filter(is_for_it).flat_map(|exclusion| items(&exclusion["paths"]));
+            if let Some(path) = paths.find(|path| object.pointer(text(path)).is_none()) {
+                return Err(format!("error in remove for path: {path}"));
+            }
+        }
+        Ok(())
+    }
+}
