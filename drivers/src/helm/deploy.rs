@@ -111,7 +111,7 @@ impl Deployer<'_> {
             run.keep_fields(&self.kept_fields(&objects));
             (record, listed) = (Some(protected), objects);
         }
-        for id in pruning.next.iter().filter(|_| self.content.switches.server_side_apply) {
+        for wanted @ Manifest { id, .. } in pruning.next.iter().filter(|_| self.content.switches.server_side_apply) {
             let live = match listed.iter().find(|(object, _)| object.id.identity() == id.identity()) {
                 Some((_, live)) => Some(live.clone()),
                 None if self.policy.adopt == AdoptPolicy::Always => connection.read(id).await?,
@@ -119,7 +119,7 @@ impl Deployer<'_> {
             };
             if let Some(live) = live {
                 let takes_over = !managers::has_applied(&live, HELM_MANAGER);
-                managers::claim(connection, &id.in_version_of(&live), &live, HELM_MANAGER, takes_over).await?;
+                managers::claim(connection, wanted, &live, HELM_MANAGER, takes_over).await?;
             }
         }
         Ok(record)
@@ -133,9 +133,8 @@ impl Deployer<'_> {
         let has_hooks = chart.may_have_hooks || mentions_hook(&content.values.to_string());
         let mut run = Run::changing(if is_upgrade { "upgrade" } else { "install" }, id, at, has_hooks);
         renderer.add_inputs(&mut run, &content.values);
-        run.add(self.apply_flags()).add(["--hide-notes"]);
         // Server-side apply refuses unknown fields itself, and reading the OpenAPI document is half of a run.
-        run.add(content.switches.server_side_apply.then_some("--disable-openapi-validation"));
+        run.add(self.apply_flags()).add(["--hide-notes", "--disable-openapi-validation"]);
         if is_upgrade {
             labels += &format!(",{REJECTED_LABEL}=null");
             run.add(["--reset-values", KEEP_HISTORY]);

@@ -157,7 +157,7 @@ async fn apply_one(
     // What is adopted for being identical must not change now. What its former manager set goes with the next change.
     let is_deferred = takes_over && policy.adopt == AdoptPolicy::IfIdentical;
     if let Some(live) = live.filter(|_| !is_deferred) {
-        managers::claim(at.connection, &id.in_version_of(live), live, FIELD_MANAGER, takes_over).await?;
+        managers::claim(at.connection, wanted, live, FIELD_MANAGER, takes_over).await?;
     }
     let applied = match at.connection.try_patch(id, Patch::Apply { manager: FIELD_MANAGER, dry_run: false }, body).await
     {
@@ -176,7 +176,7 @@ async fn apply_one(
         Err(error) => return Ok(Err(error.about(id))),
     };
     if is_deferred {
-        managers::claim(at.connection, id, &applied, FIELD_MANAGER, true).await?;
+        managers::claim(at.connection, wanted, &applied, FIELD_MANAGER, true).await?;
     }
     if id.is_crd() {
         wait::until_healthy(at, vec![wanted]).await?;

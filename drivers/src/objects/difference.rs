@@ -54,21 +54,33 @@ pub(crate) fn overwrite(object: &mut Value, pointer: &str, value: Option<&Value>
     }
 }
 
-/// The field managers that own something at `pointer`, as far as it can be followed without entering a list.
+/// The field managers that own something at `pointer`.
 pub(crate) fn owners<'a>(live: &'a Value, pointer: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let path: Option<Vec<_>> = Pointer::parse(pointer).ok().map(|pointer| {
-        let fields = pointer.tokens().take_while(|step| step.encoded().parse::<usize>().is_err());
-        fields.map(|step| format!("f:{}", step.decoded())).collect()
-    });
-    let owns = move |entry: &&Value| {
-        path.as_ref().is_some_and(|path| path.iter().fold(&entry["fieldsV1"], |node, step| &node[step]).is_object())
-    };
-    live["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(owns)
+    let steps = Pointer::parse(pointer)
+        .ok()
+        .map(|pointer| Vec::from_iter(pointer.tokens().map(|step| step.decoded().into_owned())));
+    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries
+        .filter(move |entry| steps.as_ref().is_some_and(|steps| owns(&entry["fieldsV1"], live, steps, false)))
         .filter_map(|entry| entry["manager"].as_str())
+}
+
+/// `fields` is what a manager has of `live`. Within a list, what has no fields of its own is had as a whole.
+fn owns(fields: &Value, live: &Value, steps: &[String], is_in_list: bool) -> bool {
+    let (Some(fields), Some((step, rest))) = (fields.as_object(), steps.split_first()) else {
+        return fields.is_object();
+    };
+    match step.parse::<usize>().ok().filter(|_| live.is_array()).map(|index| &live[index]) {
+        Some(item) => {
+            let is_its_key = |key: &str| serde_json::from_str(key).is_ok_and(|key| covers(item, &key));
+            let mut own = fields
+                .iter()
+                .filter(|(key, _)| ["k:", "v:"].iter().filter_map(|kind| key.strip_prefix(kind)).any(is_its_key));
+            fields.is_empty() || own.any(|(_, fields)| owns(fields, item, rest, true))
+        }
+        None if fields.is_empty() => is_in_list,
+        None => fields.get(&format!("f:{step}")).is_some_and(|fields| owns(fields, &live[step], rest, is_in_list)),
+    }
 }
 
 #[cfg(test)]

@@ -110,7 +110,8 @@ impl DriftReport {
         writer: Writer,
         policy: DriftPolicy,
     ) -> Result<Vec<String>, Cause> {
-        let id = &wanted.id;
+        let namespace = live["metadata"]["namespace"].as_str().unwrap_or_default().into();
+        let id = &ObjectRef { namespace, ..wanted.id.clone() };
         let paths = match changed_paths(at.connection, wanted, live, writer).await {
             Err(error) if error.has_code(422) => {
                 self.standing.push(format!("{id} was changed in a way that the cluster refuses to undo"));

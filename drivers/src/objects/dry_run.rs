@@ -2,11 +2,13 @@
 
 use outfitter_api::{Cause, brief_list};
 use outfitter_plan::Manifest;
-use outfitter_remote::CallError;
+use outfitter_remote::{CallError, Patch};
+use serde_json::Value;
 
 use super::{
     Writer,
     immutable::{self, Recreation},
+    managers::other_strategy,
 };
 use crate::Preview;
 
@@ -25,7 +27,16 @@ pub(crate) async fn check(at: &Preview<'_>, objects: &[Manifest], writer: Writer
             unchecked.push(id);
             continue;
         }
-        match writer.dry_run(connection, object).await {
+        let mut outcome = writer.dry_run(connection, object).await;
+        // The change itself takes the defaults of the old strategy away first.
+        if let Some(field) =
+            other_strategy(&object.body).filter(|_| outcome.as_ref().is_err_and(|error| error.has_code(422)))
+        {
+            let mut switched = object.body.clone();
+            switched["spec"][field]["rollingUpdate"] = Value::Null;
+            outcome = connection.try_patch(id, Patch::DryMerge, &switched).await;
+        }
+        match outcome {
             Ok(_) => {}
             Err(error) if error.has_code(404) || matches!(error, CallError::UnknownKind { .. }) => unchecked.push(id),
             Err(error) if error.has_code(422) && Recreation::of(connection, object).await?.is_some() => {

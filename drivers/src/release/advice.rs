@@ -9,6 +9,8 @@ pub(crate) fn with_advice(cause: Cause, switches: Switches) -> Cause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.message.contains(phrase));
     let advice = if says(&["duplicate entries for key"]) && switches.delivery == Delivery::Direct {
         "set helm.serverSideApply: false for a chart that repeats an entry of a list"
+    } else if says(&["field not declared in schema"]) && switches.delivery == Delivery::Direct {
+        "mend the field, or set helm.serverSideApply: false to have the cluster drop it"
     } else if says(&["values don't meet the specifications of the schema"]) {
         "mend the values, or set helm.skipSchemaValidation: true"
     } else if says(&["violates PodSecurity"]) {

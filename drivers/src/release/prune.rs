@@ -24,7 +24,7 @@ pub(crate) struct Pruning {
     /// What only failed revisions have, and the next lacks.
     abandoned: Vec<ObjectRef>,
     /// The objects of the next revision.
-    pub(crate) next: Vec<ObjectRef>,
+    pub(crate) next: Vec<Manifest>,
     _permit: Permit,
 }
 
@@ -88,7 +88,9 @@ pub(super) async fn assess(
     let change = Change { digest, before: &before, after: &after, unwanted: &unwanted };
     Ok(change.permit_prune(namespaces_in_use, clearance).map(|(pruned, _permit)| {
         let spared = unwanted.iter().filter(|object| !pruned.contains(object)).cloned().collect();
-        Pruning { spared, abandoned: unwanted.clone(), next: after.clone(), _permit }
+        let next =
+            renderings[1].iter().zip(&after).map(|(object, id)| Manifest { id: id.clone(), body: object.body.clone() });
+        Pruning { spared, abandoned: unwanted.clone(), next: next.collect(), _permit }
     }))
 }
 

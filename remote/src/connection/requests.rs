@@ -11,13 +11,13 @@ use super::{
 };
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-const DRY_RUN: &str = "dryRun=All&fieldValidation=Strict";
+const DRY_RUN: &str = "dryRun=All";
 pub const FIELD_MANAGER: &str = "outfitter";
 
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
     Merge,
-    /// A dry run of a merge, which refuses unknown fields.
+    /// A dry run of a merge.
     DryMerge,
     Json {
         manager: &'a str,

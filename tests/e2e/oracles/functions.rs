@@ -5,6 +5,7 @@ use super::{printed, printer, template};
 
 /// One on each line. A line without braces is a pipeline.
 const CASES: &str = include_str!("functions.txt");
+const SHARED: &str = r#"{{ define "shared" }}<{{ . }}>{{ end }}"#;
 
 #[test]
 fn each_function_gives_what_it_gives_in_helm() {
@@ -12,13 +13,17 @@ fn each_function_gives_what_it_gives_in_helm() {
     let cases = Vec::from_iter(
         cases.map(|line| if line.starts_with("{{") { line.into() } else { format!("{{{{ {line} }}}}") }),
     );
-    let output = template(&printer(&Vec::from_iter(cases.iter().map(String::as_str))), b"", "");
+    let output = template(
+        &printer(&Vec::from_iter(cases.iter().map(String::as_str))).file("templates/_shared.tpl", SHARED),
+        b"",
+        "",
+    );
     let expected = printed(&output);
     assert_eq!(expected.len(), cases.len(), "{}", output.stderr);
 
     let scope = Scope::new(&from_value(json!({"metadata": {}, "spec": {}})).unwrap(), None);
     let differs = |(case, expected): (&String, &String)| {
-        let ours = scope.render("case", case).map_err(|cause| cause.message);
+        let ours = scope.render("case", &format!("{SHARED}{case}")).map_err(|cause| cause.message);
         (ours.as_ref() != Ok(expected)).then(|| format!("{case}\n  helm: {expected:?}\n  ours: {ours:?}\n"))
     };
     let differences: String = cases.iter().zip(&expected).filter_map(differs).collect();

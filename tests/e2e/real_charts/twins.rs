@@ -99,7 +99,8 @@ impl Twins {
             let chart = json!({"repository": self.repository.url(), "name": name, "version": steps[step].0});
             let helm = with(json!({"chart": chart, "values": steps[step].1}), switches.clone());
             let spec = json!({"clusterRef": {"name": "ours"}, "components": [{"name": name, "helm": helm}]});
-            self.hub.apply("default", &object("ClusterAddon", name, spec));
+            // By itself kubectl drops a null.
+            self.hub.kubectl("apply --server-side -f -").stdin(&object("ClusterAddon", name, spec)).ok();
         }
         for case in cases {
             let run =

@@ -30,13 +30,7 @@ fn what_controllers_fill_in_and_a_repeated_object_are_no_drift_and_a_fight_ends(
     let template = [&format!("{CLUSTER_ROLE}{aggregated}"), WEBHOOK, &twice[0], &twice[1]].join("\n---\n");
     fleet.set(fleet.web_with("1.0.0", &template, json!({})), "Installed");
     patch_webhook(&fleet, "cainjector", "clientConfig/caBundle", json!("Y2E="));
-    // The lab runs no controller that aggregates roles.
-    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
-    let role = format!(
-        "/apis/rbac.authorization.k8s.io/v1/clusterroles/{}?fieldManager=clusterrole-aggregation-controller",
-        fleet.namespace
-    );
-    WORKLOAD.api().merge(&role, &rules).ok();
+    until("the role to be filled", || fleet.on_cluster("clusterrole/$")["rules"][0].is_object());
     fleet.await_resyncs(3);
     fleet.await_component("cad/a", "web", "Installed");
     assert_eq!(

@@ -97,3 +97,25 @@ fn pods_may_need_the_hook_that_runs_after_them() {
     WORKLOAD.kubelet().release(&fleet.namespace, "web");
     fleet.await_ready("cad/a");
 }
+
+#[test]
+fn a_workload_can_leave_the_default_strategy_in_place() {
+    for is_chart in [true, false] {
+        let fleet = Fleet::new();
+        WORKLOAD.create_namespace(&fleet.namespace);
+        let service = |version, strategy: &str| {
+            let worker = format!("{}  strategy: {strategy}", switches::WORKER.replace("APP", "a"));
+            let raw = json!({"name": "raw", "manifests": {"raw": worker.replace('$', &fleet.namespace)}});
+            json!({"clusterSelector": {}, "components": [if is_chart { fleet.web_with(version, &worker, json!({})) } else { raw }]})
+        };
+        fleet.apply("msvc/edge", service("1.0.0", "{}"));
+        fleet.await_ready("msvc/edge");
+        let (uid, edit) = (fleet.live("deploy/worker")["metadata"]["uid"].take(), service("2.0.0", "{type: Recreate}"));
+        let plan = fleet.plan(edit.clone(), "");
+        assert_eq!(plan.code, Some(1), "{plan:?}");
+        fleet.apply("msvc/edge", edit);
+        fleet.await_ready("msvc/edge");
+        let worker = fleet.live("deploy/worker");
+        assert_eq!([&worker["spec"]["strategy"], &worker["metadata"]["uid"]], [&json!({"type": "Recreate"}), &uid]);
+    }
+}

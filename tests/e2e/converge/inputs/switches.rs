@@ -2,7 +2,7 @@
 
 use super::*;
 
-const WORKER: &str = "
+pub(super) const WORKER: &str = "
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: worker, namespace: $}

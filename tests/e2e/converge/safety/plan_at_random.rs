@@ -1,19 +1,24 @@
 //! After any edit, what happens is what its plan said.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
 
 const EDITS: usize = 24;
+/// One whose edits have every outcome.
+const SEED: u64 = 2;
 
 /// Each is a part of the spec, with its choices. The first is where it starts, and those with a `!` are faulty.
 const PARTS: [(&str, &[&str]); 10] = [
     ("version", &["1.0.0", "2.0.0", "!9.0.0"]),
-    ("message", &["a", "b", "{{ .Cluster.metadata.name }}", "!{{ .Cluster.missing }}", "!{{ syntax"]),
+    ("message", &["a", "b", "{{ .Cluster.metadata.name }}", "!{{ .Cluster.missing }}", "!{{ syntax", "!{{ unknown }}"]),
     ("replicas", &["1", "2", "!many"]),
-    ("extra", &["none", "map", "claim", "!taken", "!fail"]),
+    ("extra", &["claim", "map", "none", "!taken", "!fail"]),
     ("app", &["a", "b"]),
     ("recreate", &["false", "true"]),
     ("web", &["true", "true", "false"]),
@@ -23,10 +28,12 @@ const PARTS: [(&str, &[&str]); 10] = [
 ];
 
 const EXTRA: &str = r#"
-apiVersion: v1
-kind: Pod
-metadata: {name: {{ .Release.Name }}-pod}
-spec: {containers: [{name: {{ .Values.app }}, image: a}]}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: {{ .Release.Name }}-agent}
+spec:
+  selector: {matchLabels: {app: {{ .Values.app }}}}
+  template: {metadata: {labels: {app: {{ .Values.app }}}}, spec: {containers: [{name: a, image: a}]}}
 ---
 {{- if eq .Values.extra "map" "taken" }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: {{ if eq .Values.extra "map" }}{{ .Release.Name }}-extra{{ else }}taken{{ end }}}}
@@ -62,7 +69,7 @@ fn spec(fleet: &Fleet, choices: &Choices) -> Value {
 /// Each object as a plan names it, with its content.
 fn objects(fleet: &Fleet) -> BTreeMap<String, Value> {
     let list: Value =
-        serde_json::from_str(&WORKLOAD.kubectl(&format!("get cm,deploy,pod,pvc -o json -n {}", fleet.namespace)).ok())
+        serde_json::from_str(&WORKLOAD.kubectl(&format!("get cm,deploy,ds,pvc -o json -n {}", fleet.namespace)).ok())
             .unwrap();
     let entry = |it: &Value| {
         (format!("{} {}", text(&it["kind"]), text(&it["metadata"]["name"])), json!([it["data"], it["spec"]]))
@@ -70,23 +77,28 @@ fn objects(fleet: &Fleet) -> BTreeMap<String, Value> {
     list["items"].as_array().unwrap().iter().map(entry).collect()
 }
 
-/// `Converged`, `RemovalHeld`, or `Failed`.
-fn outcome(fleet: &Fleet) -> &'static str {
+/// Approves what is held. Returns `Failed`, or else `RemovalHeld` if there was a hold, or else `Converged`.
+fn settle(fleet: &Fleet) -> &'static str {
+    let was_held = Cell::new(false);
     fleet.await_status(SERVICE, "an outcome", |status| {
         let ready = status["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
-        let outcomes = [
-            ("Failed", status["clusters"]["failed"] != 0 || ready["reason"] == "ChartNotFound"),
-            ("RemovalHeld", status["heldRemoval"].is_object()),
-            ("Converged", ready["reason"] == "Converged" && status["clusters"]["removing"] == 0),
-        ];
-        outcomes.into_iter().find_map(|(outcome, holds)| holds.then_some(outcome))
+        if status["heldRemoval"].is_object() {
+            was_held.set(true);
+            fleet.outfitter("approve --yes").run();
+            None
+        } else if status["clusters"]["failed"] != 0 || ready["reason"] == "ChartNotFound" {
+            Some("Failed")
+        } else {
+            let is_done = ready["reason"] == "Converged" && status["clusters"]["removing"] == 0;
+            is_done.then(|| if was_held.get() { "RemovalHeld" } else { "Converged" })
+        }
     })
 }
 
 /// `OUTFITTER_SEED` names another seed.
 #[test]
 fn each_plan_says_what_its_edit_then_does() {
-    let seed = std::env::var("OUTFITTER_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = std::env::var("OUTFITTER_SEED").map_or(SEED, |seed| seed.parse().unwrap());
     let (fleet, mut random) = (Fleet::empty(Fleet::new().hub).of(2), StdRng::seed_from_u64(seed));
     fleet.chart("1.0.0", &[("templates/extra.yaml", EXTRA)]);
     fleet.chart("2.0.0", &[("templates/extra.yaml", &EXTRA.replace("image: a", "image: b"))]);
@@ -111,10 +123,9 @@ fn each_plan_says_what_its_edit_then_does() {
             _ => "Converged",
         };
         let is_refused = fleet.apply_object(SERVICE, json!({"spec": spec(&fleet, &next)})).code == 422;
-        let happened = if is_refused { "Refused" } else { outcome(&fleet) };
-        // With a hold on one component and a fault in another, either may show first.
-        let is_both = planned == "Failed" && happened == "RemovalHeld" && plan.stdout.contains("Held on");
-        assert!(happened == planned || is_both, "{happened} {}\n{context}", fleet.get(SERVICE)["status"]);
+        let happened = if is_refused { "Refused" } else { settle(&fleet) };
+        assert_eq!(happened, planned, "{}\n{context}", fleet.get(SERVICE)["status"]);
+        println!("edit {edit}: {planned}");
         seen.insert(planned);
         match planned {
             "Refused" => continue,
@@ -122,17 +133,10 @@ fn each_plan_says_what_its_edit_then_does() {
             "Failed" => {
                 good.insert("recreate", next["recreate"]);
                 fleet.apply(SERVICE, spec(&fleet, &good));
+                until(&format!("the way back from {context}"), || settle(&fleet) != "Failed");
             }
             _ => good = next,
         }
-        eventually(&format!("the service to settle after {context}"), || {
-            let status = fleet.get(SERVICE)["status"].take();
-            if status["heldRemoval"].is_object() {
-                assert_ne!(planned, "Converged", "{context}");
-                fleet.outfitter("approve --yes").run();
-            }
-            (outcome(&fleet) == "Converged").then_some(()).ok_or(status.to_string())
-        });
         let after = objects(&fleet);
         let changed = BTreeSet::from_iter(
             before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name)).cloned(),
@@ -145,5 +149,5 @@ fn each_plan_says_what_its_edit_then_does() {
         let named = BTreeSet::from_iter(headings.map(|line| line.replace(&format!("{}/", fleet.namespace), "")));
         assert_eq!(changed, if planned == "Failed" { BTreeSet::new() } else { named }, "{context}");
     }
-    assert!(seen.len() >= 3, "seed {seed} tries only {seen:?}");
+    assert!(seed != SEED || seen.len() == 4, "it tries only {seen:?}");
 }

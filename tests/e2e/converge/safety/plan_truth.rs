@@ -142,3 +142,13 @@ fn what_a_chart_looks_up_is_masked_and_the_rest_is_not() {
     check(web("second"));
     check(spec(&[]));
 }
+
+#[test]
+fn what_a_chart_makes_of_a_secret_value_is_masked() {
+    let fleet = connected();
+    let derived = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: derived}\ndata: {plain: visible, twice: {{ .Values.password | b64enc | b64enc }}}";
+    fleet.secret("db", json!({"password": "hunter2"}));
+    let source = json!({"valuesFrom": [{"kind": "Secret", "name": "db", "key": "password", "targetPath": "password"}]});
+    let web = fleet.helm("web", with(fleet.chart("1.0.0", &[("templates/derived.yaml", derived)]), source));
+    assert_mentions(&fleet.plan(spec(&[web]), "").stdout, &["plain: visible", "twice: \"[redacted]\""]);
+}

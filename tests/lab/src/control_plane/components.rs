@@ -51,7 +51,7 @@ pub(super) fn apiserver(
 
 pub(super) fn controller_manager(home: &Scratch, kubeconfig: &Path) -> Process {
     Command::isolated(&tools().kube_controller_manager, home.path())
-        .args("--controllers garbagecollector,namespace,serviceaccount,clusterrole-aggregation")
+        .args("--controllers garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection")
         .args("--secure-port 0 --leader-elect=false --kube-api-qps 1000 --kube-api-burst 2000 --kubeconfig")
         .arg(kubeconfig)
         .spawn()
