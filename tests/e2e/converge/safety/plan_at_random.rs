@@ -11,7 +11,7 @@ use super::*;
 
 const EDITS: usize = 24;
 /// One whose edits have every outcome.
-const SEED: u64 = 2;
+const SEED: u64 = 3;
 
 /// Each is a part of the spec, with its choices. The first is where it starts, and those with a `!` are faulty.
 const PARTS: [(&str, &[&str]); 10] = [
