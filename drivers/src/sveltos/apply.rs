@@ -76,7 +76,7 @@ pub(super) async fn apply(
         secrets: &secrets,
         registration: registration.kind,
         chart_version: chart_version(release, charts, wanted, live.as_ref()).await?,
-        exclusions: exclusions::of(release, charts, wanted, policy).await?,
+        exclusions: exclusions::of(release, charts, wanted, policy, live.as_ref()).await?,
         forced: live.as_ref().and_then(profile::forced),
     };
     let generation = ensure_profile(hub, &desired, live.as_ref(), summary.as_ref()).await?;

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{hash, text};
-use crate::Command;
+use crate::{Command, Scratch};
 
 pub(super) struct Release<'a> {
     pub(super) helm: &'a dyn Fn() -> Command,
+    pub(super) home: &'a Scratch,
     /// The Profile's.
     pub(super) spec: &'a Value,
     pub(super) values: &'a str,
@@ -74,32 +75,45 @@ impl Release<'_> {
                 .filter(|(option, _)| options[option] == true)
                 .fold(helm, |helm, (_, flag)| helm.arg(flag))
         };
+        let mut upgrade = with_chart("upgrade --install").args("--create-namespace --reset-values");
         if self.spec["driftExclusions"].is_array() && self.get("metadata").is_object() {
-            self.check_exclusions(&with_chart("template").run().stdout)?;
+            let rendering =
+                self.home.write("rendering", self.without_exclusions(&with_chart("template").run().stdout)?);
+            let command =
+                json!({"command": "sh", "args": ["-c", format!("cat >/dev/null; cat {}", rendering.display())]});
+            let plugin = json!({
+                "apiVersion": "v1", "type": "postrenderer/v1", "name": "exclude", "version": "1.0.0", "runtime": "subprocess",
+                "runtimeConfig": {"platformCommand": [command]},
+            });
+            std::fs::create_dir_all(self.home.path().join("plugins/exclude")).unwrap();
+            self.home.write("plugins/exclude/plugin.yaml", plugin.to_string());
+            upgrade = upgrade.env("HELM_PLUGINS", self.home.path().join("plugins")).args("--post-renderer exclude");
         }
         let labels = options["labels"]
             .as_object()
             .into_iter()
             .flatten()
             .map(|(key, value)| format!("--labels={key}={}", text(value)));
-        let outcome =
-            labels.fold(with_chart("upgrade --install").args("--create-namespace --reset-values"), Command::arg).run();
+        let outcome = labels.fold(upgrade, Command::arg).run();
         if outcome.success { Ok(()) } else { Err(outcome.stderr) }
     }
 
     /// An upgrade takes each excluded path out of each object that it is for.
-    fn check_exclusions(&self, rendering: &str) -> Result<(), String> {
-        for object in serde_saphyr::from_multiple::<Value>(rendering).unwrap() {
-            let is_for_it = |exclusion: &&Value| {
-                let fields = [("kind", &object["kind"]), ("name", &object["metadata"]["name"])];
-                fields.iter().all(|(field, own)| exclusion["target"].get(field).is_none_or(|wanted| wanted == *own))
-            };
-            let mut paths =
-                items(&self.spec["driftExclusions"]).filter(is_for_it).flat_map(|exclusion| items(&exclusion["paths"]));
-            if let Some(path) = paths.find(|path| object.pointer(text(path)).is_none()) {
-                return Err(format!("error in remove for path: {path}"));
+    fn without_exclusions(&self, rendering: &str) -> Result<String, String> {
+        let mut objects = serde_saphyr::from_multiple::<Value>(rendering).unwrap();
+        for (index, exclusion) in
+            (0..objects.len()).flat_map(|index| items(&self.spec["driftExclusions"]).map(move |it| (index, it)))
+        {
+            let object = &mut objects[index];
+            let fields = [("kind", &object["kind"]), ("name", &object["metadata"]["name"])];
+            let is_for_it =
+                fields.iter().all(|(field, own)| exclusion["target"].get(field).is_none_or(|wanted| wanted == *own));
+            for path in items(&exclusion["paths"]).map(text).filter(|_| is_for_it) {
+                let (parent, key) = path.rsplit_once('/').unwrap();
+                let removed = object.pointer_mut(parent).and_then(|parent| parent.as_object_mut()?.remove(key));
+                removed.ok_or(format!("error in remove for path: {path}"))?;
             }
         }
-        Ok(())
+        Ok(objects.iter().map(|object| format!("---\n# Patched.\n{object}\n")).collect())
     }
 }

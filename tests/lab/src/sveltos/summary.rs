@@ -65,7 +65,7 @@ impl Controller {
             );
         }
 
-        let release = Release { helm: &|| self.helm(summary).unwrap(), spec, values: &values };
+        let release = Release { helm: &|| self.helm(summary).unwrap(), home: &self.home, spec, values: &values };
         let installed = release.summary();
         if release.is_up_to_date(known) {
             return report("Provisioned", installed, None);
