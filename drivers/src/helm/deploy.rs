@@ -12,7 +12,6 @@ use crate::{
     objects::{
         self, HELM_MANAGER,
         drift::{self, DriftReport},
-        managers,
     },
     release::{
         History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Renderer, Revision,
@@ -111,16 +110,8 @@ impl Deployer<'_> {
             run.keep_fields(&self.kept_fields(&objects));
             (record, listed) = (Some(protected), objects);
         }
-        for wanted @ Manifest { id, .. } in pruning.next.iter().filter(|_| self.content.switches.server_side_apply) {
-            let live = match listed.iter().find(|(object, _)| object.id.identity() == id.identity()) {
-                Some((_, live)) => Some(live.clone()),
-                None if self.policy.adopt == AdoptPolicy::Always => connection.read(id).await?,
-                None => None,
-            };
-            if let Some(live) = live {
-                let takes_over = !managers::has_applied(&live, HELM_MANAGER);
-                managers::claim(connection, wanted, &live, HELM_MANAGER, takes_over).await?;
-            }
+        if self.content.switches.server_side_apply {
+            pruning.claim_fields(connection, &listed, HELM_MANAGER, self.policy.adopt).await?;
         }
         Ok(record)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use outfitter_api::{Cause, Clearance, HeldPrune, ObjectRef, Reason, ReleaseRef};
+use outfitter_api::{AdoptPolicy, Cause, Clearance, HeldPrune, ObjectRef, Reason, ReleaseRef};
 use outfitter_plan::{
     Manifest, Redactor,
     guard::{Change, Permit},
@@ -17,6 +17,7 @@ use super::{
     record::{RESOURCE_POLICY, Record, is_of_another},
     render::Renderer,
 };
+use crate::objects::managers;
 
 pub(crate) struct Pruning {
     /// What the next revision lacks, and is to stay all the same.
@@ -24,11 +25,32 @@ pub(crate) struct Pruning {
     /// What only failed revisions have, and the next lacks.
     abandoned: Vec<ObjectRef>,
     /// The objects of the next revision.
-    pub(crate) next: Vec<Manifest>,
+    next: Vec<Manifest>,
     _permit: Permit,
 }
 
 impl Pruning {
+    /// Has the next revision, applied by `manager`, remove the fields that it lacks. `listed` is what [`protect`] returns.
+    pub(crate) async fn claim_fields(
+        &self,
+        connection: &Connection,
+        listed: &[(Manifest, Value)],
+        manager: &str,
+        adopt: AdoptPolicy,
+    ) -> Result<(), Cause> {
+        for wanted @ Manifest { id, .. } in &self.next {
+            let live = match listed.iter().find(|(object, _)| object.id.identity() == id.identity()) {
+                Some((_, live)) => Some(live.clone()),
+                None if adopt == AdoptPolicy::Always => connection.read(id).await?,
+                None => None,
+            };
+            if let Some(live) = live {
+                managers::claim(connection, wanted, &live, manager, !managers::has_applied(&live, manager)).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes or spares what Helm does not know of.
     #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
     pub(crate) async fn clear_abandoned(&self, connection: &Connection) -> Result<(), Cause> {

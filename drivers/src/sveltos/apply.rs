@@ -51,7 +51,7 @@ pub(super) async fn apply(
     }
 
     if live.as_ref().is_none_or(|live| live["spec"]["helmCharts"][0]["options"]["labels"][DIGEST] != wanted.digest) {
-        if let Some(held) = takeover::prepare_upgrade(release, charts, wanted, policy.prune).await? {
+        if let Some(held) = takeover::prepare_upgrade(release, charts, wanted, policy).await? {
             return Ok(Applied::Held(held));
         }
         at.begin_change(Reason::AwaitingSveltos, format!("writing {id}"));

@@ -1,10 +1,16 @@
 //! Looking at the release on the cluster, since Sveltos itself takes over whatever has the name.
 
-use outfitter_api::{AdoptPolicy, Cause, Clearance, DIGEST, HeldPrune, OWNER_MARK, Reason, ReleaseRef};
+use outfitter_api::{AdoptPolicy, Cause, DIGEST, HeldPrune, OWNER_MARK, Reason, ReleaseRef};
 use outfitter_sources::Charts;
 use serde_json::json;
 
-use crate::release::{NameTaken, Release, ReleaseContent, Renderer, adopt, obstacles, prune, refusal};
+use crate::{
+    ApplyPolicy,
+    release::{NameTaken, Release, ReleaseContent, Renderer, adopt, obstacles, prune, refusal},
+};
+
+/// That of Helm within Sveltos, which is named after its program.
+const FIELD_MANAGER: &str = "manager";
 
 /// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
 pub(super) async fn take(
@@ -40,7 +46,7 @@ pub(super) async fn prepare_upgrade(
     release: &Release<'_>,
     charts: &Charts,
     content: &ReleaseContent,
-    clearance: Option<Clearance>,
+    policy: &ApplyPolicy,
 ) -> Result<Option<HeldPrune>, Cause> {
     let history = release.history().await?.unwrap_or_default();
     let current = history.deployed().or(history.latest()).filter(|current| current.status() != "uninstalled");
@@ -49,12 +55,13 @@ pub(super) async fn prepare_upgrade(
     };
     let (at, chart) = (release.at, release.fetch(charts, content, &Reason::Upgrading).await?);
     let renderer = &Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, true).await;
-    let pruning = match prune::assess_next(release, &history, Some(current), renderer, clearance).await? {
+    let pruning = match prune::assess_next(release, &history, Some(current), renderer, policy.prune).await? {
         Ok(pruning) => pruning,
         Err(held) => return Ok(Some(held)),
     };
     pruning.clear_abandoned(at.connection).await?;
-    prune::protect(release, current, |object| pruning.spared.contains(object)).await.map(|_| None)
+    let (_, listed) = prune::protect(release, current, |object| pruning.spared.contains(object)).await?;
+    pruning.claim_fields(at.connection, &listed, FIELD_MANAGER, policy.adopt).await.map(|()| None)
 }
 
 /// Gives the release what is free of the objects that Sveltos' Helm has failed on. Sveltos tries again by itself.

@@ -5,7 +5,7 @@ mod quirks;
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use outfitter_lab::{Sveltos, eventually, refused_url};
+use outfitter_lab::{Chart, OciRegistry, Sveltos, eventually, refused_url};
 use serde_json::{Value, json};
 
 use super::fleet::{CHARTS, Fleet, Hub, WORKLOAD, assert_mentions, repository, text, until, with};
@@ -129,13 +129,6 @@ fn what_sveltos_never_does_fails_after_the_timeout() {
     await_failure("after 3s: Sveltos has not taken up the Profile");
     sveltos.hold(false);
     fleet.await_ready("cad/a");
-
-    // Sveltos upgrades for another version or other values only.
-    deliver(fleet.chart("1.0.0", &[]));
-    await_failure("its chart is \"sample\"");
-    let mirror = repository();
-    deliver(json!({"chart": {"repository": mirror.url()}}));
-    await_failure("another repository");
 }
 
 #[test]
@@ -280,8 +273,10 @@ fn a_profile_that_is_edited_or_deleted_is_restored_and_its_release_stays() {
 #[test]
 fn settings_carry_over_and_what_sveltos_cannot_do_is_refused_by_field() {
     let fleet = Fleet::with_sveltos();
-    fleet.secret("registry", json!({"username": "user", "password": "right\n", "ca.crt": "the CA"}));
-    let chart = json!({"repository": refused_url().replace("https", "oci"), "secretRef": {"name": "registry"}, "plainHTTP": true});
+    let registry = OciRegistry::private("user", "right");
+    registry.push(&Chart::sample("sample", "2.0.0"));
+    fleet.secret("registry", json!({"username": "user", "password": "right\n", "ca.crt": registry.ca_pem()}));
+    let chart = json!({"repository": registry.url(), "secretRef": {"name": "registry"}});
     let drift = json!({"timeout": "90s", "drift": {"ignore": [{"kind": "Deployment", "paths": ["/spec/replicas"]}]}});
     let overrides = json!([{"kubernetesVersion": ">=1.34", "components": [{"name": "web", "helm": {"chart": {"version": "2.0.0"}}}]}]);
     let spec = json!({"clusterRef": {"name": "one"}, "priority": 7, "components": [with(fleet.delivered("web", json!({"chart": chart, "crds": "Skip"})), drift)], "overrides": overrides});
@@ -295,18 +290,20 @@ fn settings_carry_over_and_what_sveltos_cannot_do_is_refused_by_field() {
         profile["driftExclusions"],
         chart["chartVersion"],
         chart["options"]["timeout"],
-        chart["options"]["skipCRDs"],
-        access["plainHTTP"]
+        chart["options"]["skipCRDs"]
     ]);
     assert_eq!(
         carried,
-        json!([2_147_483_640, "ContinuousWithDriftDetection", [{"paths": ["/spec/replicas"], "target": {"kind": "Deployment"}}], "2.0.0", "1m30s", true, true])
+        json!([2_147_483_640, "ContinuousWithDriftDetection", [{"paths": ["/spec/replicas"], "target": {"kind": "Deployment"}}], "2.0.0", "1m30s", true])
     );
     // Sveltos would keep any other kind of login by its host, for every namespace.
     let login = fleet.get(&format!("secret/{}", text(&access["credentials"]["name"])));
-    let host = text(&chart["repositoryURL"]).trim_start_matches("oci://");
+    let host = text(&chart["repositoryURL"]).split('/').nth(2).unwrap();
     let config = BASE64_STANDARD.encode(json!({"auths": {host: {"auth": "dXNlcjpyaWdodA=="}}}).to_string());
-    assert_eq!(login["data"], json!({text(&access["key"]): config, "ca.crt": "dGhlIENB"}));
+    assert_eq!(
+        login["data"],
+        json!({text(&access["key"]): config, "ca.crt": BASE64_STANDARD.encode(registry.ca_pem())})
+    );
     assert_eq!(login["type"], "kubernetes.io/dockerconfigjson");
     assert_eq!(access["ca"], access["credentials"]);
 

@@ -1,7 +1,5 @@
 //! Changes that Sveltos by itself would miss, or fail on.
 
-use outfitter_lab::OciRegistry;
-
 use super::*;
 use crate::converge::fleet::saying;
 
@@ -23,12 +21,18 @@ fn another_build_and_another_repository_are_upgrades() {
 }
 
 #[test]
-fn an_adopted_release_loses_the_values_that_the_spec_lacks() {
+fn an_adopted_release_loses_the_values_and_the_fields_that_the_spec_lacks() {
     let fleet = Fleet::with_sveltos();
-    fleet.helm_by_hand("install web {chart} --create-namespace --set message=theirs");
-    fleet.addon("a", json!([with(fleet.delivered("web", json!({})), json!({"adopt": "Always"}))]));
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: extra}\ndata: {{ merge (dict \"a\" \"b\") (.Values.more | default dict) | toJson }}";
+    let chart = fleet.chart("1.0.0", &[("templates/extra.yaml", map)]);
+    fleet.helm_by_hand(&format!(
+        "install web {} --repo {} --create-namespace --set more.debug=on",
+        fleet.namespace,
+        CHARTS.url()
+    ));
+    fleet.addon("a", json!([with(fleet.delivered("web", chart), json!({"adopt": "Always"}))]));
     fleet.await_ready("cad/a");
-    assert_eq!(fleet.message("web"), "hello");
+    assert_eq!(fleet.live("cm/extra")["data"], json!({"a": "b"}));
 }
 
 #[test]

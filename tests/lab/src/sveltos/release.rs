@@ -1,12 +1,14 @@
 //! When Sveltos runs Helm, and how. Its quirks are those of the real controller.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::{hash, text};
-use crate::{Command, Scratch};
+use crate::{Command, Scratch, tools};
 
 pub(super) struct Release<'a> {
-    pub(super) helm: &'a dyn Fn() -> Command,
+    pub(super) kubeconfig: &'a Path,
     pub(super) home: &'a Scratch,
     /// The Profile's.
     pub(super) spec: &'a Value,
@@ -26,8 +28,30 @@ impl Release<'_> {
         &self.spec["helmCharts"][0]
     }
 
+    fn client(&self, program: &Path) -> Command {
+        Command::isolated(program, self.home.path()).arg("--kubeconfig").arg(self.kubeconfig)
+    }
+
+    /// Sveltos applies as `manager`, and the helm CLI only ever as `helm`. So the two change places.
+    fn swap_managers(&self) {
+        let kubectl = |verb: &str| {
+            self.client(&tools().kubectl).args(verb).arg("-n").arg(text(&self.chart()["releaseNamespace"]))
+        };
+        for object in kubectl("get -o name -f -").stdin(&self.run("get manifest").run().stdout).run().stdout.lines() {
+            let entries =
+                kubectl("get --show-managed-fields -o jsonpath={.metadata.managedFields}").arg(object).run().stdout;
+            let swapped =
+                entries.replace(":\"helm\"", "\0").replace(":\"manager\"", ":\"helm\"").replace('\0', ":\"manager\"");
+            kubectl("patch --type merge")
+                .arg(object)
+                .arg("-p")
+                .arg(format!(r#"{{"metadata": {{"managedFields": {swapped}}}}}"#))
+                .run();
+        }
+    }
+
     fn run(&self, verb: &str) -> Command {
-        (self.helm)().args(&format!(
+        self.client(&tools().helm).args(&format!(
             "{verb} {} -n {}",
             text(&self.chart()["releaseName"]),
             text(&self.chart()["releaseNamespace"])
@@ -75,7 +99,7 @@ impl Release<'_> {
                 .filter(|(option, _)| options[option] == true)
                 .fold(helm, |helm, (_, flag)| helm.arg(flag))
         };
-        let mut upgrade = with_chart("upgrade --install").args("--create-namespace --reset-values");
+        let mut upgrade = with_chart("upgrade --install").args("--create-namespace --reset-values --force-conflicts");
         if self.spec["driftExclusions"].is_array() && self.get("metadata").is_object() {
             let rendering =
                 self.home.write("rendering", self.without_exclusions(&with_chart("template").run().stdout)?);
@@ -89,6 +113,7 @@ impl Release<'_> {
             self.home.write("plugins/exclude/plugin.yaml", plugin.to_string());
             upgrade = upgrade.env("HELM_PLUGINS", self.home.path().join("plugins")).args("--post-renderer exclude");
         }
+        self.swap_managers();
         let labels = options["labels"]
             .as_object()
             .into_iter()

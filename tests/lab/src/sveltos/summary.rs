@@ -1,5 +1,7 @@
 //! What the stand-in does for a ClusterSummary.
 
+use std::path::PathBuf;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
@@ -16,11 +18,13 @@ impl Controller {
         let release = format!("{} -n {}", text(&chart["releaseName"]), text(&chart["releaseNamespace"]));
         let (feature, known) =
             (&summary["status"]["featureSummaries"][0], &summary["status"]["helmReleaseSummaries"][0]);
-        let (helm, no_hooks) =
-            (self.helm(summary), if chart["options"]["disableHooks"] == true { "--no-hooks" } else { "" });
+        let kubeconfig = self.kubeconfig(summary);
+        let no_hooks = if chart["options"]["disableHooks"] == true { "--no-hooks" } else { "" };
         if !summary["metadata"]["deletionTimestamp"].is_null() {
             let withdraws = summary["spec"]["clusterProfileSpec"]["stopMatchingBehavior"] != "LeavePolicies"
                 && known["status"] == "Managing";
+            let helm =
+                kubeconfig.map(|file| Command::isolated(&tools().helm, self.home.path()).arg("--kubeconfig").arg(file));
             if helm.filter(|_| withdraws).is_none_or(|helm| {
                 helm.args(&format!("uninstall {release} --ignore-not-found {no_hooks}")).run().success
             }) {
@@ -37,9 +41,7 @@ impl Controller {
         let Some(values) = values else { return };
         let spec = &summary["spec"]["clusterProfileSpec"];
         let feature_hash = hash(&format!("{chart}{values}{}{}", spec["patches"], spec["driftExclusions"]));
-        if helm.is_none() || feature["hash"] == feature_hash {
-            return;
-        }
+        let Some(kubeconfig) = &kubeconfig.filter(|_| feature["hash"] != feature_hash) else { return };
         let report = |state: &str, mut release: Value, failure: Option<&str>| {
             for field in ["releaseName", "releaseNamespace"] {
                 release[field] = chart[field].clone();
@@ -65,7 +67,7 @@ impl Controller {
             );
         }
 
-        let release = Release { helm: &|| self.helm(summary).unwrap(), home: &self.home, spec, values: &values };
+        let release = Release { kubeconfig, home: &self.home, spec, values: &values };
         let installed = release.summary();
         if release.is_up_to_date(known) {
             return report("Provisioned", installed, None);
@@ -82,8 +84,8 @@ impl Controller {
         }
     }
 
-    /// A helm for the summary's cluster, unless that is not registered.
-    fn helm(&self, summary: &Value) -> Option<Command> {
+    /// Writes the kubeconfig of the summary's cluster, unless that is not registered.
+    fn kubeconfig(&self, summary: &Value) -> Option<PathBuf> {
         let cluster = text(&summary["spec"]["clusterName"]);
         let kubeconfig = if summary["spec"]["clusterType"] == "Capi" {
             self.secret(summary, &format!("{cluster}-kubeconfig").into(), "value")
@@ -95,8 +97,7 @@ impl Controller {
                 text(&registration["spec"]["kubeconfigKeyName"]),
             )
         };
-        let file = self.home.write("kubeconfig", kubeconfig?);
-        Some(Command::isolated(&tools().helm, self.home.path()).arg("--kubeconfig").arg(file))
+        Some(self.home.write("kubeconfig", kubeconfig?))
     }
 
     fn secret(&self, same_namespace_as: &Value, name: &Value, key: &str) -> Option<String> {
