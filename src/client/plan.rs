@@ -102,6 +102,7 @@ fn companions<'a>(objects: impl Iterator<Item = &'a Manifest>, spec: &Value) -> 
         let unreadable = || format!("cannot read {id}");
         match &*id.kind {
             ManagedClusterSpec::KIND => {
+                names::dns_label(&id.name).map_err(|why| anyhow!("the name of {id} {why}"))?;
                 let mut cluster = ManagedCluster::deserialize(body).with_context(unreadable)?;
                 cluster.spec = ManagedClusterSpec { vars: cluster.spec.vars, ..ManagedClusterSpec::default() };
                 companions.clusters.push(cluster);

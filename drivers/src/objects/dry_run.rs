@@ -38,7 +38,9 @@ pub(crate) async fn check(at: &Preview<'_>, objects: &[Manifest], writer: Writer
         }
         match outcome {
             Ok(_) => {}
-            Err(error) if error.has_code(404) || matches!(error, CallError::UnknownKind { .. }) => unchecked.push(id),
+            Err(error) if error.has_code(404) => unchecked.push(id),
+            // A CRD's group has a dot.
+            Err(CallError::UnknownKind { .. }) if id.group().contains('.') => unchecked.push(id),
             Err(error) if error.has_code(422) && Recreation::of(connection, object).await?.is_some() => {
                 if !at.recreate_on_immutable {
                     return Err(immutable::with_advice(error.about(id)));

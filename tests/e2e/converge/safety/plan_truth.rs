@@ -31,6 +31,10 @@ fn what_the_cluster_would_refuse_fails_the_plan_in_its_words() {
         (web(json!({"field": "pasued"})), ".spec.pasued: field not declared in schema"),
         (web(json!({"app": "b"})), "field is immutable"),
         (spec(&[json!({"name": "raw", "manifests": {"raw": raw.to_string()}})]), ".dtaa: field not declared in schema"),
+        (
+            spec(&[json!({"name": "raw", "manifests": {"raw": raw.to_string().replace("Map", "map")}})]),
+            "does not serve Configmap",
+        ),
     ] {
         let plan = fleet.plan(edit, "");
         assert!(plan.code == Some(2) && plan.stdout.contains(words), "{plan:?}");
@@ -71,6 +75,8 @@ fn the_other_objects_of_the_file_count() {
         let plan = fleet.outfitter("plan -f -").stdin(&format!("{other}\n---\n{service}")).run();
         assert!(plan.code == Some(code) && plan.stdout.contains(words) && plan.stderr.is_empty(), "{plan:?}");
     }
+    let misnamed = format!("{}\n---\n{}", cluster("Two Words", "one", "new"), file_of(spec(&[web])));
+    assert_mentions(&fleet.outfitter("plan -f -").stdin(&misnamed).fails(), &["the name of ManagedCluster Two Words"]);
 }
 
 #[test]
