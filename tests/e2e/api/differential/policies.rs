@@ -124,7 +124,11 @@ fn a_library_of_policies_gives_the_verdicts_that_it_gives_for_a_crd() {
     let inputs = Regex::new(r"\b(object|params)\b").unwrap();
     let moved = |it: &Value| {
         let expression = inputs.replace_all(text(&it["expression"]), "object.spec.components[0].helm.values.$1");
-        json!({"name": it["name"], "expression": expression})
+        // The hub drops a warning that has several lines.
+        let lines = Vec::from_iter(
+            expression.lines().filter_map(|line| line.split(" // ").next()).filter(|line| !line.starts_with("//")),
+        );
+        json!({"name": it["name"], "expression": lines.join(" ")})
     };
     let (mut differences, mut tried) = (Vec::new(), 0);
     for policy in policies.iter().map(|policy| &policy["spec"]).filter(|spec| spec["validations"].is_array()) {
