@@ -55,7 +55,7 @@ fn a_service_of_800_kb_rolls_out_and_reverts() {
     serve("a:good");
     fleet.await_ready("msvc/large");
     serve("a:broken");
-    fleet.await_reason("msvc/large", "Reverted");
+    fleet.await_reason("msvc/large", "RolloutReverted");
     until("the revert", || fleet.live("deploy/web")["spec"].to_string().contains("a:good"));
 }
 

@@ -30,17 +30,18 @@ pub(super) const HOOK: (&str, &str) = (
 );
 
 #[test]
-fn a_hook_that_follows_the_install_waits_for_the_workloads() {
+fn a_hook_that_follows_the_install_runs_before_the_workloads_are_healthy() {
     let fleet = Fleet::new();
-    let hook_exists =
-        || WORKLOAD.api().get(&format!("/apis/batch/v1/namespaces/{}/jobs/hook", fleet.namespace)).code == 200;
     WORKLOAD.kubelet().hold_unhealthy(&fleet.namespace, "web");
     fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[HOOK]))]));
-    until("the Deployment to have a status", || fleet.live("deploy/web")["status"]["observedGeneration"] == 1);
-    assert_eq!((hook_exists(), fleet.history("web")), (false, vec!["pending-install".into()]));
+    fleet.await_reason("cad/a", "AwaitingHealth");
+    assert_eq!((hook_exists(&fleet), fleet.history("web")), (true, vec!["deployed".into()]));
     WORKLOAD.kubelet().release(&fleet.namespace, "web");
     fleet.await_ready("cad/a");
-    assert!(hook_exists());
+}
+
+fn hook_exists(fleet: &Fleet) -> bool {
+    WORKLOAD.api().get(&format!("/apis/batch/v1/namespaces/{}/jobs/hook", fleet.namespace)).code == 200
 }
 
 #[test]
@@ -87,9 +88,12 @@ fn a_failed_upgrade_is_rolled_back_once_and_a_failed_install_is_never_uninstalle
 fn a_correction_does_not_wait_for_a_helm_that_is_parked_on_the_mistake() {
     let fleet = Fleet::new();
     let chart = fleet.chart("1.0.0", &[HOOK]);
-    fleet.addon("a", json!([fleet.helm("web", with(chart.clone(), json!({"values": {"image": "typo:broken"}})))]));
-    until("helm to wait", || !fleet.live("deploy/web").is_null());
+    WORKLOAD.kubelet().hold_unhealthy(&fleet.namespace, "hook");
+    fleet.addon("a", json!([fleet.helm("web", with(chart.clone(), json!({"values": {"hook": "typo"}})))]));
+    until("helm to wait", || hook_exists(&fleet));
     fleet.addon("a", json!([fleet.helm("web", chart)]));
+    until("another helm", || fleet.helm_runs().len() == 2);
+    WORKLOAD.kubelet().release(&fleet.namespace, "hook");
     fleet.await_ready("cad/a");
     assert_eq!(fleet.helm_runs(), ["install web", "install web"]);
 }

@@ -52,7 +52,7 @@ fn verdicts(plane: &ControlPlane, namespace: &str, policies: &[Value], objects: 
         }
         counts
     };
-    until("the policies to hold", || verdict(&addon("a")).contains_key(&(policies.len(), false)));
+    until("the policies to hold", || verdict(&objects[0]).contains_key(&(policies.len(), false)));
     let verdicts = objects.iter().map(verdict).collect();
     for resource in ["policybindings", "policies"] {
         api.delete(&format!("{ADMISSION}/validatingadmission{resource}?labelSelector=for={namespace}")).ok();
