@@ -29,7 +29,7 @@ pub struct Plan {
     /// What is likely a mistake, such as a wave that selects no cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// If there are more: the value of `plan` that asks for them.
+    /// If there is more: the value of `plan` that asks for it. That page may begin with the rest of this one's last cluster.
     #[serde(default, rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
 }
@@ -43,6 +43,15 @@ pub struct ClusterPlan {
     /// The changes that would wait for approval because of what they prune, each as `<component>: <objects>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<String>,
+}
+
+impl ClusterPlan {
+    /// Moves another part of the same cluster's plan into it.
+    pub fn append(&mut self, part: &mut Self) {
+        self.changes.append(&mut part.changes);
+        self.errors.append(&mut part.errors);
+        self.holds.append(&mut part.holds);
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -142,7 +142,12 @@ async fn request_plan(hub: &Hub, path: &str, object: Value, with: &Companions) -
     while let Some(after) = whole.next {
         let url = format!("{path}?{}", query(&[("dryRun", "All"), option, ("plan", &after)]));
         let mut page: Plan = hub.call(Method::PATCH, &url, Some((content_type, &body))).await?;
-        whole.clusters.append(&mut page.clusters);
+        for mut part in page.clusters.drain(..) {
+            match whole.clusters.last_mut().filter(|last| last.name == part.name) {
+                Some(last) => last.append(&mut part),
+                None => whole.clusters.push(part),
+            }
+        }
         whole = Plan { clusters: whole.clusters, ..page };
     }
     Ok(whole)

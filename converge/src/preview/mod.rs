@@ -3,6 +3,7 @@
 mod companions;
 mod deletion;
 mod diff;
+mod page;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -22,16 +23,19 @@ use outfitter_plan::{
 use outfitter_remote::{Hub, cluster_api};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
 pub(crate) use self::deletion::DeletionPreviewer;
+use self::page::{Cursor, Found};
 use crate::{
     addons::{Change, Proposal, Resolver, StoredOwners},
     clock, service,
     store::Store,
 };
 
-/// Few enough that their charts render within a request's timeout.
 const PAGE_SIZE: usize = 10;
+/// After this long a page starts no more diffs, so that it ends within a request's timeout however large its charts are.
+const PAGE_TIME: Duration = Duration::from_secs(10);
 const CLUSTERS_AT_ONCE: usize = 10;
 const WARNING_TIMEOUT: Duration = Duration::from_secs(20);
 const ERRORS_SHOWN: usize = 10;
@@ -48,7 +52,7 @@ enum Depth<'a> {
     /// Only whether the guard would hold it.
     Guard,
     Changes,
-    /// For a page of the clusters after this one.
+    /// For the page that begins at this cursor.
     Diffs(&'a str),
 }
 
@@ -134,25 +138,45 @@ impl Previewer {
                 affected.entry(&cluster.metadata.name).or_insert(unselected).removed.push(removal.entry);
             }
         }
-        let (after, size) = match depth {
-            Depth::Guard => ("", 0),
-            Depth::Changes => ("", usize::MAX),
-            Depth::Diffs(after) => (after, PAGE_SIZE),
+        let (cursor, size) = match depth {
+            Depth::Guard => (Cursor::default(), 0),
+            Depth::Changes => (Cursor::default(), usize::MAX),
+            Depth::Diffs(cursor) => (Cursor::parse(cursor), PAGE_SIZE),
         };
-        let mut rest = affected.iter().filter(|(name, _)| **name > after).map(|(_, affected)| affected);
-        let page: Vec<_> = rest.by_ref().take(size).map(|affected| self.cluster(&proposed, affected, depth)).collect();
-        let has_more = rest.next().is_some();
-        let clusters: Vec<_> = stream::iter(page).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
-        let next = clusters.last().filter(|_| has_more).map(|last| last.name.clone());
+        let mut rest = affected.iter().filter(|(name, _)| cursor.has_more_of(name)).map(|(_, affected)| affected);
+        let page: Vec<_> = rest.by_ref().take(size).map(|affected| self.cluster(&proposed, affected)).collect();
+        let (has_more, started) = (rest.next().is_some(), Instant::now());
+        let found: Vec<_> = stream::iter(page).buffered(CLUSTERS_AT_ONCE).try_collect().await?;
+        let deadline = matches!(depth, Depth::Diffs(_)).then_some(started + PAGE_TIME);
+        let (clusters, unfinished) =
+            page::fill(found, &cursor, deadline, |cluster, change| self.detail(cluster, change, depth)).await;
+        let next = unfinished.or_else(|| clusters.last().filter(|_| has_more).map(|last| last.name.clone()));
         Ok(Plan { clusters, next, hold, warnings })
     }
 
-    async fn cluster(
+    /// The part of a cluster's plan that is about one change.
+    async fn detail(&self, cluster: &ManagedCluster, change: Change, depth: Depth<'_>) -> ClusterPlan {
+        let (mut plan, mut diff, mut held) = (ClusterPlan::default(), String::new(), change.held_prune());
+        if matches!(depth, Depth::Diffs(_)) {
+            let Resolver { installation, drivers, .. } = &self.resolver;
+            let info = ClusterInfo::new(installation, &cluster.metadata.namespaced_name(), Some(cluster));
+            let owners = StoredOwners { addons: self.addons.clone(), installation: installation.clone() };
+            match Box::pin(diff::diff(&**drivers, &self.hub, &owners, (cluster, &info), &change)).await {
+                Ok((text, of_rendering)) => (diff, held) = (text, held.or(of_rendering)),
+                Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
+            }
+        }
+        plan.holds.extend(held.map(|held| format!("{}: {}", change.component, brief_list(held.objects))));
+        let Change { component, action, from, to, .. } = change;
+        plan.changes.push(PlannedChange { component, action, from, to, diff });
+        plan
+    }
+
+    async fn cluster<'a>(
         &self,
         Proposed { service, resolver, pins, stored }: &Proposed<'_>,
-        affected: &Affected<'_>,
-        depth: Depth<'_>,
-    ) -> Result<ClusterPlan, ApiError> {
+        affected: &Affected<'a>,
+    ) -> Result<Found<&'a ManagedCluster, Change>, ApiError> {
         let (cluster, name) = (affected.cluster, affected.cluster.metadata.namespaced_name());
         let capi = match &cluster.spec.cluster_api {
             Some(reference) => cluster_api::read(self.hub.connection(), &name.namespace, &reference.name, None).await,
@@ -162,10 +186,11 @@ impl Previewer {
             Ok(view) => view,
             // The loop would do nothing there either.
             Err(cause) => {
-                return Ok(ClusterPlan {
+                return Ok(Found {
+                    cluster,
                     name: name.name,
                     errors: vec![cause.shortened().message],
-                    ..ClusterPlan::default()
+                    changes: Vec::new(),
                 });
             }
         };
@@ -183,21 +208,6 @@ impl Previewer {
             addons: self.addons.of_cluster(&name).await?,
         };
         let (changes, errors) = Box::pin(proposal.changes(resolver)).await;
-        let mut plan = ClusterPlan { name: name.name, errors, ..ClusterPlan::default() };
-        let owners = StoredOwners { addons: self.addons.clone(), installation: self.resolver.installation.clone() };
-        for change in changes {
-            let (mut diff, mut held) = (String::new(), change.held_prune());
-            if matches!(depth, Depth::Diffs(_)) {
-                match Box::pin(diff::diff(&*self.resolver.drivers, &self.hub, &owners, (cluster, &info), &change)).await
-                {
-                    Ok((text, of_rendering)) => (diff, held) = (text, held.or(of_rendering)),
-                    Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
-                }
-            }
-            plan.holds.extend(held.map(|held| format!("{}: {}", change.component, brief_list(held.objects))));
-            let Change { component, action, from, to, .. } = change;
-            plan.changes.push(PlannedChange { component, action, from, to, diff });
-        }
-        Ok(plan)
+        Ok(Found { cluster, name: name.name, errors, changes })
     }
 }
