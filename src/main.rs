@@ -5,6 +5,7 @@ mod client;
 mod etcd;
 mod import;
 mod kinds;
+mod render;
 mod serve;
 
 use std::{
@@ -34,6 +35,8 @@ enum Command {
     Status(status::Flags),
     /// Show what applying ManagedServices would change. It exits with 0 for no change, 1 for a change and 2 for an error.
     Plan(plan::Flags),
+    /// Check files, and print what each cluster would get. It needs no hub.
+    Render(render::Flags),
     /// Follow services until they have reached their clusters. It fails if one cannot go on by itself.
     Wait(wait::Flags),
     /// Show held removals and manual waves, and release them.
@@ -42,14 +45,18 @@ enum Command {
     Backup(backup::Flags),
     /// Load a backup into an empty store.
     Restore(backup::restore::Flags),
-    /// Turn another tool's add-ons into a ManagedService.
+    /// Turn another tool's add-ons into ManagedServices.
     #[command(subcommand)]
     Import(import::Source),
     /// Print a shell's completion script.
     Completion { shell: clap_complete::Shell },
-    /// Run by helm during an upgrade, to keep the fields that `drift.ignore` names.
+    /// Run by helm to apply `patches` and `images`, and to keep the fields that `drift.ignore` names.
     #[command(name = POST_RENDER, hide = true)]
     PostRender { instructions: PathBuf },
+}
+
+fn post_render_command() -> Result<Vec<String>> {
+    Ok(vec![std::env::current_exe()?.to_string_lossy().into(), POST_RENDER.into()])
 }
 
 fn main() -> ExitCode {
@@ -73,6 +80,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(flags) => serve::run(*flags)?,
         Command::Status(flags) => status::run(flags)?,
         Command::Plan(flags) => return plan::run(flags),
+        Command::Render(flags) => render::run(flags)?,
         Command::Wait(flags) => wait::run(flags)?,
         Command::Approve(flags) => approve::run(flags)?,
         Command::Backup(flags) => backup::run(flags)?,

@@ -2,9 +2,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, HeldRemoval, Hook, InventoryEntry, NameRef,
-    NamespacedName, Object, Phase, Placement, Readiness, Reason, ReleaseRef, Restored, Revision, Run, SERVICE_LABEL,
-    Spec, Use, is_default, names,
+    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, HeldRemoval, Hook, InventoryEntry, KnownChart,
+    NameRef, NamespacedName, Object, Phase, Placement, Readiness, Reason, ReleaseRef, Restored, Revision, Run,
+    SERVICE_LABEL, Spec, Use, is_default, names,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -34,7 +34,7 @@ pub struct ClusterAddonStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling and Stalled; and ChartChanged, once a chart has been published again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The state of each component, including those that are being removed.
@@ -50,6 +50,9 @@ pub struct ClusterAddonStatus {
     /// The removals that wait for approval. Those of a service's ClusterAddon are in the service's status.
     #[serde(skip_serializing_if = "is_default")]
     pub held_removal: Option<HeldRemoval>,
+    /// The charts in use, each as it was first downloaded. Those of a service's ClusterAddon are in the service's status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charts: Vec<KnownChart>,
     /// Set by a restore, until the cluster is found to match, the spec changes, or someone approves.
     #[serde(skip_serializing_if = "is_default")]
     pub restored: Option<Restored>,
@@ -64,6 +67,9 @@ pub struct ComponentStatus {
     /// The version of the chart or EKS add-on that was last Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
+    /// The commit or digest that was last Ready, of a source or of a chart that names one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: String,
     /// The Helm revision that was last Ready.
     #[serde(skip_serializing_if = "is_default")]
     pub revision: Option<i32>,

@@ -77,6 +77,17 @@ fn partial_components(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": component, "maxItems": 100, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
 }
 
+/// Where a component names a Secret, and where it lists Secrets and ConfigMaps.
+const SECRET_FIELDS: [&str; 6] = [
+    "/helm/chart/secretRef/name",
+    "/helm/chart/verify/secretRef/name",
+    "/manifests/decrypt/secretRef/name",
+    "/manifests/source/oci/verify/secretRef/name",
+    "/manifests/source/secretRef/name",
+    "/secretCopy/source",
+];
+const SOURCE_LISTS: [&str; 3] = ["/helm/substituteFrom", "/helm/valuesFrom", "/manifests/substituteFrom"];
+
 impl Bundle {
     pub(crate) fn validate(&self, old: Option<&Self>, faults: &mut Faults) {
         if !self.hub_service_account_name.is_empty() {
@@ -112,24 +123,15 @@ impl Bundle {
             (ConfigKind::Secret, true) => Use::Secret(name),
             (ConfigKind::Secret, false) => Use::EverySecret,
         };
-        let mut uses = Vec::new();
-        for Component { helm, secret_copy, .. } in &self.components {
-            let login = helm.as_ref().and_then(|helm| Some(&helm.chart.as_ref()?.secret_ref.as_ref()?.name));
-            uses.extend(
-                login.into_iter().chain(secret_copy.as_ref().map(|copy| &copy.source)).cloned().map(Use::Secret),
-            );
-            uses.extend(
-                helm.iter().flat_map(|helm| &helm.values_from).map(|values| source(values.kind, values.name.clone())),
-            );
-        }
         // An override is only part of a component, and so is JSON.
-        for fragment in self.overrides.iter().flat_map(|change| &change.components) {
-            let name = |value: &Value| value.as_str().map(str::to_owned);
-            let secrets = [&fragment["helm"]["chart"]["secretRef"]["name"], &fragment["secretCopy"]["source"]];
-            uses.extend(secrets.into_iter().filter_map(name).map(Use::Secret));
-            for values in fragment["helm"]["valuesFrom"].as_array().into_iter().flatten() {
-                let kind = if values["kind"] == "ConfigMap" { ConfigKind::ConfigMap } else { ConfigKind::Secret };
-                uses.extend(name(&values["name"]).map(|name| source(kind, name)));
+        let (components, mut uses) =
+            (Vec::from_iter(self.components.iter().map(|component| json!(component))), Vec::new());
+        for component in components.iter().chain(self.overrides.iter().flat_map(|change| &change.components)) {
+            let secrets = SECRET_FIELDS.iter().filter_map(|pointer| component.pointer(pointer)?.as_str());
+            uses.extend(secrets.map(|name| Use::Secret(name.into())));
+            for listed in SOURCE_LISTS.iter().filter_map(|pointer| component.pointer(pointer)?.as_array()).flatten() {
+                let kind = if listed["kind"] == "ConfigMap" { ConfigKind::ConfigMap } else { ConfigKind::Secret };
+                uses.extend(listed["name"].as_str().map(|name| source(kind, name.into())));
             }
         }
         uses.extend(
@@ -146,5 +148,30 @@ impl Bundle {
         let own = self.components.iter().filter_map(Component::service_template);
         let overrides = self.overrides.iter().flat_map(|change| &change.components);
         own.chain(overrides.filter_map(|fragment| fragment["helm"]["serviceTemplate"].as_str()))
+    }
+}
+
+#[cfg(test)]
+mod references {
+    use super::*;
+
+    fn collect(schema: &Value, pointer: &str, found: &mut Vec<String>) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            match name.as_str() {
+                "secretRef" => found.push(format!("{pointer}/secretRef/name")),
+                _ if name.ends_with("From") => found.push(format!("{pointer}/{name}")),
+                _ => collect(field, &format!("{pointer}/{name}"), found),
+            }
+        }
+    }
+
+    #[test]
+    fn each_field_that_names_a_secret_needs_the_right_to_it() {
+        let mut found = vec!["/secretCopy/source".to_owned()];
+        collect(&structural::<Component>(), "", &mut found);
+        let mut listed = [&SECRET_FIELDS[..], &SOURCE_LISTS].concat();
+        listed.sort();
+        found.sort();
+        assert_eq!(found, listed);
     }
 }

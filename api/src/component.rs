@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdoptPolicy, DeletionPolicy, Delivery, Drift, DriftPolicy, Duration, EksAddon, FailurePolicy, FaultKind, Faults,
-    Helm, Placement, WaitCondition, is_default, names, parse_duration, recipe::recipe, yes,
+    AdoptPolicy, Chart, DeletionPolicy, Delivery, Drift, DriftPolicy, Duration, Edits, EksAddon, FailurePolicy,
+    FaultKind, Faults, Helm, Image, Manifests, Patch, Placement, Source, ValuesSource, VariablesSource, WaitCondition,
+    is_default, names, parse_duration, recipe::recipe, yes,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +47,14 @@ pub struct Component {
     /// Labels and annotations for the namespace of a release, or of a Secret's copy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace_metadata: NamespaceMetadata,
+    /// Changes to the objects of `helm` or `manifests`, as a kustomization takes them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256))]
+    pub patches: Vec<Patch>,
+    /// Other names and tags for their images, as a kustomization takes them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256))]
+    pub images: Vec<Image>,
     /// What must hold before each change is made.
     #[serde(skip_serializing_if = "is_default")]
     pub wait_for_pre_condition: Option<WaitCondition>,
@@ -91,16 +100,6 @@ impl NamespaceMetadata {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Manifests {
-    /// YAML documents, taken literally. Give this or `template`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub raw: Option<String>,
-    /// A Go template that yields YAML documents.
-    #[serde(skip_serializing_if = "is_default")]
-    pub template: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretCopy {
     /// The Secret to copy, in this object's namespace.
     pub source: String,
@@ -119,6 +118,8 @@ recipe!(Component {
         deletion_policy: "deletionPolicy",
         recreate_on_immutable: "recreateOnImmutable",
         namespace_metadata: "namespaceMetadata",
+        patches: "patches",
+        images: "images",
         wait_for_pre_condition: "waitForPreCondition",
         wait_for_post_condition: "waitForPostCondition",
         helm: "helm",
@@ -128,7 +129,6 @@ recipe!(Component {
     }
 });
 recipe!(NamespaceMetadata { if_set { labels: "labels", annotations: "annotations" } });
-recipe!(Manifests { if_set { raw: "raw", template: "template" } });
 recipe!(SecretCopy { always { source: "source", namespace: "namespace" } if_set { name: "name" } });
 
 /// What a component installs.
@@ -155,14 +155,25 @@ pub enum Yield {
     },
     Values,
     Objects,
+    Text,
 }
 
 impl<'a> Payload<'a> {
     pub fn templates(&self) -> Vec<TemplateField<'a>> {
         let field = |path: &str, text: &'a str, yields| TemplateField { path: path.into(), text, yields };
         let optional = |check| Yield::Name { check, required: false };
+        let variables = |path: &str, inline: &'a BTreeMap<String, String>, sources: &'a [VariablesSource]| {
+            let inline =
+                inline.iter().map(|(name, text)| field(&format!("{path}.substitute.{name}"), text, Yield::Text));
+            let sources = sources.iter().enumerate().map(|(index, source)| {
+                let name = Yield::Name { check: names::dns_subdomain, required: true };
+                field(&format!("{path}.substituteFrom[{index}].name"), &source.name, name)
+            });
+            Vec::from_iter(inline.chain(sources))
+        };
         match *self {
             Self::Helm(helm) => {
+                let git = helm.chart.as_ref().and_then(|chart| chart.git.as_ref());
                 let sources = helm.values_from.iter().enumerate().map(|(index, source)| {
                     let name = Yield::Name { check: names::dns_subdomain, required: true };
                     field(&format!("helm.valuesFrom[{index}].name"), &source.name, name)
@@ -171,11 +182,26 @@ impl<'a> Payload<'a> {
                     field("helm.releaseName", &helm.release_name, optional(names::release_name)),
                     field("helm.namespace", &helm.namespace, optional(names::dns_label)),
                     field("helm.valuesTemplate", &helm.values_template, Yield::Values),
+                    field("helm.chart.git.path", git.map_or("", |git| &git.path), optional(names::inner_path)),
                 ];
-                own.into_iter().chain(sources).collect()
+                own.into_iter()
+                    .chain(sources)
+                    .chain(variables("helm", &helm.substitute, &helm.substitute_from))
+                    .collect()
             }
             Self::Manifests(manifests) => {
-                vec![field("manifests.template", manifests.template.as_deref().unwrap_or_default(), Yield::Objects)]
+                let Manifests { template, source, namespace, substitute, substitute_from, .. } = manifests;
+                let yields = if manifests.is_plain() { Yield::Objects } else { Yield::Text };
+                let own = [
+                    field("manifests.template", template.as_deref().unwrap_or_default(), yields),
+                    field(
+                        "manifests.source.path",
+                        source.as_ref().map_or("", |source| &source.path),
+                        optional(names::inner_path),
+                    ),
+                    field("manifests.namespace", namespace, optional(names::dns_label)),
+                ];
+                own.into_iter().chain(variables("manifests", substitute, substitute_from)).collect()
             }
             Self::SecretCopy(copy) => vec![
                 field("secretCopy.namespace", &copy.namespace, Yield::Name { check: names::dns_label, required: true }),
@@ -212,6 +238,27 @@ impl Component {
         self.helm.as_ref()?.service_template.as_deref()
     }
 
+    /// The files that its objects or its chart are in.
+    pub fn source(&self) -> Option<Source> {
+        let of_chart = || self.helm.as_ref()?.chart.as_ref()?.source();
+        self.manifests.as_ref().and_then(|manifests| manifests.source.clone()).or_else(of_chart)
+    }
+
+    pub fn edits(&self) -> Edits {
+        Edits { patches: self.patches.clone(), images: self.images.clone() }
+    }
+
+    /// The Secrets and ConfigMaps that give it values or variables.
+    pub fn values_sources(&self) -> Vec<ValuesSource> {
+        let of_manifests = self.manifests.iter().flat_map(|manifests| &manifests.substitute_from);
+        let variables = self.helm.iter().flat_map(|helm| &helm.substitute_from).chain(of_manifests);
+        self.helm
+            .iter()
+            .flat_map(|helm| helm.values_from.clone())
+            .chain(variables.map(VariablesSource::as_values))
+            .collect()
+    }
+
     pub fn disables_hooks(&self) -> bool {
         self.helm.as_ref().is_some_and(|helm| helm.disable_hooks)
     }
@@ -224,6 +271,7 @@ impl Component {
     fn validate_for_sveltos(&self, helm: &Helm, path: &str, faults: &mut Faults) {
         let templated = helm.chart.as_ref().is_some_and(|chart| !is_literal(&chart.repository));
         let has_plain_login = helm.chart.as_ref().is_some_and(|chart| chart.plain_http && chart.secret_ref.is_some());
+        let chart = |test: fn(&Chart) -> bool| helm.chart.as_ref().is_some_and(test);
         let limits = [
             (self.placement == Placement::Hub, "placement", "it would need Outfitter's own credentials for the hub"),
             (
@@ -245,6 +293,15 @@ impl Component {
             (has_plain_login, "helm.chart.plainHTTP", "it logs in to a registry over TLS only"),
             (helm.server_side_apply == Some(false), "helm.serverSideApply", "it always applies server-side"),
             (self.recreate_on_immutable, "recreateOnImmutable", "it deletes nothing to make it again"),
+            (chart(|chart| chart.git.is_some()), "helm.chart.git", "it takes charts from repositories only"),
+            (chart(|chart| !chart.digest.is_empty()), "helm.chart.digest", "it downloads the chart by itself"),
+            (chart(|chart| chart.verify.is_some()), "helm.chart.verify", "it downloads the chart by itself"),
+            (!self.images.is_empty(), "images", "it changes images by patches only"),
+            (
+                self.patches.iter().any(|patch| !is_literal(&patch.patch)),
+                "patches",
+                "it would run a patch as a template",
+            ),
         ];
         for (_, field, why) in limits.into_iter().filter(|(broken, ..)| *broken) {
             faults.add(
@@ -288,6 +345,15 @@ impl Component {
             let why = "only `helm` and `secretCopy` imply a namespace; declare a Namespace in `manifests`";
             faults.add(FaultKind::Forbidden, format_args!("{path}.namespaceMetadata"), why);
         }
+        for (field, is_given) in [("patches", !self.patches.is_empty()), ("images", !self.images.is_empty())] {
+            if is_given && self.helm.is_none() && self.manifests.is_none() {
+                faults.add(
+                    FaultKind::Forbidden,
+                    format_args!("{path}.{field}"),
+                    "only `helm` and `manifests` take them",
+                );
+            }
+        }
         match self.payload() {
             Some(Payload::Helm(helm)) => {
                 helm.validate(&format!("{path}.helm"), faults);
@@ -295,12 +361,7 @@ impl Component {
                     self.validate_for_sveltos(helm, path, faults);
                 }
             }
-            Some(Payload::Manifests(Manifests { raw, template })) => {
-                faults.exactly_one(
-                    format_args!("{path}.manifests"),
-                    &[("raw", raw.is_some()), ("template", template.is_some())],
-                );
-            }
+            Some(Payload::Manifests(manifests)) => manifests.validate(&format!("{path}.manifests"), faults),
             Some(Payload::SecretCopy(copy)) => {
                 faults.check(format_args!("{path}.secretCopy.source"), &copy.source, names::dns_subdomain)
             }

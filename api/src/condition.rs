@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reason, shorten};
+use crate::{CHART_CHANGED, KnownChart, Reason, shorten};
 
 const MESSAGE_LIMIT: usize = 1024;
 
@@ -127,6 +127,22 @@ impl Conditions {
             let silent = Cause { reason: cause.reason.clone(), message: String::new() };
             self.set(kind, holds.into(), if holds { cause } else { &silent }, generation, now);
         }
+    }
+
+    /// Sets `ChartChanged`, once it has held.
+    pub fn report_charts(&mut self, charts: &[KnownChart], generation: i64, now: Timestamp) {
+        let cause = match charts.iter().find(|chart| !chart.republished.is_empty()) {
+            Some(KnownChart { name, version, digest, republished, .. }) => Cause::new(
+                Reason::ChartChanged,
+                format!(
+                    "the chart {name} {version} has been published again, and clusters go on getting {digest}; to take the \
+                     new one, set chart.digest: {republished}"
+                ),
+            ),
+            None if self.get(CHART_CHANGED).is_some() => Cause::new(Reason::ChartResolved, ""),
+            None => return,
+        };
+        self.set(CHART_CHANGED, (cause.reason == Reason::ChartChanged).into(), &cause, generation, now);
     }
 
     pub fn set(&mut self, kind: &str, status: ConditionStatus, cause: &Cause, generation: i64, now: Timestamp) {

@@ -1,11 +1,12 @@
 //! A component that is a Helm release.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::{
-    FaultKind, Faults, NameRef, Use, Values, is_default, names,
+    Chart, Faults, Values, is_default, names,
     recipe::{recipe, verbatim},
     schema::free_form,
 };
@@ -39,6 +40,13 @@ pub struct Helm {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 32))]
     pub values_from: Vec<ValuesSource>,
+    /// The values of `${NAME}` in `values`; each is a template. They go over those of `substituteFrom`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub substitute: BTreeMap<String, String>,
+    /// Secrets and ConfigMaps of which each key is such a variable. A later one goes over an earlier one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 32))]
+    pub substitute_from: Vec<VariablesSource>,
     /// What to do with the chart's `crds/` folder: Apply creates and updates, Create only creates, Skip does neither.
     #[serde(default)]
     pub crds: CrdPolicy,
@@ -70,23 +78,6 @@ pub enum Delivery {
     Sveltos,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Chart {
-    /// The repository's URL: https://, http:// or oci://.
-    pub repository: String,
-    /// The chart's name in the repository.
-    pub name: String,
-    /// An exact version, or (not in a ServiceTemplate) a Helm range such as `4.11.x` or `>=1.2 <2`.
-    pub version: String,
-    /// A Secret with `username` and `password`, or `.dockerconfigjson`; `ca.crt` for a private CA; `tls.crt` and `tls.key` for a client certificate.
-    #[serde(skip_serializing_if = "is_default")]
-    pub secret_ref: Option<NameRef>,
-    /// Talk to an oci:// registry without TLS.
-    #[serde(default, rename = "plainHTTP", skip_serializing_if = "is_default")]
-    pub plain_http: bool,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ValuesSource {
@@ -103,6 +94,27 @@ pub struct ValuesSource {
     /// Take the key's content as one string, and put it here. The path is as in `helm --set`, such as `auth.users[0].password`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_path: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct VariablesSource {
+    /// The kind of the object.
+    pub kind: ConfigKind,
+    /// The name of the object, in this object's namespace; a template.
+    pub name: String,
+    /// Go on without these variables if the object is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
+}
+
+/// In the place of a key: all keys of the object, as a map in JSON. No real key is called so.
+pub const ALL_KEYS: &str = "*";
+
+impl VariablesSource {
+    pub fn as_values(&self) -> ValuesSource {
+        let Self { kind, name, optional } = self.clone();
+        ValuesSource { kind, name, key: ALL_KEYS.into(), optional, target_path: String::new() }
+    }
 }
 
 fn values_key() -> String {
@@ -142,16 +154,15 @@ recipe!(Helm {
         values: "values",
         values_template: "valuesTemplate",
         values_from: "valuesFrom",
+        substitute: "substitute",
+        substitute_from: "substituteFrom",
         server_side_apply: "serverSideApply",
         disable_hooks: "disableHooks",
         skip_schema_validation: "skipSchemaValidation",
         max_history: "maxHistory",
     }
 });
-recipe!(Chart {
-    always { repository: "repository", name: "name", version: "version" }
-    if_set { secret_ref: "secretRef", plain_http: "plainHTTP" }
-});
+recipe!(VariablesSource { always { kind: "kind", name: "name" } if_set { optional: "optional" } });
 recipe!(ValuesSource { always { kind: "kind", name: "name", key: "key" } if_set { optional: "optional", target_path: "targetPath" } });
 
 impl Helm {
@@ -169,45 +180,5 @@ impl Helm {
         if !self.storage_namespace.is_empty() {
             faults.check(format_args!("{path}.storageNamespace"), &self.storage_namespace, names::dns_label);
         }
-    }
-}
-
-impl Chart {
-    /// The repository in one spelling, without a trailing slash.
-    pub fn repository_url(&self) -> Result<Url, &'static str> {
-        let url = Url::parse(self.repository.trim().trim_end_matches('/')).ok();
-        let url = url.filter(|url| ["https", "http", "oci"].contains(&url.scheme()) && url.has_host());
-        match url.ok_or("must be a URL that starts with https://, http:// or oci://")? {
-            url if !url.username().is_empty() || url.password().is_some() => {
-                Err("must not hold credentials; put them in a Secret and name it in secretRef")
-            }
-            url if url.path().ends_with("/index.yaml") => {
-                Err("must be the folder that holds index.yaml, and not that file")
-            }
-            url => Ok(url),
-        }
-    }
-
-    pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {
-        match self.repository_url() {
-            // The value is not repeated, because it may hold a password.
-            Err(why) => faults.add(FaultKind::Invalid, format_args!("{path}.repository"), why),
-            Ok(url) if self.plain_http && url.scheme() != "oci" => {
-                faults.add(
-                    FaultKind::Forbidden,
-                    format_args!("{path}.plainHTTP"),
-                    "it applies to oci:// only; use an http:// URL",
-                );
-            }
-            Ok(_) => {}
-        }
-        faults.check(format_args!("{path}.name"), &self.name, names::chart_name);
-        if let Some(secret) = &self.secret_ref {
-            faults.check(format_args!("{path}.secretRef.name"), &secret.name, names::dns_subdomain);
-        }
-    }
-
-    pub(crate) fn uses(&self) -> Option<Use> {
-        self.secret_ref.as_ref().map(|secret| Use::Secret(secret.name.clone()))
     }
 }

@@ -25,8 +25,8 @@ pub struct InventoryEntry {
     /// The EKS add-on, if it is one.
     #[serde(skip_serializing_if = "is_default")]
     pub eks_addon: Option<String>,
-    /// If it is neither, the objects, in the order in which they are applied.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(flatten, with = "crate::packed::objects")]
+    #[schemars(with = "crate::packed::objects::Stored")]
     pub objects: Vec<ObjectRef>,
     /// What must outlast it.
     #[serde(default, skip_serializing_if = "is_default")]

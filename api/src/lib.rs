@@ -4,6 +4,7 @@
 
 mod addon;
 mod bundle;
+mod chart;
 mod cluster;
 mod component;
 mod condition;
@@ -14,9 +15,11 @@ mod fault;
 mod guard;
 mod helm;
 mod inventory;
+mod manifests;
 pub mod names;
 mod object;
 mod packed;
+mod patch;
 mod phase;
 mod policy;
 mod preview;
@@ -28,6 +31,7 @@ mod rollout;
 mod schema;
 mod selector;
 mod service;
+mod source;
 mod stage;
 mod template;
 mod text;
@@ -35,6 +39,7 @@ mod wait_condition;
 
 pub use addon::*;
 pub use bundle::*;
+pub use chart::*;
 pub use cluster::*;
 pub use component::*;
 pub use condition::*;
@@ -45,7 +50,9 @@ pub use fault::*;
 pub use guard::*;
 pub use helm::*;
 pub use inventory::*;
+pub use manifests::*;
 pub use object::*;
+pub use patch::*;
 pub use phase::*;
 pub use policy::*;
 pub use preview::*;
@@ -57,6 +64,7 @@ pub use rollout::*;
 pub use schema::schema;
 pub use selector::*;
 pub use service::*;
+pub use source::*;
 pub use stage::*;
 pub use template::*;
 pub use text::*;
@@ -93,6 +101,9 @@ pub const APPROVE_RESTORE: &str = "outfitter.dev/approve-restore";
 pub const CLEARED_REMOVALS: &str = "outfitter.dev/cleared-removals";
 /// A condition of a ManagedService.
 pub const REMOVAL_HELD: &str = "RemovalHeld";
+
+/// A condition: a chart that is in use has been published again under its version.
+pub const CHART_CHANGED: &str = "ChartChanged";
 
 /// Free-form content.
 pub type Values = serde_json::Map<String, serde_json::Value>;

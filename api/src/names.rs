@@ -54,7 +54,44 @@ pub fn arn(arn: &str) -> Result<(), &'static str> {
     require(valid, "must be an ARN, such as arn:aws:iam::111122223333:role/name")
 }
 
-pub(crate) fn chart_name(name: &str) -> Result<(), &'static str> {
+pub fn chart_name(name: &str) -> Result<(), &'static str> {
     let valid = name.len() <= 250 && is_word(name, u8::is_ascii_alphanumeric, b"-_.");
     require(valid, "must be the chart's name alone, such as ingress-nginx; any path belongs in the repository")
+}
+
+/// A path that stays within a source.
+pub fn inner_path(path: &str) -> Result<(), &'static str> {
+    let valid = path.len() <= 1024 && !path.contains(char::is_control) && path.split('/').all(|step| step != "..");
+    require(valid, "must be a path within the source, without `..`")
+}
+
+pub fn variable(name: &str) -> Result<(), &'static str> {
+    let valid = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
+    require(valid, "must be letters, digits and '_', and not start with a digit")
+}
+
+pub fn digest(digest: &str) -> Result<(), &'static str> {
+    let valid = digest.strip_prefix("sha256:").is_some_and(|sum| is_hexadecimal(sum, 64));
+    require(valid, "must be sha256: and 64 lowercase hexadecimal digits")
+}
+
+pub fn commit(commit: &str) -> Result<(), &'static str> {
+    require(is_hexadecimal(commit, 40), "must be 40 lowercase hexadecimal digits")
+}
+
+fn is_hexadecimal(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+pub(crate) fn git_ref(name: &str) -> Result<(), &'static str> {
+    let is_special = |next: char| next.is_whitespace() || next.is_control() || "~^:?*[\\".contains(next);
+    require(name.len() <= 250 && !name.contains(is_special), "must be the name of a branch or a tag")
+}
+
+pub(crate) fn oci_tag(tag: &str) -> Result<(), &'static str> {
+    let valid = tag.len() <= 128
+        && !tag.starts_with(['.', '-'])
+        && tag.chars().all(|next| next.is_ascii_alphanumeric() || "-_.".contains(next));
+    require(valid, "must be at most 128 letters, digits, '-', '_' or '.'")
 }

@@ -54,6 +54,9 @@ reasons! {
     KubernetesVersionUnknown, NamespaceTerminating, RepositoryUnauthorized, RepositoryUnavailable, ResolvingVersion,
     SecretNotFound, TemplateFailed, TemplateNotFound,
 
+    // Sources.
+    BuildFailed, Building, ChartChanged, DecryptionFailed, SourceInvalid, SourceNotFound, SubstitutionFailed,
+    VerificationFailed,
     // Rollouts and plans.
     AsSpecified, Inspecting, LostAfterChange, NothingHeld, RemovalHeld, RenderFailed, Restored, RolloutHalted,
     RolloutReverted, Soaking, WaitingForApproval, WaitingForRollout,

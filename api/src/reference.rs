@@ -1,11 +1,11 @@
 //! Ways to name an object or a release.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{is_default, names, recipe::recipe};
+use crate::{Faults, is_default, names, recipe::recipe};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct NamespacedName {
@@ -20,10 +20,16 @@ impl NamespacedName {
 }
 
 /// A reference within the namespace.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct NameRef {
     /// The name of the object, in this object's namespace.
     pub name: String,
+}
+
+impl NameRef {
+    pub(crate) fn validate(&self, path: &str, faults: &mut Faults) {
+        faults.check(format_args!("{path}.name"), &self.name, names::dns_subdomain);
+    }
 }
 
 recipe!(NameRef { always { name: "name" } });
@@ -138,3 +144,21 @@ recipe!(ObjectRef {
     always { api_version: "apiVersion", kind: "kind", name: "name" }
     if_set { namespace: "namespace" }
 });
+
+/// Objects by their identity.
+pub struct ObjectSet<'a>(HashSet<[&'a str; 4]>);
+
+impl<'a> ObjectSet<'a> {
+    pub fn new(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Self {
+        Self(objects.into_iter().map(ObjectRef::identity).collect())
+    }
+
+    pub fn contains(&self, object: &ObjectRef) -> bool {
+        self.0.contains(&object.identity())
+    }
+
+    /// The first of `objects` that it has.
+    pub fn first_of<'b>(&self, objects: impl IntoIterator<Item = &'b ObjectRef>) -> Option<&'b ObjectRef> {
+        objects.into_iter().find(|object| self.contains(object))
+    }
+}

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bundle, Chart, ConfigKind, is_default, recipe::recipe};
+use crate::{Bundle, Chart, ConfigKind, Origin, is_default, recipe::recipe};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Revision {
@@ -12,9 +12,12 @@ pub struct Revision {
     /// What each version range means in this revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub versions: Vec<PinnedVersion>,
-    /// What each of `valuesFrom` holds in this revision.
+    /// What each of `valuesFrom` and `substituteFrom` holds in this revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Vec<PinnedValues>,
+    /// What each branch, tag, range and URL of a source leads to in this revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sources: Vec<PinnedSource>,
     /// Set after a soak, to have health proved again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soaked: bool,
@@ -44,7 +47,7 @@ pub struct PinnedValues {
     pub kind: ConfigKind,
     /// The name of the object.
     pub name: String,
-    /// The key.
+    /// The key, or `*` for all of them.
     pub key: String,
     /// A digest of the content, or of its absence.
     pub digest: String,
@@ -53,6 +56,18 @@ pub struct PinnedValues {
     pub content: Option<String>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct PinnedSource {
+    /// The source's URL.
+    pub url: String,
+    /// What is followed there, such as `branch main`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reference: String,
+    /// The commit or digest.
+    pub resolved: String,
+}
+
+recipe!(PinnedSource { always { url: "url", reference: "reference", resolved: "resolved" } });
 recipe!(PinnedVersion { always { repository: "repository", name: "name", range: "range", version: "version" } });
 recipe!(PinnedValues {
     always { kind: "kind", name: "name", key: "key", digest: "digest" }
@@ -63,6 +78,12 @@ impl Revision {
     /// Without what a rollout has asked of one cluster.
     pub fn plain(&self) -> Self {
         Self { soaked: false, recheck: String::new(), paused: false, ..self.clone() }
+    }
+
+    /// The commit or digest.
+    pub fn source_of(&self, origin: &Origin) -> Option<&str> {
+        let pin = self.sources.iter().find(|pin| pin.url == origin.address() && pin.reference == origin.reference());
+        pin.map(|pin| pin.resolved.as_str())
     }
 
     pub fn version_of(&self, chart: &Chart) -> Option<&str> {

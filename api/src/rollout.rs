@@ -109,7 +109,7 @@ pub struct RolloutStatus {
     #[serde(flatten)]
     pub progress: Progress,
     /// The last revision whose rollout was completed, with its components. It is compressed if it is large.
-    #[serde(default, skip_serializing_if = "is_default", with = "crate::packed")]
+    #[serde(default, skip_serializing_if = "is_default", with = "crate::packed::revision")]
     #[schemars(schema_with = "opaque")]
     pub last_good: Option<RevisionContent>,
 }

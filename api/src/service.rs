@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApprovedPrune, Bundle, Column, Conditions, Faults, HeldRemoval, LabelSelector, ManagedCluster, Object, Reason,
-    RecentRemoval, Restored, Rollout, RolloutStatus, Spec, Use, is_default, names,
+    ApprovedPrune, Bundle, Column, Conditions, Faults, HeldRemoval, KnownChart, LabelSelector, ManagedCluster, Object,
+    Reason, RecentRemoval, Restored, Rollout, RolloutStatus, Spec, Use, is_default, names,
 };
 
 pub type ManagedService = Object<ManagedServiceSpec>;
@@ -39,7 +39,7 @@ pub struct ManagedServiceStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled; and RemovalHeld, once there has been a hold.
+    /// Ready, Reconciling and Stalled; and RemovalHeld and ChartChanged, once either has held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// How many clusters are in each state.
@@ -60,6 +60,9 @@ pub struct ManagedServiceStatus {
     /// Prunes that were approved, while their revision is on its way to more clusters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved_prunes: Vec<ApprovedPrune>,
+    /// The charts in use, each as it was first downloaded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charts: Vec<KnownChart>,
     /// Set by a restore, until every cluster is found to match, the spec changes, or someone approves.
     #[serde(skip_serializing_if = "is_default")]
     pub restored: Option<Restored>,

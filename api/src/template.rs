@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chart, Column, Conditions, Faults, Object, Spec, Use, Values, is_default, schema::free_form};
+use crate::{Chart, Column, Conditions, FaultKind, Faults, Object, Spec, Use, Values, is_default, schema::free_form};
 
 pub type ServiceTemplate = Object<ServiceTemplateSpec>;
 
@@ -26,12 +26,15 @@ pub struct ServiceTemplateStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling and Stalled; and ChartChanged, once the chart has been published again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The SHA-256 digest of the chart's archive.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: String,
+    /// The digest that the repository has for that version now, if it is another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub republished: String,
 }
 
 impl Spec for ServiceTemplateSpec {
@@ -64,11 +67,14 @@ impl Spec for ServiceTemplateSpec {
     fn validate(template: &ServiceTemplate, old: Option<&ServiceTemplate>, faults: &mut Faults) {
         const ADVICE: &str = "create another ServiceTemplate, and name it in the components";
         template.spec.chart.validate("spec.chart", faults);
+        if template.spec.chart.git.is_some() {
+            faults.add(FaultKind::Forbidden, "spec.chart.git", "give a chart in Git in the component itself");
+        }
         faults.immutable("spec.chart", &template.spec.chart, old.map(|old| &old.spec.chart), ADVICE);
         faults.immutable("spec.values", &template.spec.values, old.map(|old| &old.spec.values), ADVICE);
     }
 
     fn uses(&self) -> Vec<Use> {
-        self.chart.uses().into_iter().collect()
+        self.chart.uses()
     }
 }

@@ -28,6 +28,11 @@ pub fn describe(error: &dyn std::error::Error) -> String {
         .fold(error.to_string(), |text, source| if text.contains(&source) { text } else { format!("{text}: {source}") })
 }
 
+/// A commit or a digest, as people quote it.
+pub fn abbreviated(resolved: &str) -> &str {
+    &resolved[..resolved.floor_char_boundary(resolved.find(':').map_or(0, |colon| colon + 1) + 12)]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

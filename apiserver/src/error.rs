@@ -50,6 +50,10 @@ impl FieldError {
         Self::new(FieldReason::NotSupported, path, detail)
     }
 
+    pub(crate) fn describe(&self) -> String {
+        format!("{}: {}", self.path, self.cause().message.unwrap_or_default())
+    }
+
     fn cause(&self) -> StatusCause {
         let (reason, label) = match self.reason {
             FieldReason::Required => ("FieldValueRequired", "Required value"),

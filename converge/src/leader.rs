@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use outfitter_remote::{Fence, Hub, Watches};
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 
 use crate::{
     addons::{AddonController, Observer, Peers, Resolver},
@@ -12,7 +12,7 @@ use crate::{
     cluster::ClusterController,
     credentials::Credentials,
     deletions::DeletionController,
-    discovery::{DiscoveryController, Sources},
+    discovery::{DiscoveryController, Providers},
     eks::EksController,
     eks_token::EksTokenController,
     kubeconfig_secret::KubeconfigSecrets,
@@ -30,7 +30,7 @@ pub(crate) struct Leader {
     /// It has no state.
     pub(crate) deletions: DeletionController,
     pub(crate) hub: Arc<Hub>,
-    pub(crate) charts: Arc<Charts>,
+    pub(crate) sources: Sources,
     pub(crate) credentials: Arc<Credentials>,
     pub(crate) resolver: Resolver,
     pub(crate) capi_watches: Arc<Watches>,
@@ -77,11 +77,16 @@ impl Leader {
     }
 
     fn controllers(&self, queue: &Queue) -> Controllers {
-        let Self { stores, hub, charts, credentials, resolver, capi_watches, .. } = self;
+        let Self { stores, hub, sources, credentials, resolver, capi_watches, .. } = self;
         let (installation, resync_interval) = (&resolver.installation, self.resync_interval);
         let secrets = KubeconfigSecrets { hub: hub.clone(), installation: installation.clone() };
         let eks_kubeconfigs = EksKubeconfigs::new(queue.clone());
-        let observer = Observer { services: stores.services.clone(), hub: hub.clone(), resolver: resolver.clone() };
+        let observer = Observer {
+            services: stores.services.clone(),
+            hub: hub.clone(),
+            charts: sources.charts.clone(),
+            resolver: resolver.clone(),
+        };
         Controllers {
             cluster: ClusterController {
                 clusters: stores.clusters.clone(),
@@ -107,7 +112,7 @@ impl Leader {
             discovery: DiscoveryController {
                 discoveries: stores.discoveries.clone(),
                 clusters: stores.clusters.clone(),
-                sources: Sources {
+                providers: Providers {
                     hub: hub.clone(),
                     credentials: credentials.clone(),
                     capi_watches: capi_watches.clone(),
@@ -142,7 +147,7 @@ impl Leader {
                 clusters: stores.clusters.clone(),
                 addons: stores.addons.clone(),
                 hub: hub.clone(),
-                charts: charts.clone(),
+                sources: sources.clone(),
                 installation: installation.clone(),
                 queue: queue.clone(),
                 resync_interval,
@@ -153,7 +158,7 @@ impl Leader {
                 services: stores.services.clone(),
                 addons: stores.addons.clone(),
                 hub: hub.clone(),
-                charts: charts.clone(),
+                charts: sources.charts.clone(),
                 queue: queue.clone(),
             },
         }

@@ -46,7 +46,7 @@ use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli};
 use outfitter_plan::Installation;
 pub use outfitter_remote::Fence;
 use outfitter_remote::{Hub, Watches, cluster_api};
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 use tokio::sync::watch;
 
 use crate::{
@@ -63,7 +63,7 @@ use crate::{
 pub use crate::{credentials::CloudSettings, hooks::HookServer};
 
 pub struct Settings {
-    /// Holds the chart cache and helm's scratch files.
+    /// Holds the cache of charts and sources, and helm's scratch files.
     pub data_dir: PathBuf,
     /// How often to look for drift and for new chart versions.
     pub resync_interval: Duration,
@@ -119,11 +119,11 @@ impl Loop {
         let helm = Arc::new(prepare(data_dir.join("helm"), |path| {
             HelmCli::new(program, path, &post_render_command, fence.clone())
         })?);
-        let charts = Arc::new(prepare(data_dir.join("charts"), |path| Charts::new(path, resync_interval))?);
+        let sources = prepare(data_dir.join("charts"), |path| Sources::new(path, resync_interval))?;
         let aws_accounts = AwsAccounts::default();
         let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
         let drivers =
-            AllDrivers::new(&Clients { hub: hub.clone(), charts: charts.clone(), helm: helm.clone(), aws_accounts });
+            AllDrivers::new(&Clients { hub: hub.clone(), sources: sources.clone(), helm: helm.clone(), aws_accounts });
         let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;
         let resolver = Resolver {
             templates: stores.templates.clone(),
@@ -144,7 +144,7 @@ impl Loop {
             stores,
             deletions,
             hub,
-            charts,
+            sources,
             credentials,
             resolver,
             capi_watches,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use outfitter_api::{
-    CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, FINALIZER, ManagedClusterSpec,
-    ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, Reason, SERVICE_LABEL, ServiceTemplateSpec, Spec,
+    CHART_CHANGED, CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, Condition,
+    FINALIZER, ManagedClusterSpec, ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, Reason,
+    SERVICE_LABEL, ServiceTemplateSpec, Spec,
 };
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle, Registry};
 use serde::de::DeserializeOwned;
@@ -140,6 +141,12 @@ impl<S: Spec> Store<S> {
         (readiness, cause): (Readiness, Cause),
     ) -> Result<bool, ApiError> {
         let before = S::conditions(&mut object.status).latest();
+        let [was_changed, is_changed] = [&mut object.status, &mut status].map(|status| {
+            S::conditions(status)
+                .get(CHART_CHANGED)
+                .map(Condition::cause)
+                .filter(|cause| cause.reason == Reason::ChartChanged)
+        });
         S::conditions(&mut status).report(readiness, &cause, object.metadata.generation, clock::now());
         if status == object.status {
             return Ok(false);
@@ -153,6 +160,9 @@ impl<S: Spec> Store<S> {
             Readiness::Suspended => before.is_some_and(|(before, _)| before != readiness),
             Readiness::Reconciling => false,
         };
+        is_changed
+            .filter(|cause| was_changed.as_ref() != Some(cause))
+            .inspect(|cause| self.record_event(object, true, cause));
         if deserves_event {
             self.record_event(object, readiness == Readiness::Stalled, &cause);
         }

@@ -7,10 +7,12 @@ use outfitter_api::{
     ServiceTemplateSpec, ServiceTemplateStatus, brief_list,
 };
 use outfitter_apiserver::registry::{ApiError, Filter};
+use outfitter_plan::revision::{known_chart, version_of};
 use outfitter_remote::Hub;
-use outfitter_sources::{ChartSource, Charts};
+use outfitter_sources::{Asker, ChartSource, Charts, Expected};
 
 use crate::{
+    clock,
     queue::{Key, Queue, Reconciled},
     store::Store,
 };
@@ -42,6 +44,7 @@ impl TemplateController {
             match Box::pin(self.digest(&template)).await {
                 Ok(digest) => {
                     status.digest = digest;
+                    self.review(&template, &mut status).await;
                     (Readiness::Ready, Cause::new(Reason::ChartResolved, "the chart was downloaded and checked"))
                 }
                 Err(cause) => (Readiness::Stalled, cause),
@@ -57,16 +60,30 @@ impl TemplateController {
         if !status.digest.is_empty() {
             return Ok(status.digest.clone());
         }
-        let waker = self.queue.waker(Key::Template(metadata.namespaced_name()));
+        let (waker, version) = (self.queue.waker(Key::Template(metadata.namespaced_name())), version_of(&spec.chart)?);
         let source = ChartSource::new(&spec.chart, &metadata.namespace, &self.hub, &waker).await?;
-        let version = spec
-            .chart
-            .version
-            .trim()
-            .trim_start_matches('=')
-            .parse()
-            .map_err(|why| Cause::new(Reason::InvalidVersion, why))?;
-        Ok(format!("sha256:{}", self.charts.fetch(&source, &version).await?.digest()))
+        Ok(self
+            .charts
+            .fetch(&source, &version, &Expected::of(&spec.chart, &version, &metadata.namespace, &[]))
+            .await?
+            .digest())
+    }
+
+    /// Has the status say whether the chart has been published again.
+    async fn review(
+        &self,
+        ServiceTemplate { metadata, spec, .. }: &ServiceTemplate,
+        status: &mut ServiceTemplateStatus,
+    ) {
+        let waker = &self.queue.waker(Key::Template(metadata.namespaced_name()));
+        let (in_use, known) = (
+            Vec::from_iter(version_of(&spec.chart).map(|version| (spec.chart.clone(), version))),
+            known_chart(spec, status),
+        );
+        let asker = Asker { reconcile_at: metadata.reconcile_at(), waker };
+        let reviewed = self.charts.review(in_use, known.as_slice(), (&metadata.namespace, &self.hub), asker).await;
+        status.republished = reviewed.iter().map(|known| known.republished.as_str()).collect();
+        status.conditions.report_charts(&reviewed, metadata.generation, clock::now());
     }
 
     async fn users(&self, NamespacedName { namespace, name }: &NamespacedName) -> Result<Vec<String>, ApiError> {

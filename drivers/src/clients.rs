@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
 use outfitter_remote::Hub;
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 
 use crate::{AwsAccounts, HelmCli};
 
 /// What drivers are built from. Each keeps what it needs.
 pub struct Clients {
     pub hub: Arc<Hub>,
-    pub charts: Arc<Charts>,
+    pub sources: Sources,
     pub helm: Arc<HelmCli>,
     pub aws_accounts: AwsAccounts,
 }

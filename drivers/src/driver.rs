@@ -3,15 +3,12 @@
 use std::{collections::BTreeSet, fmt::Debug, hash::Hash};
 
 use futures::future::BoxFuture;
-use outfitter_api::{
-    AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HeldPrune, ManagedCluster, ManagedClusterSpec, Minor,
-    NamespaceMetadata, NamespacedName, ReleaseRef, Revision, ServiceTemplateSpec, Spec,
-};
-use outfitter_plan::{Installation, Manifest, Redactor, Scope, guard::Permit};
-use outfitter_remote::{Connection, Waker};
+use outfitter_api::{AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HeldPrune, NamespaceMetadata, ReleaseRef};
+use outfitter_plan::{Identity, Manifest, Redactor, guard::Permit};
+use outfitter_remote::Connection;
 use serde_json::Value;
 
-use crate::{Attempt, Owners};
+use crate::{Attempt, ClusterInfo, Inputs, Owners, Unresolved};
 
 pub(crate) trait Driver {
     /// What its variants of `outfitter_plan::Rendered` and `outfitter_plan::Identity` hold.
@@ -70,52 +67,6 @@ pub(crate) trait Driver {
     }
 }
 
-/// What drivers may know of a ManagedCluster.
-#[derive(Debug, Clone, Default)]
-pub struct ClusterInfo {
-    pub(crate) name: NamespacedName,
-    /// The mark of what belongs to the cluster, and to none of its add-ons.
-    pub(crate) mark: String,
-    /// `None` once it is being deleted.
-    pub(crate) uid: Option<String>,
-    pub(crate) kubeconfig_secret: Option<String>,
-    pub(crate) eks_name: Option<String>,
-    pub(crate) is_hub: bool,
-}
-
-impl ClusterInfo {
-    /// `cluster` is `None` if there is none of that name.
-    pub fn new(installation: &Installation, name: &NamespacedName, cluster: Option<&ManagedCluster>) -> Self {
-        Self {
-            name: name.clone(),
-            mark: installation.mark(ManagedClusterSpec::KIND, &name.namespace, &name.name),
-            uid: cluster.filter(|cluster| !cluster.metadata.is_deleting()).map(|cluster| cluster.metadata.uid.clone()),
-            kubeconfig_secret: cluster.and_then(|cluster| Some(cluster.spec.kubeconfig_secret()?.name)),
-            eks_name: cluster.and_then(|cluster| Some(cluster.spec.eks.as_ref()?.name.clone())),
-            is_hub: cluster.is_some_and(|cluster| cluster.spec.hub.is_some()),
-        }
-    }
-}
-
-/// What a component's content is made from, beside its own spec.
-pub struct Inputs<'a> {
-    pub installation: &'a Installation,
-    pub cluster: &'a ClusterInfo,
-    pub scope: &'a Scope,
-    /// The version of Kubernetes that the component is to fit, at this point of an upgrade.
-    pub kubernetes_version: Option<Minor>,
-    pub priority: i32,
-    /// What its service's revision pins.
-    pub pins: Option<&'a Revision>,
-    /// The ServiceTemplate that it names, if it names one.
-    pub service_template: Option<Result<ServiceTemplateSpec, Cause>>,
-    /// The version that was last Ready, or empty.
-    pub installed_version: &'a str,
-    pub reconcile_at: &'a str,
-    /// To be woken when something that was read changes.
-    pub waker: &'a Waker,
-}
-
 #[derive(Default)]
 pub struct Resolved<C> {
     pub content: C,
@@ -125,6 +76,12 @@ pub struct Resolved<C> {
     pub options: String,
     /// Empty if it has none.
     pub version: String,
+    /// The commit or digest that it is from, or empty.
+    pub source: String,
+    /// Why that may not be the latest.
+    pub outage: Option<Cause>,
+    /// If its spec alone does not tell.
+    pub identity: Option<Identity>,
     pub redactor: Redactor,
     /// The values that are known not to be secret.
     pub public_values: Value,
@@ -138,27 +95,27 @@ impl<C> Resolved<C> {
             digest,
             options: String::new(),
             version: String::new(),
+            source: String::new(),
+            outage: None,
+            identity: None,
             redactor: Redactor::default(),
             public_values: Value::Null,
         }
     }
 
     pub(crate) fn map<D>(self, change: impl FnOnce(C) -> D) -> Resolved<D> {
-        let Self { content, digest, options, version, redactor, public_values } = self;
-        Resolved { content: change(content), digest, options, version, redactor, public_values }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Unresolved {
-    /// For a repository to say what a range means, or for a rollout to bring new values.
-    Waiting(Cause),
-    Failed(Cause),
-}
-
-impl From<Cause> for Unresolved {
-    fn from(cause: Cause) -> Self {
-        Self::Failed(cause)
+        let Self { content, digest, options, version, source, outage, identity, redactor, public_values } = self;
+        Resolved {
+            content: change(content),
+            digest,
+            options,
+            version,
+            source,
+            outage,
+            identity,
+            redactor,
+            public_values,
+        }
     }
 }
 

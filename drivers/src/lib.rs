@@ -8,6 +8,7 @@ mod attempt;
 mod clients;
 mod corrections;
 mod driver;
+mod inputs;
 mod owners;
 mod registry;
 
@@ -30,9 +31,10 @@ pub use self::{
     cli::{HelmCli, post_render},
     clients::Clients,
     corrections::Corrections,
-    driver::{Applied, ApplyPolicy, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved},
+    driver::{Applied, ApplyPolicy, Preview, Removal, Resolved, Sides},
+    inputs::{ClusterInfo, Inputs, Unresolved},
     objects::await_condition,
-    owners::Owners,
+    owners::{NoOwners, Owners},
     sveltos::ProfileTarget,
 };
 

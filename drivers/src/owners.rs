@@ -17,3 +17,12 @@ pub(crate) async fn taken(owners: &dyn Owners, mark: Option<&str>, thing: Identi
     };
     Ok(owners.holder(mark, &thing).await?.map(conflict))
 }
+
+/// Where there is no store.
+pub struct NoOwners;
+
+impl Owners for NoOwners {
+    fn holder<'a>(&'a self, _: &'a str, _: &'a Identity) -> BoxFuture<'a, Result<Option<String>, Cause>> {
+        Box::pin(std::future::ready(Ok(None)))
+    }
+}

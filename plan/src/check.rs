@@ -8,6 +8,9 @@ use crate::{Range, overrides::merge_in, stages, validate::check_components};
 
 pub fn check_service_template(spec: &ServiceTemplateSpec, faults: &mut Faults) {
     let is_exact = |text: &str| text.parse::<Range>().is_ok_and(|range| range.exact().is_some());
+    if spec.chart.version.is_empty() {
+        return;
+    }
     faults.check("spec.chart.version", &spec.chart.version, |text| {
         is_exact(text).then_some(()).ok_or("must be an exact version, such as 1.2.3")
     });

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::{Manifest, Redactor, redact::Masker};
+use crate::{Manifest, Redactor, redact::Masker, yaml};
 
 const SIZE_LIMIT: usize = 256 << 10;
 
@@ -32,6 +32,16 @@ pub fn diff(old: Vec<Manifest>, new: Vec<Manifest>, redactor: &Redactor) -> Stri
         text += "\n(the rest of the diff is left out)\n";
     }
     text
+}
+
+/// The objects as YAML documents, without the content of Secrets.
+pub fn listing(objects: &[Manifest], redactor: &Redactor) -> Vec<String> {
+    let masker = redactor.for_manifests();
+    let print = |Manifest { id, body }: &Manifest| {
+        let body = if id.kind == "Secret" { masked(body, body, "") } else { body.clone() };
+        yaml::to_block(&redacted(&body, &body, &masker, ""))
+    };
+    objects.iter().map(print).collect()
 }
 
 /// Where masking would hide that it differs from `other`, it says which side it is.

@@ -3,11 +3,15 @@
 use std::fmt;
 
 use outfitter_api::{
-    Cause, Component, Contested, Delivery, EksAddon, Helm, InventoryEntry, ObjectRef, Payload, Placement, Reason,
-    ReleaseRef, SecretCopy, brief_list,
+    Cause, Component, Contested, Delivery, Edits, EksAddon, Helm, InventoryEntry, Manifests, ObjectRef, ObjectSet,
+    Payload, Placement, Reason, ReleaseRef, SecretCopy, Source, brief_list,
 };
 
-use crate::{Manifest, Scope, manifest::render_manifests, names};
+use crate::{
+    Manifest, Scope,
+    manifest::{manifests_text, parse_manifests},
+    names,
+};
 
 /// A component on one cluster, with the names of all that it installs.
 pub enum Rendered<'a> {
@@ -20,6 +24,7 @@ pub enum Rendered<'a> {
 pub struct ReleaseSpec<'a> {
     pub helm: &'a Helm,
     pub release: ReleaseRef,
+    pub edits: Edits,
 }
 
 pub struct ProfileSpec<'a> {
@@ -30,6 +35,22 @@ pub struct ProfileSpec<'a> {
 pub enum ObjectsSpec<'a> {
     Manifests(Vec<Manifest>),
     SecretCopy(&'a SecretCopy, ObjectRef),
+    /// Not even their names are known before they are built.
+    Build(Box<BuildSpec<'a>>),
+}
+
+pub struct BuildSpec<'a> {
+    pub manifests: &'a Manifests,
+    pub files: Files,
+    /// For objects that name none. It may be empty.
+    pub namespace: String,
+    pub edits: Edits,
+}
+
+pub enum Files {
+    Text(String),
+    /// With its path filled in.
+    Source(Box<Source>),
 }
 
 impl<'a> Rendered<'a> {
@@ -38,7 +59,11 @@ impl<'a> Rendered<'a> {
             component.payload().ok_or_else(|| Cause::new(Reason::InvalidSpec, "it has nothing to install"))?;
         Ok(match payload {
             Payload::Helm(helm) => {
-                let spec = ReleaseSpec { helm, release: names::release_name(component, helm, scope)? };
+                let spec = ReleaseSpec {
+                    helm,
+                    release: names::release_name(component, helm, scope)?,
+                    edits: component.edits(),
+                };
                 match helm.delivery {
                     Delivery::Direct => Self::Release(spec),
                     Delivery::Sveltos => {
@@ -47,14 +72,26 @@ impl<'a> Rendered<'a> {
                     }
                 }
             }
-            Payload::Manifests(source) => Self::Objects(ObjectsSpec::Manifests(render_manifests(source, scope)?)),
+            Payload::Manifests(manifests) if manifests.is_plain() && component.edits().is_empty() => {
+                let objects = parse_manifests(&manifests_text(manifests, scope)?);
+                Self::Objects(ObjectsSpec::Manifests(objects.map_err(|why| Cause::new(Reason::InvalidManifests, why))?))
+            }
+            Payload::Manifests(manifests) => {
+                let files = match &manifests.source {
+                    Some(source) => Files::Source(names::source_of(source, scope)?.into()),
+                    None => Files::Text(manifests_text(manifests, scope)?),
+                };
+                let (namespace, edits) = (names::default_namespace(manifests, scope)?, component.edits());
+                Self::Objects(ObjectsSpec::Build(BuildSpec { manifests, files, namespace, edits }.into()))
+            }
             Payload::SecretCopy(copy) => Self::Objects(ObjectsSpec::SecretCopy(copy, names::copy_name(copy, scope)?)),
             Payload::EksAddon(addon) => Self::EksAddon(addon),
         })
     }
 
-    pub fn identity(&self) -> Identity {
-        match self {
+    /// `None` if only its driver can tell.
+    pub fn identity(&self) -> Option<Identity> {
+        Some(match self {
             Self::Release(spec) => Identity::Release(spec.release.clone()),
             Self::Profile(spec) => {
                 Identity::Profile(ProfileRef { name: spec.name.clone(), release: spec.release.release.clone() })
@@ -63,8 +100,9 @@ impl<'a> Rendered<'a> {
                 Identity::Objects(all.iter().map(|manifest| manifest.id.clone()).collect())
             }
             Self::Objects(ObjectsSpec::SecretCopy(_, id)) => Identity::Objects(vec![id.clone()]),
+            Self::Objects(ObjectsSpec::Build(_)) => return None,
             Self::EksAddon(addon) => Identity::EksAddon(addon.name.clone()),
-        }
+        })
     }
 }
 
@@ -96,7 +134,8 @@ impl Identity {
     /// Writes this into `entry`, with what is still there of `earlier`: objects that are yet to be pruned, and the place
     /// of Helm's records until they have moved.
     pub fn record(&self, entry: &mut InventoryEntry, earlier: Option<&InventoryEntry>) {
-        let stale = earlier.iter().flat_map(|earlier| &earlier.objects).filter(|object| !self.contains(object));
+        let own = ObjectSet::new(self.objects());
+        let stale = earlier.iter().flat_map(|earlier| &earlier.objects).filter(|object| !own.contains(object));
         let stored_elsewhere =
             earlier.and_then(|earlier| earlier.release.as_ref().filter(|old| old.storage_namespace.is_some()));
         entry.objects = self.objects().iter().chain(stale).cloned().collect();
@@ -154,7 +193,7 @@ impl Identity {
     pub fn overlaps(&self, entry: &InventoryEntry) -> bool {
         match self.claim(entry.placement) {
             Some(claim) => Claim::of_entry(entry) == Some(claim),
-            None => entry.objects.iter().any(|object| self.contains(object)),
+            None => ObjectSet::new(self.objects()).first_of(&entry.objects).is_some(),
         }
     }
 
@@ -169,10 +208,6 @@ impl Identity {
 
     pub fn objects(&self) -> &[ObjectRef] {
         if let Self::Objects(objects) = self { objects } else { &[] }
-    }
-
-    pub fn contains(&self, wanted: &ObjectRef) -> bool {
-        self.objects().iter().any(|object| object.name == wanted.name && object.identity() == wanted.identity())
     }
 
     pub fn release(&self) -> Option<&ReleaseRef> {
@@ -245,7 +280,7 @@ mod tests {
     fn identity(mut component: Value) -> Identity {
         component["name"] = "app".into();
         let cluster = from_value(json!({"metadata": {"name": "prod-1"}, "spec": {}})).unwrap();
-        Rendered::new(&from_value(component).unwrap(), &Scope::new(&cluster, None)).unwrap().identity()
+        Rendered::new(&from_value(component).unwrap(), &Scope::new(&cluster, None)).unwrap().identity().unwrap()
     }
 
     fn entry(identity: &Identity, earlier: Option<&InventoryEntry>) -> InventoryEntry {

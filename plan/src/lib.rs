@@ -27,20 +27,25 @@ pub mod upgrade;
 mod validate;
 mod value_path;
 mod values;
+mod variables;
 mod version;
 pub mod yaml;
 
 pub use check::{check_bundle, check_service_template};
 pub use condition::evaluate_condition;
-pub use diff::diff;
+pub use diff::{diff, listing};
 pub use digest::{Installation, run_digest, short_hash};
 pub use graph::depends_on;
-pub use identity::{Claim, Identity, ObjectsSpec, ProfileRef, ProfileSpec, ReleaseSpec, Rendered, has_plain_objects};
+pub use identity::{
+    BuildSpec, Claim, Files, Identity, ObjectsSpec, ProfileRef, ProfileSpec, ReleaseSpec, Rendered, has_plain_objects,
+};
 pub use labels::carry_labels;
-pub use manifest::Manifest;
-pub use names::values_source;
+pub use manifest::{Manifest, unpack};
+pub use names::{source_of, values_source};
 pub use overrides::components_for;
 pub use redact::Redactor;
 pub use template::Scope;
+pub use value_path::ValuePath;
 pub use values::{LayeredValues, layer_values, merge};
+pub use variables::Variables;
 pub use version::{Range, Version};

@@ -2,13 +2,19 @@
 
 use std::collections::HashSet;
 
-use outfitter_api::{Cause, Manifests, ObjectRef, Reason};
+use outfitter_api::{Cause, Manifests, ObjectRef};
 use serde_json::Value;
 
 use crate::{Scope, yaml};
 
-/// Each one is listed in the status.
+/// Of `raw` and `template`, which are read at each pass.
 const OBJECT_LIMIT: usize = 500;
+/// Kubernetes' own kinds that have no namespace.
+const CLUSTER_KINDS: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+    CustomResourceDefinition DeviceClass FlowSchema IngressClass MutatingAdmissionPolicy MutatingAdmissionPolicyBinding \
+    MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass \
+    ServiceCIDR StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration \
+    VolumeAttributesClass";
 
 /// An object to apply.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,6 +58,32 @@ impl Manifest {
             .collect())
     }
 
+    /// The objects of a component, in the order in which to apply them. Namespaces and CRDs come first, because others
+    /// need them. Those that name no namespace get `namespace`, unless their kind is known to have none.
+    pub fn arranged(documents: Vec<Value>, namespace: &str, limit: usize) -> Result<Vec<Self>, String> {
+        let mut objects = Self::all_in(documents)?;
+        let crds = objects.iter().filter(|object| object.id.is_crd() && object.body["spec"]["scope"] == "Cluster");
+        let own_kinds = Vec::from_iter(
+            crds.map(|crd| [crd.body["spec"]["group"].clone(), crd.body["spec"]["names"]["kind"].clone()]),
+        );
+        for Self { id, .. } in
+            objects.iter_mut().filter(|object| object.id.namespace.is_empty() && !namespace.is_empty())
+        {
+            let is_built_in = !id.group().contains('.') || id.group().ends_with(".k8s.io");
+            let has_none = (is_built_in && CLUSTER_KINDS.split(' ').any(|kind| kind == id.kind))
+                || own_kinds.iter().any(|[group, kind]| *group == id.group() && *kind == id.kind);
+            if !has_none {
+                id.namespace = namespace.into();
+            }
+        }
+        Self::keep_last(&mut objects, "default");
+        if objects.len() > limit {
+            return Err(format!("there are {} objects, and a component may have {limit}", objects.len()));
+        }
+        objects.sort_by_key(|object| (!object.id.is_namespace(), !object.id.is_crd()));
+        Ok(objects)
+    }
+
     /// Keeps the last of each object that is there several times. One that names no namespace is in `namespace`.
     pub fn keep_last(objects: &mut Vec<Self>, namespace: &str) {
         let mut seen = HashSet::new();
@@ -64,7 +96,8 @@ impl Manifest {
     }
 }
 
-fn unpack(mut document: Value) -> Vec<Value> {
+/// The items of a list, or else the document.
+pub fn unpack(mut document: Value) -> Vec<Value> {
     let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     match document.get_mut("items").filter(|_| is_list).map(Value::take) {
         Some(Value::Array(items)) => items.into_iter().flat_map(unpack).collect(),
@@ -73,23 +106,15 @@ fn unpack(mut document: Value) -> Vec<Value> {
     }
 }
 
-/// Namespaces and CRDs come first, because other objects need them.
 pub(crate) fn parse_manifests(text: &str) -> Result<Vec<Manifest>, String> {
-    let mut objects = Manifest::all_in(yaml::documents(text.as_bytes()).map_err(|error| error.to_string())?)?;
-    Manifest::keep_last(&mut objects, "default");
-    if objects.len() > OBJECT_LIMIT {
-        return Err(format!("there are {} objects, and a component may have {OBJECT_LIMIT}", objects.len()));
-    }
-    objects.sort_by_key(|object| (!object.id.is_namespace(), !object.id.is_crd()));
-    Ok(objects)
+    Manifest::arranged(yaml::documents(text.as_bytes()).map_err(|error| error.to_string())?, "", OBJECT_LIMIT)
 }
 
-pub(crate) fn render_manifests(source: &Manifests, scope: &Scope) -> Result<Vec<Manifest>, Cause> {
-    let text = match &source.template {
-        Some(template) => scope.render("manifests.template", template)?,
-        None => source.raw.clone().unwrap_or_default(),
-    };
-    parse_manifests(&text).map_err(|why| Cause::new(Reason::InvalidManifests, why))
+pub(crate) fn manifests_text(manifests: &Manifests, scope: &Scope) -> Result<String, Cause> {
+    match &manifests.template {
+        Some(template) => scope.render("manifests.template", template),
+        None => Ok(manifests.raw.clone().unwrap_or_default()),
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What a component's release, Profile or copy of a Secret is called on one cluster.
 
 use outfitter_api::{
-    Cause, Component, Helm, ObjectRef, Placement, Reason, ReleaseRef, SecretCopy, ValuesSource,
+    Cause, Component, Helm, Manifests, ObjectRef, Placement, Reason, ReleaseRef, SecretCopy, Source, ValuesSource,
     names::{self, RELEASE_NAME_LIMIT},
 };
 use serde_json::json;
@@ -49,8 +49,20 @@ pub(crate) fn copy_name(copy: &SecretCopy, scope: &Scope) -> Result<ObjectRef, C
 
 /// With its name filled in.
 pub fn values_source(source: &ValuesSource, scope: &Scope) -> Result<ValuesSource, Cause> {
-    let name = render_name(scope, "a name in valuesFrom", &source.name, "", names::dns_subdomain)?;
+    let name = render_name(scope, "a name in valuesFrom or substituteFrom", &source.name, "", names::dns_subdomain)?;
     Ok(ValuesSource { name, ..source.clone() })
+}
+
+/// With its path filled in.
+pub fn source_of(source: &Source, scope: &Scope) -> Result<Source, Cause> {
+    Ok(Source { path: render_name(scope, "path", &source.path, "", names::inner_path)?, ..source.clone() })
+}
+
+pub(crate) fn default_namespace(manifests: &Manifests, scope: &Scope) -> Result<String, Cause> {
+    match manifests.namespace.as_str() {
+        "" => Ok(String::new()),
+        template => render_name(scope, "manifests.namespace", template, "", names::dns_label),
+    }
 }
 
 /// Joins DNS labels. A name that has to be cut gets a hash, so that it stays distinct.

@@ -4,9 +4,17 @@ use serde_json::Value;
 
 use crate::{Range, Version, stages, validate::check_components, values::merge};
 
-/// Pairs of which a component has one. An override that gives one drops the other.
-const ALTERNATIVES: [(&str, [&str; 2]); 2] =
-    [("helm", ["chart", "serviceTemplate"]), ("manifests", ["raw", "template"])];
+const GIT_REFERENCES: &[&[&str]] = &[&["branch"], &["tag"], &["semver"], &["commit"]];
+/// Groups of fields of which a component has one. An override that gives one drops the others.
+const ALTERNATIVES: [(&str, &[&[&str]]); 7] = [
+    ("/helm", &[&["chart"], &["serviceTemplate"]]),
+    ("/helm/chart", &[&["git"], &["repository", "name", "version", "plainHTTP", "digest", "verify"]]),
+    ("/helm/chart/git", GIT_REFERENCES),
+    ("/manifests", &[&["raw"], &["template"], &["source"]]),
+    ("/manifests/source", &[&["git"], &["oci"], &["http"]]),
+    ("/manifests/source/git", GIT_REFERENCES),
+    ("/manifests/source/oci", &[&["tag"], &["semver"], &["digest"]]),
+];
 
 /// The components as they are for `cluster` at this point of its life, with its overrides merged in.
 pub fn components_for(bundle: &Bundle, cluster: &ManagedCluster) -> Result<Vec<Component>, Cause> {
@@ -90,13 +98,11 @@ pub(crate) fn merge_in(components: &mut Vec<Component>, fragment: &Value) -> Res
     let existing = components.iter().position(|component| fragment["name"] == component.name);
     let mut merged =
         serde_json::to_value(existing.map(|index| &components[index])).map_err(|error| error.to_string())?;
-    for (section, [first, second]) in ALTERNATIVES {
-        for (given, dropped) in [(first, second), (second, first)] {
-            if let Some(fields) =
-                merged.get_mut(section).and_then(Value::as_object_mut).filter(|_| !fragment[section][given].is_null())
-            {
-                fields.remove(dropped);
-            }
+    for (section, groups) in ALTERNATIVES {
+        let is_given = |field: &&str| fragment.pointer(section).is_some_and(|given| !given[field].is_null());
+        let (given, dropped): (Vec<&[&str]>, Vec<_>) = groups.iter().partition(|group| group.iter().any(is_given));
+        if let Some(fields) = merged.pointer_mut(section).and_then(Value::as_object_mut).filter(|_| !given.is_empty()) {
+            dropped.concat().into_iter().for_each(|field| drop(fields.remove(field)));
         }
     }
     merge(&mut merged, fragment.clone());

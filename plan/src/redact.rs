@@ -65,7 +65,7 @@ impl Redactor {
         unknown.into_iter().for_each(|line| self.add(line.as_bytes()));
     }
 
-    pub(crate) fn add_values(&mut self, values: &Value) {
+    pub fn add_values(&mut self, values: &Value) {
         match values {
             Value::String(text) => self.add(text.as_bytes()),
             Value::Number(number) => {

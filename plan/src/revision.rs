@@ -1,10 +1,11 @@
-//! A service's revisions. One pins what ranges mean and what `valuesFrom` holds.
+//! A service's revisions. One pins what ranges and branches mean, and what Secrets and ConfigMaps hold.
 
 use std::collections::BTreeMap;
 
 use outfitter_api::{
-    Cause, Chart, ClusterAddon, ConfigKind, ManagedService, PinnedValues, PinnedVersion, Readiness, Reason, Revision,
-    RevisionContent, ValuesSource, is_literal,
+    Cause, Chart, ClusterAddon, ConfigKind, KnownChart, ManagedService, Origin, PinnedSource, PinnedValues,
+    PinnedVersion, Readiness, Reason, Revision, RevisionContent, ServiceTemplateSpec, ServiceTemplateStatus, Source,
+    ValuesSource, is_literal,
 };
 
 use crate::{
@@ -17,17 +18,22 @@ const CONTENT_LIMIT: usize = 32 << 10;
 pub enum Input {
     Range(Chart),
     Values(ValuesSource),
+    Source(Source),
 }
 
 /// What a revision of the service has to pin, in the order of the spec.
 pub fn inputs(fleet: &Fleet) -> Vec<Input> {
-    let is_range = |chart: &Chart| chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none());
+    let is_range = |chart: &Chart| {
+        chart.git.is_none() && chart.version.parse::<Range>().is_ok_and(|range| range.exact().is_none())
+    };
     let bundle = (!runs_unpinned(fleet)).then_some(&fleet.service.spec.bundle);
     let components = bundle.into_iter().flat_map(possible_components);
     let (mut inputs, mut seen) = (Vec::new(), Vec::new());
-    for helm in components.filter_map(|component| component.helm) {
-        inputs.extend(helm.chart.filter(is_range).map(Input::Range));
-        for source in helm.values_from {
+    let moves = |source: &Source| source.origin().is_some_and(|origin| origin.fixed().is_none());
+    for component in components {
+        inputs.extend(component.helm.as_ref().and_then(|helm| helm.chart.clone()).filter(is_range).map(Input::Range));
+        inputs.extend(component.source().filter(moves).map(Input::Source));
+        for source in component.values_sources() {
             if !seen.contains(&source) {
                 inputs.extend(shared_sources(fleet, &source).into_iter().map(Input::Values));
                 seen.push(source);
@@ -57,7 +63,9 @@ fn shared_sources(fleet: &Fleet, source: &ValuesSource) -> Vec<ValuesSource> {
 /// pinning would make a new revision.
 fn runs_unpinned(fleet: &Fleet) -> bool {
     let current = || fleet.children().filter(|child| child.spec.bundle == fleet.service.spec.bundle);
-    let has_pins = |revision: &Revision| !revision.versions.is_empty() || !revision.values.is_empty();
+    let has_pins = |revision: &Revision| {
+        !revision.versions.is_empty() || !revision.values.is_empty() || !revision.sources.is_empty()
+    };
     fleet.service.spec.rollout.is_none()
         && current().any(ClusterAddon::is_ready)
         && !current().filter_map(|child| child.spec.revision.as_ref()).any(has_pins)
@@ -92,6 +100,39 @@ pub fn pin_version(
     Ok(PinnedVersion { repository, name, range, version })
 }
 
+/// `head` is the commit or digest, once the repository has told it. Until then the last pin stands.
+pub fn pin_source(fleet: &Fleet, origin: &Origin, head: Option<&str>) -> Option<PinnedSource> {
+    let of_rollout = fleet.service.status.rollout.iter().map(|rollout| &rollout.revision);
+    // Without a rollout nothing says which of the children's commits is the newest, so they have to agree.
+    let mut of_children = fleet.children().filter_map(|child| child.spec.revision.as_ref()?.source_of(origin));
+    let agreed = of_children.next().filter(|first| of_children.all(|other| other == *first));
+    let resolved = head.or_else(|| of_rollout.clone().find_map(|revision| revision.source_of(origin))).or(agreed)?;
+    Some(PinnedSource { url: origin.address().into(), reference: origin.reference(), resolved: resolved.into() })
+}
+
+/// The charts of repositories that some cluster may get in this revision, each with its version.
+pub fn charts_of(RevisionContent { revision, bundle }: &RevisionContent) -> Vec<(Chart, Version)> {
+    let charts = possible_components(bundle).into_iter().filter_map(|component| component.helm?.chart);
+    let with_version = |chart: Chart| {
+        let version = revision.version_of(&chart).unwrap_or(&chart.version).parse::<Range>().ok()?.exact()?.clone();
+        Some((chart, version))
+    };
+    charts.filter_map(with_version).collect()
+}
+
+/// Of a ServiceTemplate's chart.
+pub fn version_of(chart: &Chart) -> Result<Version, Cause> {
+    chart.version.trim().trim_start_matches('=').parse().map_err(|why| Cause::new(Reason::InvalidVersion, why))
+}
+
+/// A ServiceTemplate's chart, once it has been downloaded.
+pub fn known_chart(spec: &ServiceTemplateSpec, status: &ServiceTemplateStatus) -> Option<KnownChart> {
+    let (Chart { repository, name, .. }, ServiceTemplateStatus { digest, republished, .. }) =
+        (spec.chart.clone(), status.clone());
+    let version = version_of(&spec.chart).ok().filter(|_| !digest.is_empty())?.to_string();
+    Some(KnownChart { repository, name, version, digest, republished })
+}
+
 pub fn pin_values(
     installation: &Installation,
     (kind, name, key): (ConfigKind, &str, &str),
@@ -107,29 +148,30 @@ pub fn pin_values(
     }
 }
 
-/// Overrides can combine into a chart that does not exist, and that no cluster gets.
-pub fn is_unused(fleet: &Fleet, chart: &Chart) -> bool {
+/// Overrides can combine into a chart or a source that does not exist, and that no cluster gets.
+pub fn is_unused(fleet: &Fleet, input: &Input) -> bool {
     let bundle = &fleet.service.spec.bundle;
     let mut components =
         fleet.targets.iter().flat_map(|(cluster, _)| components_for(bundle, cluster).unwrap_or_default());
-    !components.any(|component| component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)))
+    !components.any(|component| match input {
+        Input::Range(chart) => component.helm.is_some_and(|helm| helm.chart.as_ref() == Some(chart)),
+        Input::Values(source) => component.values_sources().contains(source),
+        Input::Source(source) => component.install && component.source().as_ref() == Some(source),
+    })
 }
 
 /// The revision of the service's spec with these pins. Each pin counts once.
-pub fn with_pins(
-    installation: &Installation,
-    service: &ManagedService,
-    mut versions: Vec<PinnedVersion>,
-    values: Vec<PinnedValues>,
-) -> RevisionContent {
-    versions.sort();
-    versions.dedup();
-    let (bundle, mut revision) = (service.spec.bundle.clone(), Revision { versions, ..Revision::default() });
-    for pin in values {
-        revision.values.extend((!revision.values.contains(&pin)).then_some(pin));
+pub fn with_pins(installation: &Installation, service: &ManagedService, mut pins: Revision) -> RevisionContent {
+    pins.versions.sort();
+    pins.versions.dedup();
+    pins.sources.sort();
+    pins.sources.dedup_by(|a, b| a.url == b.url && a.reference == b.reference);
+    for pin in std::mem::take(&mut pins.values) {
+        pins.values.extend((!pins.values.contains(&pin)).then_some(pin));
     }
-    revision.id = installation.revision_id(&bundle, &revision);
-    RevisionContent { revision, bundle }
+    let bundle = service.spec.bundle.clone();
+    pins.id = installation.revision_id(&bundle, &pins);
+    RevisionContent { revision: pins, bundle }
 }
 
 /// Whether a child is as some revision of its service made it.

@@ -1,11 +1,14 @@
 //! The checks of whole components, which admission makes and which are made again once overrides are merged in.
 
-use outfitter_api::{
-    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Payload, Placement, TemplateField, WaitCondition, Yield,
-    is_literal,
-};
+use std::collections::BTreeMap;
 
-use crate::{Range, condition, graph, manifest::parse_manifests, template, value_path::ValuePath, values};
+use outfitter_api::{
+    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Manifests, Origin, Patch, Payload, Placement,
+    TemplateField, WaitCondition, Yield, is_literal, names,
+};
+use serde_json::Value;
+
+use crate::{Range, condition, graph, manifest::parse_manifests, template, value_path::ValuePath, values, yaml};
 
 /// Checks the pre-condition and the post-condition of what is at `path`.
 pub(crate) fn check_conditions(path: &str, conditions: [&Option<WaitCondition>; 2], faults: &mut Faults) {
@@ -44,15 +47,44 @@ fn check_payload(component: &Component, path: &str, faults: &mut Faults) {
         let outcome = if is_literal(field.text) { check_literal(&field) } else { template::check(field.text) };
         outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.{}", field.path), why));
     }
-    if let Some(chart) = component.helm.as_ref().and_then(|helm| helm.chart.as_ref()) {
+    if let Some(chart) =
+        component.helm.as_ref().and_then(|helm| helm.chart.as_ref()).filter(|chart| !chart.version.is_empty())
+    {
         faults.check(format_args!("{path}.helm.chart.version"), &chart.version, str::parse::<Range>);
+    }
+    let (payload, parent) = if component.helm.is_some() { ("helm", "chart") } else { ("manifests", "source") };
+    if let Some((field, range)) = component.source().and_then(|source| source.origin()).as_ref().and_then(Origin::range)
+    {
+        faults.check(format_args!("{path}.{payload}.{parent}.{field}"), range, str::parse::<Range>);
+    }
+    let variables =
+        component.helm.iter().map(|helm| &helm.substitute).chain(component.manifests.iter().map(|it| &it.substitute));
+    for name in variables.flat_map(BTreeMap::keys) {
+        faults.check(format_args!("{path}.{payload}.substitute"), name, names::variable);
+    }
+    for (index, patch) in component.patches.iter().enumerate() {
+        check_patch(patch)
+            .unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.patches[{index}]"), why));
     }
     for (index, source) in component.helm.iter().flat_map(|helm| &helm.values_from).enumerate() {
         let path = format_args!("{path}.helm.valuesFrom[{index}].targetPath");
         faults.check(path, &source.target_path, str::parse::<ValuePath>);
     }
-    if let Some(Err(why)) = component.manifests.as_ref().and_then(|source| source.raw.as_deref()).map(parse_manifests) {
-        faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why);
+    if let Some(manifests @ Manifests { raw: Some(raw), .. }) = &component.manifests {
+        // Names may have variables, or be encrypted.
+        let outcome = match manifests.is_plain() {
+            true => parse_manifests(raw).map(drop),
+            false => yaml::documents(raw.as_bytes()).map(drop).map_err(|error| error.to_string()),
+        };
+        outcome.unwrap_or_else(|why| faults.add(FaultKind::Invalid, format_args!("{path}.manifests.raw"), why));
+    }
+}
+
+fn check_patch(Patch { patch, target }: &Patch) -> Result<(), String> {
+    match yaml::documents(patch.as_bytes()).map_err(|error| error.to_string())?.first() {
+        Some(Value::Array(_)) if target.is_none() => Err("a JSON patch needs a target".into()),
+        Some(Value::Array(_) | Value::Object(_)) => Ok(()),
+        _ => Err("it must be a strategic merge patch, or the list of a JSON patch".into()),
     }
 }
 
@@ -63,5 +95,6 @@ fn check_literal(TemplateField { text, yields, .. }: &TemplateField) -> Result<(
         Yield::Name { check, .. } => check(text).map_err(|why| format!("{text:?}: {why}")),
         Yield::Values => values::parse(text.as_bytes()).map(drop),
         Yield::Objects => parse_manifests(text).map(drop),
+        Yield::Text => Ok(()),
     }
 }

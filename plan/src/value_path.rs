@@ -8,7 +8,7 @@ const STEP_LIMIT: usize = 30;
 const INDEX_LIMIT: usize = 1000;
 
 /// Without steps, it is the values as a whole.
-pub(crate) struct ValuePath(Vec<Step>);
+pub struct ValuePath(Vec<Step>);
 
 enum Step {
     Key(String),
@@ -42,7 +42,7 @@ impl FromStr for ValuePath {
 
 impl ValuePath {
     /// Makes what is missing on the way, and replaces what is in the way.
-    pub(crate) fn enter<'a>(&self, values: &'a mut Value) -> &'a mut Value {
+    pub fn enter<'a>(&self, values: &'a mut Value) -> &'a mut Value {
         self.0.iter().fold(values, |value, step| match step {
             Step::Key(key) => {
                 if !value.is_object() {

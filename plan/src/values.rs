@@ -3,7 +3,7 @@
 use outfitter_api::{Cause, ConfigKind, Helm, Reason, Values, ValuesSource};
 use serde_json::Value;
 
-use crate::{Redactor, Scope, value_path::ValuePath, yaml};
+use crate::{Redactor, Scope, Variables, value_path::ValuePath, yaml};
 
 /// Helm reads every number in a values file as a float, and prints those from here on as `1e+06`.
 const FIRST_MANGLED_INTEGER: u64 = 1_000_000;
@@ -24,15 +24,24 @@ pub fn layer_values(
     base: Option<&Values>,
     helm: &Helm,
     sources: &[(&ValuesSource, &[u8])],
+    variables: Option<&Variables>,
     scope: &Scope,
 ) -> Result<LayeredValues, Cause> {
     let invalid = |what: &str, why| Cause::new(Reason::InvalidValues, format!("{what}: {why}"));
-    let mut merged = Value::from(base.cloned().unwrap_or_default());
-    merge(&mut merged, helm.values.clone().into());
+    let (mut own, mut public_own) = (Value::from(helm.values.clone()), None);
+    if let Some(variables) = variables {
+        variables.disguised().substitute_values(public_own.insert(own.clone()))?;
+        variables.substitute_values(&mut own)?;
+    }
     let rendered = scope.render("valuesTemplate", &helm.values_template)?;
-    merge(&mut merged, parse(rendered.as_bytes()).map_err(|why| invalid("the result of valuesTemplate", why))?);
-
-    let (mut public, mut redactor) = (merged.clone(), Redactor::default());
+    let rendered = parse(rendered.as_bytes()).map_err(|why| invalid("the result of valuesTemplate", why))?;
+    let public_own = public_own.map_or_else(|| own.clone(), |disguised| common_part(&own, &disguised));
+    let [mut merged, mut public] = [own, public_own].map(|own| {
+        let mut layered = Value::from(base.cloned().unwrap_or_default());
+        [own, rendered.clone()].into_iter().for_each(|layer| merge(&mut layered, layer));
+        layered
+    });
+    let mut redactor = variables.map(Variables::redactor).unwrap_or_default();
     for (source, content) in sources {
         let secret = source.kind == ConfigKind::Secret;
         let invalid = |why| invalid(&format!("key {:?} of {:?} {:?}", source.key, source.kind, source.name), why);
@@ -73,6 +82,17 @@ pub fn merge(base: &mut Value, layer: Value) {
             layer.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
         }
         (base, layer) => *base = layer,
+    }
+}
+
+/// `a`, with null where `b` differs, and without the keys that it lacks.
+fn common_part(a: &Value, b: &Value) -> Value {
+    match a {
+        _ if a == b => a.clone(),
+        Value::Object(fields) => {
+            fields.iter().filter_map(|(key, field)| Some((key.clone(), common_part(field, b.get(key)?)))).collect()
+        }
+        _ => Value::Null,
     }
 }
 
@@ -127,7 +147,13 @@ mod tests {
             .collect();
         let sources: Vec<_> =
             sources.iter().zip(contents).map(|(source, (_, text))| (source, text.as_bytes())).collect();
-        layer_values(base.as_object(), &serde_json::from_value(helm).unwrap(), &sources, &Scope::new(&cluster, None))
+        layer_values(
+            base.as_object(),
+            &serde_json::from_value(helm).unwrap(),
+            &sources,
+            None,
+            &Scope::new(&cluster, None),
+        )
     }
 
     #[test]
@@ -153,7 +179,8 @@ mod tests {
         let helm = serde_json::from_value(json!({"values": {"users": [{"name": "a"}]}})).unwrap();
         let scope = Scope::new(&serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap(), None);
         let values =
-            layer_values(None, &helm, &[(&serde_json::from_value(source).unwrap(), b"0123, b=c")], &scope).unwrap();
+            layer_values(None, &helm, &[(&serde_json::from_value(source).unwrap(), b"0123, b=c")], None, &scope)
+                .unwrap();
         assert_eq!(values.merged, json!({"users": [{"name": "a", "pin": "0123, b=c"}]}));
         assert_eq!(values.public, json!({"users": [{"name": "a", "pin": null}]}));
         assert_eq!(values.redactor.redact("0123, b=c"), "[redacted]");

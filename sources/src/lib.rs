@@ -1,68 +1,53 @@
-//! Charts from HTTP and OCI repositories. Each is downloaded once, however many clusters want it.
+//! Charts and files from repositories, and the objects that are built from them. Each is fetched once, however many
+//! clusters want it.
 
-mod archive;
-mod cache;
-mod client;
-mod contents;
-mod login;
-mod repository;
-mod source;
-mod subcharts;
-mod versions;
+// What the others are made of.
+mod kept;
+mod lookups;
+mod memo;
+mod net;
+mod program;
+
+// Each on top of those before.
+mod files;
+
+mod build;
+mod chart;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use outfitter_api::Cause;
-use outfitter_plan::Version;
-use outfitter_remote::Waker;
-
 pub use self::{
-    archive::Archive,
-    contents::{crds_in, mentions_hook, mentions_lookup},
-    login::Login,
-    source::ChartSource,
+    build::{Build, BuildInput, Builder, Built, Decryption, Overlay, edit},
+    chart::{Archive, ChartSource, Charts, Expected, crds_in, mentions_hook, mentions_lookup},
+    files::{Checkout, Files, Location, Tree},
+    lookups::{Answer, Asker},
+    memo::Memo,
+    net::{Credentials, Login},
+    program::{MemoryFile, read_start},
 };
-use self::{cache::Cache, repository::Repositories, versions::Versions};
 
 /// An answer of a repository's that is younger than this is not asked for again, even if it was a failure.
 const FRESH: Duration = Duration::from_secs(2);
-const CACHE_BYTES: u64 = 512 << 20;
 
-pub struct Charts {
-    repositories: Arc<Repositories>,
-    cache: Cache,
-    versions: Versions,
+#[derive(Clone)]
+pub struct Sources {
+    pub charts: Arc<Charts>,
+    pub files: Arc<Files>,
+    pub builder: Arc<Builder>,
 }
 
-impl Charts {
-    /// Empties `directory`, and keeps downloads there.
+impl Sources {
+    /// Keeps downloads in `directory`.
     pub fn new(directory: &Path, resync_interval: Duration) -> io::Result<Self> {
-        if directory.exists() {
-            std::fs::remove_dir_all(directory)?;
-        }
-        std::fs::create_dir_all(directory)?;
+        let kept = Arc::new(kept::Kept::new(directory)?);
+        let scratch = directory.join("scratch");
+        std::fs::create_dir(&scratch)?;
+        let downloads = Arc::new(net::Downloads::new(scratch.canonicalize()?));
+        let files = Arc::new(Files::new(downloads.clone(), kept.clone()));
         Ok(Self {
-            repositories: Repositories::new(directory.canonicalize()?).into(),
-            cache: Cache::new(CACHE_BYTES),
-            versions: Versions::new(resync_interval),
-        })
-    }
-
-    pub async fn fetch(&self, source: &ChartSource, version: &Version) -> Result<Arc<Archive>, Cause> {
-        self.cache.get(source, version, Box::pin(self.repositories.download(source, version))).await
-    }
-
-    /// The newest version in `range`, or `None` while the repository is first asked. `waker` is woken when it may change.
-    pub fn newest(
-        &self,
-        source: &ChartSource,
-        range: &str,
-        reconcile_at: &str,
-        waker: &Waker,
-    ) -> Option<Result<Version, Cause>> {
-        self.versions.get((source.clone(), range.into(), reconcile_at.into()), waker, |max_age| {
-            let (repositories, source, range) = (self.repositories.clone(), source.clone(), range.to_owned());
-            async move { repositories.newest(&source, &range, max_age).await }
+            builder: Builder::new(downloads.directory.clone(), files.clone()).into(),
+            charts: Charts::new(downloads, kept, files.clone(), resync_interval).into(),
+            files,
         })
     }
 }

@@ -107,7 +107,7 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
             aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),
             azure_endpoint: flags.azure_endpoint_url.clone().map(Into::into),
         },
-        post_render_command: vec![std::env::current_exe()?.to_string_lossy().into(), crate::POST_RENDER.into()],
+        post_render_command: crate::post_render_command()?,
     })
 }
 

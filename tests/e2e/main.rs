@@ -5,6 +5,7 @@ mod api;
 mod converge;
 mod main_job;
 mod manual;
+mod offline;
 mod oracles;
 mod real_charts;
 mod released;

@@ -1,7 +1,7 @@
 use outfitter_storage::Content;
 use serde_json::Value;
 
-use crate::{error::FieldError, names, object::Object};
+use crate::{error::FieldError, names, object::Object, path::Path, schema::Schema};
 
 /// What the registry must know to serve a kind.
 pub struct Kind {
@@ -22,6 +22,29 @@ pub struct Kind {
 impl Kind {
     pub(super) fn key(&self, namespace: &str, name: &str) -> String {
         [self.plural, namespace, name].join("/")
+    }
+
+    /// Checks an object as a strict creation would, but for its metadata and for admission. Gives it with its defaults.
+    pub fn check(&self, mut object: Value) -> Result<Value, Vec<String>> {
+        let schema = Schema::parse(&self.schema["properties"]["spec"]).map_err(|why| vec![why])?;
+        let (path, mut unknown, mut errors) = (Path::Field(&Path::Root, "spec"), Vec::new(), Vec::new());
+        let fields = object.as_object().into_iter().flat_map(|fields| fields.keys());
+        unknown.extend(
+            fields
+                .filter(|field| !["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str()))
+                .cloned(),
+        );
+        let spec = object.get_mut("spec").ok_or_else(|| vec!["it has no spec".into()])?;
+        schema.prune(spec, path, &mut unknown);
+        schema.apply_defaults(spec);
+        schema.check(spec, path, &mut errors);
+        if errors.is_empty() {
+            self.strategy.set_defaults(&mut object, None);
+            errors = self.strategy.validate(&object, None).err().unwrap_or_default();
+        }
+        let unknown = unknown.iter().map(|path| format!("unknown field {path:?}"));
+        let faults = Vec::from_iter(unknown.chain(errors.iter().map(FieldError::describe)));
+        if faults.is_empty() { Ok(object) } else { Err(faults) }
     }
 
     /// The key and content under which an object is stored as it is, for a restore. `None` if it has no valid name.

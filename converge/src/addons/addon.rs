@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use outfitter_api::{
     Action, Bundle, Cause, ClusterAddon, ClusterAddonSpec, Component, ComponentStatus, DeletionPolicy, Hook,
-    InventoryEntry, ManagedCluster, ObjectRef, Placement, Presence, Readiness, Spec,
+    InventoryEntry, KnownChart, ManagedCluster, ObjectRef, Placement, Presence, Readiness, Spec,
 };
 use outfitter_drivers::{AnyContent, Resolved, Unresolved};
 use outfitter_plan::{Identity, Installation, guard::Guard, has_plain_objects};
@@ -17,6 +17,8 @@ pub(super) struct Addon {
     pub(super) intent: Intent<Vec<Desired>>,
     pub(super) guard: Guard,
     pub(super) lifecycle: Lifecycle,
+    /// What its `status.charts` is to be.
+    pub(super) charts: Vec<KnownChart>,
 }
 
 /// `C` holds the components.
@@ -74,7 +76,7 @@ pub(super) struct Desired {
 pub(super) enum DesiredState {
     Absent,
     /// Not even the names of what it installs are known, so nothing that it has may be touched.
-    Unrendered(Cause),
+    Unrendered(Unresolved),
     Present(Identity, Result<Content, Unresolved>),
 }
 
@@ -101,9 +103,12 @@ impl Desired {
         matches!(self.state, DesiredState::Unrendered(_))
     }
 
-    /// What its inputs wait for.
-    pub(super) fn waits_for(&self) -> Option<&Cause> {
-        if let DesiredState::Present(_, Err(Unresolved::Waiting(cause))) = &self.state { Some(cause) } else { None }
+    pub(super) fn unresolved(&self) -> Option<&Unresolved> {
+        if let DesiredState::Present(_, Err(why)) | DesiredState::Unrendered(why) = &self.state {
+            Some(why)
+        } else {
+            None
+        }
     }
 
     pub(super) fn objects_at(&self, placement: Placement) -> &[ObjectRef] {
@@ -115,7 +120,15 @@ impl Addon {
     /// For one that is not reconciled in this pass.
     pub(super) fn as_stored(installation: &Installation, object: ClusterAddon, intent: Intent<Vec<Desired>>) -> Self {
         let mark = installation.mark(ClusterAddonSpec::KIND, &object.metadata.namespace, &object.metadata.name);
-        Self { object, mark, reconcile_at: String::new(), intent, guard: Guard::Own, lifecycle: Lifecycle::default() }
+        Self {
+            charts: object.status.charts.clone(),
+            object,
+            mark,
+            reconcile_at: String::new(),
+            intent,
+            guard: Guard::Own,
+            lifecycle: Lifecycle::default(),
+        }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -179,7 +192,7 @@ impl Addon {
 
     /// Whether the inputs of some component are yet to come.
     pub(super) fn is_resolving(&self) -> bool {
-        self.desired().iter().any(|desired| desired.waits_for().is_some())
+        self.desired().iter().any(|desired| matches!(desired.unresolved(), Some(Unresolved::Waiting(_))))
     }
 
     /// Whether the stored status speaks of the spec as it is.

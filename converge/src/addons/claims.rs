@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use outfitter_api::{Component, InventoryEntry, ObjectRef, Placement};
+use outfitter_api::{Component, InventoryEntry, ObjectRef, ObjectSet, Placement};
 use outfitter_plan::{Claim, Identity};
 
 use super::{
@@ -81,8 +81,9 @@ impl<'a> Claims<'a> {
     pub(super) fn rival(&self, addon: &'a Addon, component: &Component, identity: &Identity) -> Option<Rival<'a>> {
         let Some(claim) = identity.claim(component.placement) else {
             let mut earlier = addon.desired().iter().take_while(|other| other.component.name != component.name);
+            let own = ObjectSet::new(identity.objects());
             return earlier.find_map(|other| {
-                let object = other.objects_at(component.placement).iter().find(|object| identity.contains(object))?;
+                let object = own.first_of(other.objects_at(component.placement))?;
                 Some(Rival::Sibling { component: &other.component.name, object })
             });
         };
@@ -126,12 +127,11 @@ impl<'a> Claims<'a> {
     fn sharing_objects(&self, addon: &Addon, entry: &InventoryEntry, letting_go: bool) -> Vec<Record<'a>> {
         let others = self.addons.iter().filter(|other| other.name() != addon.name());
         let records = others.flat_map(|other| other.inventory().iter().map(move |record| (other, record)));
+        let own = ObjectSet::new(&entry.objects);
         let shares = |(other, record): &Record| {
             record.placement == entry.placement
                 && is_letting_go(&other.object, record) == letting_go
-                && record.objects.iter().any(|theirs| {
-                    entry.objects.iter().any(|ours| ours.name == theirs.name && ours.identity() == theirs.identity())
-                })
+                && own.first_of(&record.objects).is_some()
         };
         records.filter(shares).collect()
     }

@@ -42,7 +42,7 @@ pub(crate) use self::{
     resolve::Resolver,
     tasks::Tasks,
 };
-use crate::store::Store;
+use crate::{clock, store::Store};
 
 pub(crate) struct AddonController {
     pub(crate) addons: Store<ClusterAddonSpec>,
@@ -140,7 +140,9 @@ impl AddonController {
             Write::Nothing => {}
             Write::RemoveFinalizer => has_changed = self.finalize(&mut object).await.map(|()| true)?,
             Write::Status(status, readiness) => {
-                has_changed = self.addons.write_status(&mut object, (**status).clone(), readiness.clone()).await?;
+                let mut next = ClusterAddonStatus { charts: addon.charts.clone(), ..(**status).clone() };
+                next.conditions.report_charts(&next.charts, next.observed_generation, clock::now());
+                has_changed = self.addons.write_status(&mut object, next, readiness.clone()).await?;
                 for component in &status.components {
                     // The addon's own Event already tells of the failure that its conditions show.
                     let cause = cause_of(component);

@@ -3,15 +3,17 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterAddonSpec, ManagedCluster, ManagedService, ManagedServiceSpec, NamespacedName, Spec,
+    Cause, ClusterAddon, ClusterAddonSpec, KnownChart, ManagedCluster, ManagedService, ManagedServiceSpec,
+    NamespacedName, Spec,
 };
 use outfitter_apiserver::registry::ApiError;
 use outfitter_drivers::ClusterInfo;
 use outfitter_plan::{Scope, fleet::wants, guard::guard_of, revision::is_intact};
 use outfitter_remote::{Hub, Waker, cluster_api::View};
+use outfitter_sources::{Asker, Charts};
 
 use super::{
-    addon::{Addon, Intent, Lifecycle},
+    addon::{Addon, Desired, Intent, Lifecycle},
     intent::Facts,
     resolve::{Destination, Resolver},
 };
@@ -34,6 +36,7 @@ pub(crate) struct ObservedCluster<'a> {
 pub(crate) struct Observer {
     pub(crate) services: Store<ManagedServiceSpec>,
     pub(crate) hub: Arc<Hub>,
+    pub(crate) charts: Arc<Charts>,
     pub(crate) resolver: Resolver,
 }
 
@@ -68,7 +71,8 @@ impl Observer {
                 is_edited: service.is_some() && !is_intact(installation, &object),
                 holder_will_return: self.holder_will_return(&object, cluster, &staying).await?,
             };
-            let intent = facts.intent();
+            let (intent, known_charts) =
+                (facts.intent(), service.as_ref().map_or(&object.status.charts, |service| &service.status.charts));
             let mut resolve = async |(cluster, components)| {
                 let view = capi.iter().flatten().next().map(|view| &view.0);
                 let scope = scope.get_or_insert_with(|| Scope::new(cluster, view));
@@ -76,7 +80,7 @@ impl Observer {
                     .resolve(
                         &object,
                         components,
-                        &Destination { cluster, info, scope, reconcile_at: &reconcile_at, waker },
+                        &Destination { cluster, info, scope, known_charts, reconcile_at: &reconcile_at, waker },
                     )
                     .await
             };
@@ -92,9 +96,33 @@ impl Observer {
             let guard = guard_of(&object, service.as_ref(), cluster);
             let mark = installation.mark(ClusterAddonSpec::KIND, &name.namespace, &object.metadata.name);
             let lifecycle = cluster.map(Lifecycle::of).unwrap_or_default();
-            observed.push(Addon { object, mark, reconcile_at, intent, guard, lifecycle });
+            let charts = match &intent {
+                Intent::Converge(desired) if service.is_none() => {
+                    self.review_charts(&object, desired, Asker { reconcile_at: &reconcile_at, waker }).await
+                }
+                _ => object.status.charts.clone(),
+            };
+            observed.push(Addon { object, mark, reconcile_at, intent, guard, lifecycle, charts });
         }
         Ok(observed)
+    }
+
+    /// While it is not known which versions it wants, the record stays.
+    async fn review_charts(&self, addon: &ClusterAddon, desired: &[Desired], asker: Asker<'_>) -> Vec<KnownChart> {
+        if desired.iter().any(|desired| desired.unresolved().is_some()) {
+            return addon.status.charts.clone();
+        }
+        let chart = |desired: &Desired| {
+            Some((desired.component.helm.as_ref()?.chart.clone()?, desired.content()?.resolved.version.parse().ok()?))
+        };
+        self.charts
+            .review(
+                desired.iter().filter_map(chart).collect(),
+                &addon.status.charts,
+                (&addon.metadata.namespace, &self.hub),
+                asker,
+            )
+            .await
     }
 
     /// The hub is asked only if something may be uninstalled.

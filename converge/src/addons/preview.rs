@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
-    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, ComponentStatus, HeldPrune, InventoryEntry,
+    AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, ComponentStatus, HeldPrune, InventoryEntry, KnownChart,
     ManagedCluster, Metadata, NameRef, NamespaceMetadata, ObjectRef, Phase, Placement, PlannedAction, Reason, Revision,
-    split_dependency,
+    abbreviated, split_dependency,
 };
 use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
 use outfitter_plan::{Identity, Scope, components_for, guard};
@@ -28,6 +28,9 @@ pub(crate) struct Proposal<'a> {
     pub(crate) stored_cluster: &'a ManagedCluster,
     /// The values that the plan's file would change.
     pub(crate) pins: &'a Revision,
+    pub(crate) known_charts: &'a [KnownChart],
+    /// Another value has repositories asked anew.
+    pub(crate) reconcile_at: &'a str,
     pub(crate) info: &'a ClusterInfo,
     pub(crate) capi: Option<&'a Value>,
     pub(crate) child_name: String,
@@ -76,7 +79,14 @@ impl Proposal<'_> {
     /// The changes, and the errors. It waits for repositories, so the caller must bound it.
     pub(crate) async fn changes(mut self, resolver: &Resolver) -> (Vec<Change>, Vec<String>) {
         let (cluster, scope, waker) = (self.cluster, Scope::new(self.cluster, self.capi), Waker::noop());
-        let at = Destination { cluster, info: self.info, scope: &scope, reconcile_at: "", waker: &waker };
+        let at = Destination {
+            cluster,
+            info: self.info,
+            scope: &scope,
+            known_charts: self.known_charts,
+            reconcile_at: self.reconcile_at,
+            waker: &waker,
+        };
         let child = self.addons.extract_if(.., |addon| addon.metadata.name == self.child_name).next();
         // What cannot be resolved any more only leaves the old side of a diff empty.
         let old = match &child {
@@ -118,11 +128,16 @@ impl Proposal<'_> {
 async fn resolve(resolver: &Resolver, addon: &ClusterAddon, at: &Destination<'_>) -> Result<Vec<Desired>, Cause> {
     loop {
         let desired = resolver.resolve(addon, components_for(&addon.spec.bundle, at.cluster)?, at).await;
-        if !desired.iter().filter_map(Desired::waits_for).any(|cause| cause.reason == Reason::ResolvingVersion) {
+        if !desired.iter().filter_map(Desired::unresolved).any(Unresolved::is_under_way) {
             return Ok(desired);
         }
         tokio::time::sleep(LOOKUP_PAUSE).await;
     }
+}
+
+/// What has no version goes by its commit or digest.
+fn label(version: &str, source: &str) -> String {
+    if version.is_empty() { abbreviated(source) } else { version }.into()
 }
 
 /// For the first of a cluster's `addons`. `old` is what its stored spec resolves to.
@@ -132,7 +147,8 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
     let old_content = |entry: &InventoryEntry| old_desired(entry).and_then(Desired::content);
     let old_metadata =
         |entry: &InventoryEntry| old_desired(entry).map(|desired| desired.component.namespace_metadata.clone());
-    let old_version = |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| stored.version.clone());
+    let old_version =
+        |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| label(&stored.version, &stored.source));
     let is_on_record = |dependency: &str| {
         let (service, component) = split_dependency(dependency);
         let owner =
@@ -145,9 +161,8 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
         let (identity, new) = match state {
             DesiredState::Present(identity, Ok(new)) => (identity, new),
             DesiredState::Absent => continue,
-            DesiredState::Unrendered(cause)
-            | DesiredState::Present(_, Err(Unresolved::Failed(cause) | Unresolved::Waiting(cause))) => {
-                fail(&cause.message);
+            DesiredState::Unrendered(why) | DesiredState::Present(_, Err(why)) => {
+                fail(&why.cause().message);
                 continue;
             }
         };
@@ -192,7 +207,7 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
             component: component.name.clone(),
             action,
             from: entry.and_then(old_version).unwrap_or_default(),
-            to: new.resolved.version.clone(),
+            to: label(&new.resolved.version, &new.resolved.source),
             identity: identity.clone(),
             placement: component.placement,
             service_account: addon.bundle().hub_service_account_name.clone(),

@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use outfitter_api::{Cause, ClusterAddon, Component, ManagedCluster, Placement, Reason, ServiceTemplateSpec};
+use outfitter_api::{
+    Cause, ClusterAddon, Component, KnownChart, ManagedCluster, Placement, Reason, ServiceTemplateSpec,
+};
 use outfitter_drivers::{ClusterInfo, Drivers, Inputs};
-use outfitter_plan::{Installation, Rendered, Scope, cloud::followed_version};
+use outfitter_plan::{Installation, Rendered, Scope, cloud::followed_version, revision::known_chart};
 use outfitter_remote::Waker;
 
 use super::addon::{Content, Desired, DesiredState};
@@ -24,6 +26,8 @@ pub(super) struct Destination<'a> {
     pub(super) cluster: &'a ManagedCluster,
     pub(super) info: &'a ClusterInfo,
     pub(super) scope: &'a Scope,
+    /// Those of the addon's service, or its own.
+    pub(super) known_charts: &'a [KnownChart],
     pub(super) reconcile_at: &'a str,
     pub(super) waker: &'a Waker,
 }
@@ -49,9 +53,16 @@ impl Resolver {
         }
         let rendered = match Rendered::new(component, at.scope) {
             Ok(rendered) => rendered,
-            Err(cause) => return DesiredState::Unrendered(cause),
+            Err(cause) => return DesiredState::Unrendered(cause.into()),
         };
         let (identity, revision) = (rendered.identity(), addon.spec.revision.as_ref());
+        let (service_template, of_template) = match component.service_template() {
+            Some(name) => {
+                let (spec, known) = self.service_template(&addon.metadata.namespace, name).await;
+                (Some(spec), known)
+            }
+            None => (None, None),
+        };
         let inputs = Inputs {
             installation: &self.installation,
             cluster: at.info,
@@ -59,10 +70,8 @@ impl Resolver {
             kubernetes_version: followed_version(at.cluster, &addon.spec.bundle.stages, &component.name),
             priority: addon.spec.bundle.priority,
             pins: revision,
-            service_template: match component.service_template() {
-                Some(name) => Some(self.service_template(&addon.metadata.namespace, name).await),
-                None => None,
-            },
+            known_charts: if service_template.is_some() { of_template.as_slice() } else { at.known_charts },
+            service_template,
             installed_version: addon.component_status(&component.name).map_or("", |status| &status.version),
             reconcile_at: at.reconcile_at,
             waker: at.waker,
@@ -70,19 +79,32 @@ impl Resolver {
         let server = at.cluster.status.api_server.as_ref().filter(|_| component.placement == Placement::Cluster);
         let (server, soaked) =
             (server.map(|server| server.url.as_str()), revision.is_some_and(|revision| revision.soaked));
-        let content = self.drivers.resolve(rendered, &inputs).await.map(|resolved| Content {
+        let mut resolved = self.drivers.resolve(rendered, &inputs).await;
+        let identity = identity.or_else(|| resolved.as_mut().ok()?.identity.take());
+        let content = resolved.map(|resolved| Content {
             digest: self.installation.component_digest(&resolved.digest, component, server, soaked),
             resolved: resolved.into(),
         });
-        DesiredState::Present(identity, content)
+        match (identity, content) {
+            (Some(identity), content) => DesiredState::Present(identity, content),
+            (None, Err(unresolved)) => DesiredState::Unrendered(unresolved),
+            (None, Ok(_)) => {
+                DesiredState::Unrendered(Cause::new(Reason::InternalError, "its driver names nothing").into())
+            }
+        }
     }
 
-    async fn service_template(&self, namespace: &str, name: &str) -> Result<ServiceTemplateSpec, Cause> {
-        match self.templates.get(namespace, name).await {
-            Ok(Some(template)) => Ok(template.spec),
+    async fn service_template(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> (Result<ServiceTemplateSpec, Cause>, Option<KnownChart>) {
+        let spec = match self.templates.get(namespace, name).await {
+            Ok(Some(template)) => return (Ok(template.spec.clone()), known_chart(&template.spec, &template.status)),
             Ok(None) if let Some(planned) = self.planned_templates.get(name) => Ok(planned.clone()),
             Ok(None) => Err(Cause::new(Reason::TemplateNotFound, format!("there is no ServiceTemplate {name:?}"))),
             Err(error) => Err(Cause::new(Reason::InternalError, error)),
-        }
+        };
+        (spec, None)
     }
 }

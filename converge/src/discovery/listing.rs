@@ -52,7 +52,7 @@ pub(super) type Listings = BTreeMap<String, Option<Listing>>;
 
 /// Where clusters are found.
 #[derive(Clone)]
-pub(crate) struct Sources {
+pub(crate) struct Providers {
     pub(crate) hub: Arc<Hub>,
     pub(crate) credentials: Arc<Credentials>,
     pub(crate) capi_watches: Arc<Watches>,
@@ -72,7 +72,7 @@ impl Lister {
         found.filter(|found| ids.contains(&found.id.as_str())).for_each(|found| found.in_doubt = true);
     }
 
-    pub(super) fn start(sources: &Sources, discovery: &ClusterDiscovery, inputs: String, waker: &Waker) -> Self {
+    pub(super) fn start(providers: &Providers, discovery: &ClusterDiscovery, inputs: String, waker: &Waker) -> Self {
         let scopes = match (&discovery.spec.eks, &discovery.spec.aks) {
             (Some(eks), _) => eks.regions.clone(),
             (_, Some(_)) => vec![AKS.into()],
@@ -81,7 +81,7 @@ impl Lister {
         let listings = Arc::new(Mutex::new(scopes.iter().map(|scope| (scope.clone(), None)).collect::<Listings>()));
         let start = |scope| {
             AbortOnDropHandle::new(tokio::spawn(keep_listing(
-                sources.clone(),
+                providers.clone(),
                 discovery.clone(),
                 scope,
                 listings.clone(),
@@ -93,7 +93,7 @@ impl Lister {
 }
 
 async fn keep_listing(
-    sources: Sources,
+    providers: Providers,
     discovery: ClusterDiscovery,
     scope: String,
     listings: Arc<Mutex<Listings>>,
@@ -102,8 +102,8 @@ async fn keep_listing(
     let (interval, mut backoff) = (discovery.spec.interval.span(), Backoff::default());
     loop {
         let changed =
-            discovery.spec.cluster_api.as_ref().map(|_| sources.capi_watches.within(&discovery.metadata.namespace));
-        let outcome = Box::pin(list(&sources, &discovery, &scope, &waker)).await;
+            discovery.spec.cluster_api.as_ref().map(|_| providers.capi_watches.within(&discovery.metadata.namespace));
+        let outcome = Box::pin(list(&providers, &discovery, &scope, &waker)).await;
         let is_whole = outcome.as_ref().is_ok_and(|(found, _)| found.iter().all(|cluster| cluster.details.is_ok()));
         if let Some(listing) = listings.lock().get_mut(&scope).map(Option::get_or_insert_default) {
             listing.failure = outcome.map(|listed| (listing.found, listing.account) = listed).err();
@@ -120,12 +120,12 @@ async fn keep_listing(
 
 /// Every cluster of the scope that the selector takes, with the account that they are in.
 async fn list(
-    sources: &Sources,
+    providers: &Providers,
     discovery: &ClusterDiscovery,
     scope: &str,
     waker: &Waker,
 ) -> Result<(Vec<Found>, Option<String>), Cause> {
-    let (credentials, namespace) = (&sources.credentials, &discovery.metadata.namespace);
+    let (credentials, namespace) = (&providers.credentials, &discovery.metadata.namespace);
     let selector = discovery.spec.selector.clone().unwrap_or_default();
     if let Some(eks) = &discovery.spec.eks {
         let account = credentials.aws(namespace, &eks.access, scope, waker).await?;
@@ -138,7 +138,7 @@ async fn list(
         let client = credentials.aks(namespace, aks.credentials_secret_ref.as_ref(), waker).await?;
         Ok((list_aks(&client, &aks.subscription_id, &selector).await?, None))
     } else {
-        let clusters = cluster_api::list(sources.hub.connection(), namespace).await?.into_iter();
+        let clusters = cluster_api::list(providers.hub.connection(), namespace).await?.into_iter();
         // The cluster controller carries its labels over.
         let found = |name: String| Found {
             id: format!("{CLUSTER_API}/{name}"),

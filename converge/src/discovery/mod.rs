@@ -16,7 +16,7 @@ use outfitter_plan::Installation;
 use outfitter_remote::Waker;
 use serde_json::json;
 
-pub(crate) use self::listing::Sources;
+pub(crate) use self::listing::Providers;
 use self::{
     children::{Child, Plan},
     listing::{Lister, Listings},
@@ -32,7 +32,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 pub(crate) struct DiscoveryController {
     pub(crate) discoveries: Store<ClusterDiscoverySpec>,
     pub(crate) clusters: Store<ManagedClusterSpec>,
-    pub(crate) sources: Sources,
+    pub(crate) providers: Providers,
     pub(crate) secrets: KubeconfigSecrets,
     pub(crate) installation: Installation,
     pub(crate) queue: Queue,
@@ -95,7 +95,7 @@ impl DiscoveryController {
         let eks_secret = spec.eks.as_ref().and_then(|eks| eks.access.credentials_secret_ref.as_ref());
         // The listing reports a Secret that cannot be read.
         let credentials = match eks_secret.or(spec.aks.as_ref().and_then(|aks| aks.credentials_secret_ref.as_ref())) {
-            Some(secret) => self.sources.hub.secret(metadata.sibling(&secret.name), waker).await.ok(),
+            Some(secret) => self.providers.hub.secret(metadata.sibling(&secret.name), waker).await.ok(),
             None => None,
         };
         let credentials = credentials.as_ref().map(|secret| &secret.data);
@@ -103,7 +103,7 @@ impl DiscoveryController {
             self.installation.digest(&json!([metadata.uid, metadata.generation, metadata.reconcile_at(), credentials]));
         let mut listers = self.listers.lock();
         let lister = listers.remove(&name).filter(|lister| lister.inputs == inputs);
-        let lister = lister.unwrap_or_else(|| Lister::start(&self.sources, discovery, inputs, waker));
+        let lister = lister.unwrap_or_else(|| Lister::start(&self.providers, discovery, inputs, waker));
         listers.entry(name).or_insert(lister).listings.lock().clone()
     }
 

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use outfitter_api::{
-    Companions, ConfigKind, Faults, ManagedCluster, Metadata, PLAN_WITH, PinnedValues, Revision, ServiceTemplateSpec,
-    Spec,
+    ALL_KEYS, Companions, ConfigKind, Faults, ManagedCluster, Metadata, PLAN_WITH, PinnedValues, Revision,
+    ServiceTemplateSpec, Spec,
 };
 use outfitter_apiserver::registry::ApiError;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -21,12 +21,14 @@ pub(super) fn of(service: &Metadata) -> Result<Companions, ApiError> {
 
 pub(super) fn pins(companions: &Companions) -> Revision {
     let values = companions.config_maps.iter().flat_map(|(name, data)| {
-        data.iter().map(|(key, content)| PinnedValues {
-            kind: ConfigKind::ConfigMap,
-            name: name.clone(),
-            key: key.clone(),
-            digest: String::new(),
-            content: Some(content.clone()),
+        data.clone().into_iter().chain([(ALL_KEYS.into(), json!(data).to_string())]).map(|(key, content)| {
+            PinnedValues {
+                kind: ConfigKind::ConfigMap,
+                name: name.clone(),
+                key,
+                digest: String::new(),
+                content: Some(content),
+            }
         })
     });
     Revision { values: values.collect(), ..Revision::default() }
@@ -35,7 +37,7 @@ pub(super) fn pins(companions: &Companions) -> Revision {
 /// Nobody has checked the caller's right to a Secret that one of them names, so such a one is left out.
 pub(super) fn templates(companions: &Companions) -> Result<Arc<BTreeMap<String, ServiceTemplateSpec>>, ApiError> {
     let mut templates = BTreeMap::new();
-    for template in companions.templates.iter().filter(|template| template.spec.chart.secret_ref.is_none()) {
+    for template in companions.templates.iter().filter(|template| template.spec.uses().is_empty()) {
         let mut faults = Faults::default();
         ServiceTemplateSpec::validate(template, None, &mut faults);
         if let Some(fault) = faults.0.first() {

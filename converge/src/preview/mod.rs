@@ -61,6 +61,7 @@ struct Proposed<'a> {
     service: &'a ManagedService,
     resolver: Resolver,
     pins: Revision,
+    reconcile_at: String,
     /// The clusters without those changes.
     stored: &'a [ManagedCluster],
 }
@@ -114,7 +115,14 @@ impl Previewer {
             if matches!(depth, Depth::Diffs(_)) { companions::of(&service.metadata)? } else { Companions::default() };
         let clusters = companions::clusters(&with, &service.metadata.namespace, &stored);
         let resolver = Resolver { planned_templates: companions::templates(&with)?, ..self.resolver.clone() };
-        let proposed = Proposed { service: &service, resolver, pins: companions::pins(&with), stored: &stored };
+        // A plan shows what was pushed a moment ago. The warnings of a dry run, which tools make all the time, need not.
+        let reconcile_at = if matches!(depth, Depth::Diffs(_)) {
+            clock::now().to_string()
+        } else {
+            service.metadata.reconcile_at().into()
+        };
+        let proposed =
+            Proposed { service: &service, resolver, reconcile_at, pins: companions::pins(&with), stored: &stored };
         let fleet = Fleet::new(&service, &clusters, &children);
         let removals = match orders_removal(&service, None) {
             true => service::removals(&self.addons, &fleet, &service.spec.bundle).await?,
@@ -174,7 +182,7 @@ impl Previewer {
 
     async fn cluster<'a>(
         &self,
-        Proposed { service, resolver, pins, stored }: &Proposed<'_>,
+        Proposed { service, resolver, pins, reconcile_at, stored }: &Proposed<'_>,
         affected: &Affected<'a>,
     ) -> Result<Found<&'a ManagedCluster, Change>, ApiError> {
         let (cluster, name) = (affected.cluster, affected.cluster.metadata.namespaced_name());
@@ -199,6 +207,8 @@ impl Previewer {
             cluster,
             stored_cluster: stored.iter().find(|other| other.metadata.name == name.name).unwrap_or(cluster),
             pins,
+            reconcile_at,
+            known_charts: &service.status.charts,
             info: &info,
             capi: view.as_ref().map(|view| &view.0),
             child_name: service.child_name(&name.name),

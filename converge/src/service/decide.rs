@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterAddon, ManagedService, ManagedServiceStatus, Readiness, RevisionContent, RolloutPhase,
+    Cause, ClusterAddon, KnownChart, ManagedService, ManagedServiceStatus, Readiness, RevisionContent, RolloutPhase,
 };
 use outfitter_plan::{
     fleet::{ChildWrite, Fleet},
@@ -18,6 +18,9 @@ use super::{revision::Current, summary::summarize};
 pub(super) struct Observed<'a> {
     pub(super) fleet: &'a Fleet<'a>,
     pub(super) current: &'a Current,
+    /// Why a source cannot be asked for anything newer.
+    pub(super) outage: Option<Cause>,
+    pub(super) charts: Vec<KnownChart>,
     pub(super) removals: Removals<'a>,
     pub(super) rollout: RolloutFacts<'a>,
 }
@@ -50,10 +53,17 @@ pub(super) enum Write<'a> {
 
 impl<'a> Observed<'a> {
     pub(super) fn decide(self, now: Timestamp) -> Plan<'a> {
-        let Self { fleet, current, removals, rollout: RolloutFacts { edited, last_good, is_last_good_usable } } = self;
+        let Self {
+            fleet,
+            current,
+            outage,
+            charts,
+            removals,
+            rollout: RolloutFacts { edited, last_good, is_last_good_usable },
+        } = self;
         let service = fleet.service;
         let mut status =
-            ManagedServiceStatus { observed_generation: service.metadata.generation, ..service.status.clone() };
+            ManagedServiceStatus { observed_generation: service.metadata.generation, charts, ..service.status.clone() };
         let (mut writes, mut children) = (Vec::new(), Vec::new());
         let content = current.as_ref().ok().filter(|_| !service.metadata.is_deleting());
         status.restored = service.restored().cloned();
@@ -88,7 +98,11 @@ impl<'a> Observed<'a> {
         if writes.is_empty() {
             writes.extend(children.into_iter().map(|write| Write::Child(write.into())));
         }
-        let readiness = summarize(fleet, current, &mut status, now);
+        status.conditions.report_charts(&status.charts, status.observed_generation, now);
+        let readiness = match (summarize(fleet, current, &mut status, now), outage) {
+            ((Readiness::Ready, _), Some(cause)) => (Readiness::Stalled, cause),
+            (readiness, _) => readiness,
+        };
         let must_record_first = checkpoint(&status) != checkpoint(&service.status);
         Plan { soak_left: soak_left(service, &status, now), status, readiness, must_record_first, writes }
     }
@@ -137,12 +151,19 @@ mod tests {
             child
         });
         let current = match is_resolved {
-            true => Ok(with_pins(&Installation("i".into()), &service, Vec::new(), Vec::new())),
+            true => Ok(with_pins(&Installation("i".into()), &service, Default::default())),
             false => Err((Readiness::Stalled, Cause::new(Reason::ChartNotFound, ""))),
         };
         let fleet = Fleet::new(&service, &clusters, &children);
         let removals = guard::removals(&fleet, &service.spec.bundle);
-        let observed = Observed { fleet: &fleet, current: &current, removals, rollout: RolloutFacts::default() };
+        let observed = Observed {
+            fleet: &fleet,
+            outage: None,
+            charts: Vec::new(),
+            current: &current,
+            removals,
+            rollout: RolloutFacts::default(),
+        };
         let plan = observed.decide(Timestamp::UNIX_EPOCH);
         let writes = plan.writes.into_iter().map(|write| match write {
             Write::Clearance(child, _) => format!("clear {}", child.metadata.name),

@@ -19,7 +19,7 @@ use outfitter_plan::{
     rollout,
 };
 use outfitter_remote::Hub;
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 use tokio::time::Instant;
 
 use self::{
@@ -41,7 +41,7 @@ pub(crate) struct ServiceController {
     pub(crate) clusters: Store<ManagedClusterSpec>,
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) hub: Arc<Hub>,
-    pub(crate) charts: Arc<Charts>,
+    pub(crate) sources: Sources,
     pub(crate) installation: Installation,
     pub(crate) queue: Queue,
     pub(crate) resync_interval: Duration,
@@ -85,12 +85,14 @@ impl ServiceController {
         let revisions = Revisions {
             service: &service,
             hub: &self.hub,
-            charts: &self.charts,
+            sources: &self.sources,
             installation: &self.installation,
             waker,
         };
-        let current = revisions.current(&fleet).await;
-        let plan = self.observe(&fleet, &current, &revisions).await?.decide(clock::now());
+        let (current, outage) = revisions.current(&fleet).await;
+        let (observed, charts) =
+            (self.observe(&fleet, &current, &revisions).await?, revisions.known_charts(&current).await);
+        let plan = Observed { outage, charts, ..observed }.decide(clock::now());
         self.commit(service.clone(), plan, limit).await
     }
 
@@ -100,7 +102,14 @@ impl ServiceController {
         current: &'a Current,
         revisions: &Revisions<'_>,
     ) -> Result<Observed<'a>, ApiError> {
-        let mut observed = Observed { fleet, current, removals: Vec::new(), rollout: RolloutFacts::default() };
+        let mut observed = Observed {
+            fleet,
+            current,
+            outage: None,
+            charts: Vec::new(),
+            removals: Vec::new(),
+            rollout: RolloutFacts::default(),
+        };
         if !fleet.may_act() {
             return Ok(observed);
         }

@@ -1,15 +1,16 @@
-//! Reads what a service's revision pins: what its ranges mean, and what `valuesFrom` holds.
+//! Reads what a service's revision pins: what its ranges and branches mean, and what Secrets and ConfigMaps hold.
 
 use outfitter_api::{
-    Cause, Chart, ConfigKind, ManagedService, PinnedValues, PinnedVersion, Readiness, Revision, RevisionContent,
+    Cause, Chart, ConfigKind, KnownChart, ManagedService, PinnedSource, PinnedValues, PinnedVersion, Readiness,
+    Revision, RevisionContent, Source,
 };
 use outfitter_plan::{
     Installation,
     fleet::Fleet,
-    revision::{Input, inputs, is_unused, pin_values, pin_version, with_pins},
+    revision::{Input, charts_of, inputs, is_unused, pin_source, pin_values, pin_version, resolving, with_pins},
 };
 use outfitter_remote::{Hub, Waker};
-use outfitter_sources::{ChartSource, Charts};
+use outfitter_sources::{Answer, Asker, ChartSource, Location, Sources};
 
 /// A service's current revision, or why that is not known.
 pub(super) type Current = Result<RevisionContent, (Readiness, Cause)>;
@@ -17,29 +18,57 @@ pub(super) type Current = Result<RevisionContent, (Readiness, Cause)>;
 pub(super) struct Revisions<'a> {
     pub(super) service: &'a ManagedService,
     pub(super) hub: &'a Hub,
-    pub(super) charts: &'a Charts,
+    pub(super) sources: &'a Sources,
     pub(super) installation: &'a Installation,
     pub(super) waker: Waker,
 }
 
 impl Revisions<'_> {
-    pub(super) async fn current(&self, fleet: &Fleet<'_>) -> Current {
-        let (mut versions, mut values) = (Vec::new(), Vec::new());
+    fn asker(&self) -> Asker<'_> {
+        Asker { reconcile_at: self.service.metadata.reconcile_at(), waker: &self.waker }
+    }
+
+    /// With the reason why a source cannot be asked for anything newer, if one cannot.
+    pub(super) async fn current(&self, fleet: &Fleet<'_>) -> (Current, Option<Cause>) {
+        let (mut pins, mut outage, mut failure) = (Revision::default(), None, None);
+        // Each is asked for even after a failure, so that the lookups run at once.
         for input in inputs(fleet) {
-            match input {
-                Input::Range(chart) => match self.version(fleet, &chart).await {
+            let outcome = match &input {
+                Input::Range(chart) => match self.version(fleet, chart).await {
                     // Without a rollout each ClusterAddon reports it, and goes on with its other components.
-                    Err((Readiness::Stalled, _)) if self.service.spec.rollout.is_none() || is_unused(fleet, &chart) => {
+                    Err((Readiness::Stalled, _)) if self.service.spec.rollout.is_none() || is_unused(fleet, &input) => {
+                        Ok(())
                     }
-                    pin => versions.push(pin?),
+                    pin => pin.map(|pin| pins.versions.push(pin)),
                 },
                 Input::Values(source) => {
                     let pin = self.values(source.kind, &source.name, &source.key).await;
-                    values.push(pin.map_err(|cause| (Readiness::Stalled, cause))?);
+                    pin.map(|pin| pins.values.push(pin)).map_err(|cause| (Readiness::Stalled, cause))
                 }
-            }
+                Input::Source(source) => {
+                    let Answer { value, failure } = self.head(fleet, source).await;
+                    match (value, failure) {
+                        (None, None) => Err((Readiness::Reconciling, resolving())),
+                        (None, Some(cause)) if !is_unused(fleet, &input) => Err((Readiness::Stalled, cause)),
+                        (pin, failure) => {
+                            outage = outage.or(failure.filter(|_| !is_unused(fleet, &input)));
+                            pins.sources.extend(pin);
+                            Ok(())
+                        }
+                    }
+                }
+            };
+            failure = failure.or(outcome.err());
         }
-        Ok(with_pins(self.installation, self.service, versions, values))
+        (failure.map_or_else(|| Ok(with_pins(self.installation, self.service, pins)), Err), outage)
+    }
+
+    /// The record of the charts that its clusters may get.
+    pub(super) async fn known_charts(&self, current: &Current) -> Vec<KnownChart> {
+        let (service, stored) = (self.service, &self.service.status.charts);
+        let Ok(current) = current else { return stored.clone() };
+        let in_use = service.last_good().into_iter().chain([current]).flat_map(charts_of).collect();
+        self.sources.charts.review(in_use, stored, (&service.metadata.namespace, self.hub), self.asker()).await
     }
 
     /// Whether the values that an earlier revision pinned can still be had.
@@ -54,16 +83,24 @@ impl Revisions<'_> {
 
     async fn values(&self, kind: ConfigKind, name: &str, key: &str) -> Result<PinnedValues, Cause> {
         let object = self.hub.config_data(kind, self.service.metadata.sibling(name), &self.waker).await?;
-        let content = object.as_ref().and_then(|object| object.data.get(key));
-        Ok(pin_values(self.installation, (kind, name, key), content.map(Vec::as_slice)))
+        let content = object.and_then(|object| object.content(key).ok());
+        Ok(pin_values(self.installation, (kind, name, key), content.as_deref()))
     }
 
     async fn version(&self, fleet: &Fleet<'_>, chart: &Chart) -> Result<PinnedVersion, (Readiness, Cause)> {
-        let metadata = &self.service.metadata;
-        let newest = match ChartSource::new(chart, &metadata.namespace, self.hub, &self.waker).await {
-            Ok(source) => self.charts.newest(&source, &chart.version, metadata.reconcile_at(), &self.waker),
+        let newest = match ChartSource::new(chart, &self.service.metadata.namespace, self.hub, &self.waker).await {
+            Ok(source) => self.sources.charts.newest(&source, &chart.version, self.asker()),
             Err(cause) => Some(Err(cause)),
         };
         pin_version(fleet, chart, newest)
+    }
+
+    async fn head(&self, fleet: &Fleet<'_>, source: &Source) -> Answer<PinnedSource> {
+        let Answer { value, failure } =
+            match Location::new(source, &self.service.metadata.namespace, self.hub, &self.waker).await {
+                Ok(location) => self.sources.files.head(&location, source.interval(), self.asker()),
+                Err(cause) => Answer { value: None, failure: Some(cause) },
+            };
+        Answer { value: source.origin().and_then(|origin| pin_source(fleet, &origin, value.as_deref())), failure }
     }
 }

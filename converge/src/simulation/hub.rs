@@ -17,7 +17,7 @@ use outfitter_apiserver::registry::Change;
 use outfitter_drivers::Drivers;
 use outfitter_plan::Installation;
 use outfitter_remote::{Dialer, Hub, Watches};
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -117,14 +117,14 @@ impl Api {
         limit: usize,
     ) -> impl Future<Output = ()> + use<> {
         // Nothing fetches a chart or calls a cloud.
-        static CHARTS: LazyLock<Arc<Charts>> =
-            LazyLock::new(|| Charts::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL).unwrap().into());
+        static SOURCES: LazyLock<Sources> =
+            LazyLock::new(|| Sources::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL).unwrap());
         static CREDENTIALS: std::sync::OnceLock<Arc<Credentials>> = std::sync::OnceLock::new();
         let (stores, hub) = (self.0.clone(), Arc::new(network(world.clone())));
         let Stores { clusters, addons, services, templates, .. } = stores.clone();
         let leader = Leader {
             deletions: DeletionController { clusters, addons, services, hub: hub.clone(), limit },
-            charts: CHARTS.clone(),
+            sources: SOURCES.clone(),
             credentials: CREDENTIALS
                 .get_or_init(|| Credentials::new(hub.clone(), Default::default(), Default::default()).into())
                 .clone(),

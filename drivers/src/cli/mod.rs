@@ -6,8 +6,7 @@ mod process;
 mod run;
 
 use std::{
-    fs::{self, File},
-    io,
+    fs, io,
     os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
     process::Stdio,
@@ -17,13 +16,14 @@ use std::{
 
 use outfitter_api::ReleaseRef;
 use outfitter_remote::{Connection, Fence, Relay};
+use outfitter_sources::MemoryFile;
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use tokio::{process::Command, sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::post_render::post_render;
-use self::process::{Process, memory_file, path_of};
+use self::process::Process;
 pub(crate) use self::{post_render::Kept, run::Run};
 use crate::Attempt;
 
@@ -147,17 +147,24 @@ impl HelmCli {
     }
 
     /// The files must stay open for as long as it runs.
-    fn command(&self, run: &Run, kubeconfig: String) -> io::Result<(Command, Vec<File>)> {
+    fn command(&self, run: &Run, kubeconfig: String) -> io::Result<(Command, Vec<MemoryFile>)> {
         let mut command = Command::new(&self.program);
         command.args(&run.arguments);
-        let mut files = Vec::new();
-        for (flag, content) in run.files.iter().chain([&("--kubeconfig", kubeconfig)]) {
-            let file = memory_file(content)?;
-            command.arg(format!("{flag}={}", path_of(&file)));
+        let (mut files, instructions) =
+            (Vec::new(), run.post_render.to_text().map(|text| ("--post-renderer-args", text)));
+        command.args(instructions.as_ref().map(|_| format!("--post-renderer={}", post_render::PLUGIN)));
+        for (flag, content) in run.files.iter().chain(&instructions).chain([&("--kubeconfig", kubeconfig)]) {
+            let file = MemoryFile::new(content)?;
+            command.arg(format!("{flag}={}", file.path()));
             files.push(file);
         }
         let home = self.directory.join("home");
-        command.env_clear().current_dir(&home).env("HOME", &home).env("HELM_PLUGINS", self.directory.join("plugins"));
+        command
+            .env_clear()
+            .current_dir(&home)
+            .env("HOME", &home)
+            .env("TMPDIR", &home)
+            .env("HELM_PLUGINS", self.directory.join("plugins"));
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs([
             ("NO_COLOR", "1"),
             ("GOGC", "200"),
@@ -168,11 +175,11 @@ impl HelmCli {
     }
 
     fn spawn(&self, connection: &Connection, run: &Run) -> io::Result<Process> {
-        let (mut sessions, token_file) = (connection.sessions(), memory_file("")?);
+        let (mut sessions, token_file) = (connection.sessions(), MemoryFile::new("")?);
         let session = sessions.borrow_and_update().clone();
-        let (mut kubeconfig, token) = session.kubeconfig_with_token_file(&path_of(&token_file));
+        let (mut kubeconfig, token) = session.kubeconfig_with_token_file(&token_file.path());
         let relay = self.fence.clone().map(|fence| Relay::open(&session, fence, &mut kubeconfig)).transpose()?;
-        token_file.write_all_at(token.as_bytes(), 0)?;
+        token_file.0.write_all_at(token.as_bytes(), 0)?;
         let ((mut command, files), lock_path) =
             (self.command(run, kubeconfig.to_string())?, self.lock_path(connection, run.release));
         let child = process::start(command.stdin(lock::take(&lock_path)?).stdout(Stdio::null()), run.timeout)?;

@@ -1,11 +1,11 @@
-//! Keeps ignored fields through an upgrade. Helm pipes its rendered manifests through `post_render`, as a plugin.
+//! Applies `patches` and `images`, and keeps ignored fields through an upgrade. Helm pipes its rendered manifests through `post_render`, as a plugin.
 
 use std::{
     io::{self, Read, Write},
     path::Path,
 };
 
-use outfitter_api::ObjectRef;
+use outfitter_api::{Edits, ObjectRef};
 use outfitter_plan::{Manifest, yaml};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +20,19 @@ pub(crate) struct Kept {
     pub(crate) id: ObjectRef,
     pub(crate) pointer: String,
     pub(crate) value: Option<Value>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Instructions {
+    pub(super) edits: Edits,
+    pub(super) kept: Vec<Kept>,
+}
+
+impl Instructions {
+    /// `None` if there is nothing to do.
+    pub(super) fn to_text(&self) -> Option<String> {
+        (!self.edits.is_empty() || !self.kept.is_empty()).then(|| json!(self).to_string())
+    }
 }
 
 pub(super) fn install_plugin(plugins: &Path, command: &[String]) -> io::Result<()> {
@@ -37,12 +50,30 @@ pub(super) fn install_plugin(plugins: &Path, command: &[String]) -> io::Result<(
     std::fs::write(plugins.join(PLUGIN).join("plugin.yaml"), definition.to_string())
 }
 
-/// Copies manifests from standard input to standard output, with the fields that `instructions` lists.
-pub fn post_render(instructions: &Path) -> io::Result<()> {
-    let kept: Vec<Kept> = serde_json::from_slice(&std::fs::read(instructions)?)?;
-    let mut input = String::new();
-    io::stdin().read_to_string(&mut input)?;
-    io::stdout().write_all(rewrite(&input, &kept).as_bytes())
+/// Copies manifests from standard input to standard output, changed as the file `instructions` says.
+#[tokio::main(flavor = "current_thread")]
+pub async fn post_render(instructions: &Path) -> io::Result<()> {
+    let Instructions { edits, kept } = serde_json::from_slice(&std::fs::read(instructions)?)?;
+    let mut stream = String::new();
+    io::stdin().read_to_string(&mut stream)?;
+    if !edits.is_empty() {
+        stream = edited(&stream, &edits).await.map_err(io::Error::other)?;
+    }
+    io::stdout().write_all(rewrite(&stream, &kept).as_bytes())
+}
+
+/// What kustomize would refuse, such as a hook with a generated name, passes through.
+async fn edited(stream: &str, edits: &Edits) -> Result<String, String> {
+    let (mut objects, mut others) = (Vec::new(), Vec::new());
+    for text in stream.split("\n---\n") {
+        match yaml::documents(text.as_bytes()).map(Manifest::all_in) {
+            Ok(Ok(found)) => objects.extend(found.into_iter().map(|object| object.body)),
+            Ok(Err(_)) | Err(_) => others.push(format!("{text}\n")),
+        }
+    }
+    let objects = outfitter_sources::edit(objects, edits, &std::env::temp_dir()).await?;
+    let texts = objects.iter().map(|object| format!("# Patched.\n{}\n", yaml::to_text(object)));
+    Ok(Vec::from_iter(texts.chain(others)).join("---\n"))
 }
 
 /// Documents that need no change pass through as they are.

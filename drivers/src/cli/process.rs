@@ -1,12 +1,8 @@
 //! A helm process, from its start until it has ended.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
-    os::{
-        fd::AsRawFd,
-        unix::{fs::FileExt, process::ExitStatusExt},
-    },
+    fs, io,
+    os::unix::{fs::FileExt, process::ExitStatusExt},
     path::PathBuf,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -14,9 +10,9 @@ use std::{
 };
 
 use outfitter_remote::{Relay, Session};
+use outfitter_sources::{MemoryFile, read_start};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt},
     process::{Child, Command},
     sync::{OwnedSemaphorePermit, watch},
     time::{sleep, timeout},
@@ -33,17 +29,6 @@ const STDERR_LIMIT: u64 = 256 << 10;
 /// The time to record a failure after the Lease is lost. Another replica starts no sooner than five seconds later.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(3);
 
-/// A file that is never on disk, and goes with this process.
-pub(super) fn memory_file(content: &str) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("outfitter", rustix::fs::MemfdFlags::CLOEXEC)?);
-    file.write_all(content.as_bytes())?;
-    Ok(file)
-}
-
-pub(super) fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
-}
-
 /// Helm's own timeout does not cover a template that loops, or one that grows, so the kernel is to end those.
 pub(super) fn start(command: &mut Command, timeout: Duration) -> io::Result<Child> {
     let child = command.stderr(Stdio::piped()).spawn()?;
@@ -53,16 +38,6 @@ pub(super) fn start(command: &mut Command, timeout: Duration) -> io::Result<Chil
         prlimit(Some(id), resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
     Ok(child)
-}
-
-/// The first `limit` bytes. The rest is read and dropped.
-async fn read_start(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    if let Some(mut pipe) = pipe {
-        (&mut pipe).take(limit).read_to_end(&mut text).await?;
-        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    }
-    Ok(text)
 }
 
 /// What it prints, once it has succeeded.
@@ -82,8 +57,8 @@ pub(super) struct Process {
     pub(super) child: Child,
     pub(super) lock_path: PathBuf,
     pub(super) sessions: watch::Receiver<Arc<Session>>,
-    pub(super) token_file: File,
-    pub(super) _files: Vec<File>,
+    pub(super) token_file: MemoryFile,
+    pub(super) _files: Vec<MemoryFile>,
     pub(super) _relay: Option<Relay>,
 }
 
@@ -120,8 +95,10 @@ impl Process {
             // Helm reads its token again about once a minute.
             while sessions.changed().await.is_ok() {
                 let (_, token) = sessions.borrow_and_update().kubeconfig_with_token_file("");
-                let _ =
-                    token_file.write_all_at(token.as_bytes(), 0).and_then(|()| token_file.set_len(token.len() as u64));
+                let _ = token_file
+                    .0
+                    .write_all_at(token.as_bytes(), 0)
+                    .and_then(|()| token_file.0.set_len(token.len() as u64));
             }
             std::future::pending().await
         };

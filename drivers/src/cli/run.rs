@@ -1,10 +1,10 @@
 use std::{ffi::OsString, time::Duration};
 
-use outfitter_api::ReleaseRef;
+use outfitter_api::{Edits, ReleaseRef};
 use outfitter_plan::yaml;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::post_render::{self, Kept};
+use super::post_render::{Instructions, Kept};
 use crate::Attempt;
 
 /// One command line.
@@ -16,11 +16,20 @@ pub(crate) struct Run<'a> {
     pub(super) arguments: Vec<OsString>,
     /// Flags whose value is a file, with its content.
     pub(super) files: Vec<(&'static str, String)>,
+    pub(super) post_render: Instructions,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(verb: &'static str, release: &'a ReleaseRef, timeout: Duration, has_hooks: bool) -> Self {
-        let mut run = Self { verb, release, timeout, has_hooks, arguments: Vec::new(), files: Vec::new() };
+        let mut run = Self {
+            verb,
+            release,
+            timeout,
+            has_hooks,
+            arguments: Vec::new(),
+            files: Vec::new(),
+            post_render: Instructions::default(),
+        };
         run.add([verb, &release.name])
             .add([format!("--namespace={}", release.namespace), format!("--timeout={}ms", timeout.as_millis())]);
         run
@@ -43,10 +52,11 @@ impl<'a> Run<'a> {
         self.files.push(("--values", format!("{}\n", yaml::to_text(values))));
     }
 
-    pub(crate) fn keep_fields(&mut self, kept: &[Kept]) {
-        if !kept.is_empty() {
-            self.add([format!("--post-renderer={}", post_render::PLUGIN)]);
-            self.files.push(("--post-renderer-args", json!(kept).to_string()));
-        }
+    pub(crate) fn keep_fields(&mut self, kept: Vec<Kept>) {
+        self.post_render.kept = kept;
+    }
+
+    pub(crate) fn edit(&mut self, edits: &Edits) {
+        self.post_render.edits = edits.clone();
     }
 }

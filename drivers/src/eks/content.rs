@@ -59,6 +59,7 @@ mod tests {
             priority: 0,
             pins: None,
             service_template: None,
+            known_charts: &[],
             installed_version: "",
             reconcile_at: "",
             waker: &Waker::noop(),

@@ -72,7 +72,7 @@ async fn converge(deployer: &Deployer<'_>) -> Result<Applied, Cause> {
                 if let Some(refusal) = refusal(at.owners, id, &history, policy.adopt).await? {
                     return Ok(Applied::Conflict(refusal));
                 }
-                if let Some(refusal) = adopt(release, content, latest, policy.adopt).await? {
+                if let Some(refusal) = adopt(release, deployer.charts, content, latest, policy.adopt).await? {
                     return Ok(Applied::Conflict(refusal));
                 }
             }

@@ -82,7 +82,7 @@ pub(super) async fn check(
         return Ok(());
     }
     // While the repository is down, what is installed stays Ready.
-    let Ok(Ok(chart)) = tokio::time::timeout(at.timeout, charts.fetch(&content.source, &content.version)).await else {
+    let Ok(Ok(chart)) = tokio::time::timeout(at.timeout, content.archive(charts)).await else {
         tracing::warn!(release = %id, "its chart cannot be downloaded, so its CRDs are not checked");
         return Ok(());
     };

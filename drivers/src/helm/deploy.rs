@@ -107,7 +107,7 @@ impl Deployer<'_> {
             {
                 self.note_drift(&objects, overwritten).await;
             }
-            run.keep_fields(&self.kept_fields(&objects));
+            run.keep_fields(self.kept_fields(&objects));
             (record, listed) = (Some(protected), objects);
         }
         if self.content.switches.server_side_apply {

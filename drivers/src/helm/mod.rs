@@ -12,7 +12,7 @@ use std::sync::Arc;
 use outfitter_api::{Cause, ReleaseRef};
 use outfitter_plan::{Redactor, ReleaseSpec, guard::Permit};
 use outfitter_remote::Hub;
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 
 use self::deploy::Deployer;
 use crate::{
@@ -24,13 +24,13 @@ use crate::{
 
 pub(crate) struct Helm {
     hub: Arc<Hub>,
-    charts: Arc<Charts>,
+    sources: Sources,
     cli: Arc<HelmCli>,
 }
 
 impl Helm {
-    pub(crate) fn new(Clients { hub, charts, helm, .. }: &Clients) -> Self {
-        Self { hub: hub.clone(), charts: charts.clone(), cli: helm.clone() }
+    pub(crate) fn new(Clients { hub, sources, helm, .. }: &Clients) -> Self {
+        Self { hub: hub.clone(), sources: sources.clone(), cli: helm.clone() }
     }
 }
 
@@ -45,7 +45,7 @@ impl Driver for Helm {
     }
 
     async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ReleaseContent>, Unresolved> {
-        release::resolve(&self.hub, &self.charts, spec, inputs).await
+        release::resolve(&self.hub, &self.sources, spec, inputs).await
     }
 
     async fn apply(
@@ -56,7 +56,8 @@ impl Driver for Helm {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.cli, recorded, &content.release);
-        let outcome = apply::apply(&Deployer { release: &release, charts: &self.charts, content, policy }).await;
+        let outcome =
+            apply::apply(&Deployer { release: &release, charts: &self.sources.charts, content, policy }).await;
         outcome.map_err(|cause| release::with_advice(cause, content.switches))
     }
 
@@ -80,6 +81,6 @@ impl Driver for Helm {
         sides: [Option<&ReleaseContent>; 2],
         redactor: &mut Redactor,
     ) -> Result<Sides, Cause> {
-        release::preview((&self.cli, &self.charts), at, target, sides, redactor).await
+        release::preview((&self.cli, &self.sources.charts), at, target, sides, redactor).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, stream};
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
 use outfitter_plan::{
     Manifest,
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     content::ObjectsContent,
-    ownership::{conflict, is_helms, is_ours},
+    ownership::{conflict, is_helms, is_ours, is_protected},
 };
 use crate::{
     Applied, ApplyPolicy, Attempt,
@@ -28,6 +29,8 @@ use crate::{
     },
 };
 
+const READS_AT_ONCE: usize = 8;
+
 /// Deletes `unwanted` once the content is in place.
 pub(super) async fn apply(
     at: &Attempt<'_>,
@@ -38,8 +41,11 @@ pub(super) async fn apply(
     let (connection, mark) = (at.connection, &at.owner.mark);
     // Ownership of everything is settled before anything is changed.
     let (mut observed, mut unread) = (Vec::new(), None);
-    for (digest, manifest) in &content.objects {
-        let mut live = match connection.get(&manifest.id).await {
+    let reads = stream::iter(Vec::from_iter(content.objects.iter().map(|(_, manifest)| connection.get(&manifest.id))));
+    for ((digest, manifest), read) in
+        content.objects.iter().zip(reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await)
+    {
+        let mut live = match read {
             // The others may bring the server of its API, or its conversion webhook.
             Err(error @ CallError::Refused { code: 500.., .. }) => {
                 unread.get_or_insert(error.about(&manifest.id));
@@ -75,7 +81,7 @@ pub(super) async fn apply(
     };
 
     let (was_proven, mut drifted, mut pending) = (at.is_proven(), DriftReport::default(), Vec::new());
-    if let (Some(namespace), [(_, copy)]) = (&content.implied_namespace, &content.objects[..])
+    if let (true, Some(namespace), [(_, copy)]) = (content.is_copy, &content.implied_namespace, &content.objects[..])
         && let Some(cause) = Share::new(namespace, &copy.id).set(at, policy, &mut drifted).await?
     {
         return Ok(Applied::Conflict(cause));
@@ -138,7 +144,11 @@ pub(super) async fn difference(at: &Attempt<'_>, content: &ObjectsContent) -> Re
 
 /// `kept` has the UIDs of objects that are still wanted under another spelling.
 fn is_deletable(at: &Attempt<'_>, live: &Value, kept: &HashSet<Value>) -> bool {
-    is_ours(at, live) && !is_helms(live, &Value::Null) && !is_implied(live) && !kept.contains(&live["metadata"]["uid"])
+    is_ours(at, live)
+        && !is_helms(live, &Value::Null)
+        && !is_implied(live)
+        && !is_protected(live)
+        && !kept.contains(&live["metadata"]["uid"])
 }
 
 /// The inner error is the cluster's refusal of this object.
@@ -150,7 +160,7 @@ async fn apply_one(
     policy: &ApplyPolicy,
 ) -> Result<Result<Value, Cause>, Cause> {
     at.begin_change(Reason::Applying, "applying its objects".into());
-    if let Some(namespace) = &content.implied_namespace {
+    if let Some(namespace) = content.implied_namespace.as_ref().filter(|_| live.is_none()) {
         ensure_namespace(at.connection, namespace).await?;
     }
     let takes_over = live.is_some_and(|live| !managers::has_applied(live, FIELD_MANAGER) && !is_implied(live));
@@ -203,9 +213,17 @@ pub(super) async fn delete(
             if id.kind == SECRET.1 {
                 Share::new(id.identity()[2], id).give_up(connection).await?;
             }
-            connection.delete(&id.in_version_of(&live), &live["metadata"], "Foreground").await?;
+            connection.delete(&id.in_version_of(&live), &live["metadata"], propagation(id)).await?;
         }
         wait::until_gone(at, vec![id], ours).await?;
     }
     Ok(())
+}
+
+/// The garbage collector takes its time over each deletion in the foreground, even of what owns nothing.
+fn propagation(id: &ObjectRef) -> &'static str {
+    match (id.group(), id.kind.as_str()) {
+        ("", "ConfigMap" | "Secret") | ("rbac.authorization.k8s.io", _) => "Background",
+        _ => "Foreground",
+    }
 }

@@ -1,6 +1,8 @@
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use outfitter_api::ObjectRef;
-use outfitter_plan::{Installation, Manifest};
+use outfitter_plan::{Installation, Manifest, Redactor};
 use outfitter_remote::ConfigData;
 use serde_json::{Value, json};
 
@@ -14,15 +16,24 @@ pub(crate) struct ObjectsContent {
     pub(super) digest: String,
     /// A namespace to create if it is missing, and never to delete.
     pub(super) implied_namespace: Option<String>,
+    /// It is the copy of a Secret, which may give its namespace labels.
+    pub(super) is_copy: bool,
+    pub(super) redactor: Redactor,
 }
 
-pub(super) fn of_manifests(installation: &Installation, manifests: Vec<Manifest>) -> Resolved<ObjectsContent> {
-    let objects: Vec<_> = manifests
-        .into_iter()
-        .map(|manifest| (installation.digest(&manifest.body), without_server_fields(manifest)))
-        .collect();
-    let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
-    Resolved::new(ObjectsContent { objects, digest: digest.clone(), implied_namespace: None }, digest)
+impl ObjectsContent {
+    pub(super) fn new(installation: &Installation, manifests: Vec<Manifest>) -> Self {
+        let objects: Vec<_> = manifests
+            .into_iter()
+            .map(|manifest| (installation.digest(&manifest.body), without_server_fields(manifest)))
+            .collect();
+        let digest = installation.digest(&objects.iter().map(|(digest, _)| digest.as_str()).collect());
+        Self { objects, digest, ..Self::default() }
+    }
+
+    pub(super) fn resolved(self: Arc<Self>) -> Resolved<Arc<Self>> {
+        Resolved { redactor: self.redactor.clone(), ..Resolved::new(self.clone(), self.digest.clone()) }
+    }
 }
 
 /// What `kubectl get -o yaml` has printed speaks of another cluster's object.
@@ -35,19 +46,18 @@ fn without_server_fields(mut manifest: Manifest) -> Manifest {
     manifest
 }
 
-pub(super) fn of_secret_copy(
-    installation: &Installation,
-    source: &ConfigData,
-    id: ObjectRef,
-) -> Resolved<ObjectsContent> {
+pub(super) fn of_secret_copy(installation: &Installation, source: &ConfigData, id: ObjectRef) -> ObjectsContent {
     let data: Value = source.data.iter().map(|(key, value)| (key.as_str(), BASE64_STANDARD.encode(value))).collect();
     let metadata = json!({"namespace": id.namespace, "name": id.name});
     let body = json!({"apiVersion": id.api_version, "kind": id.kind, "metadata": metadata, "type": source.secret_type, "data": data});
     let namespace = id.namespace.clone();
-    let mut resolved = of_manifests(installation, vec![Manifest { id, body }]);
-    resolved.content.implied_namespace = Some(namespace);
-    source.data.values().for_each(|value| resolved.redactor.add(value));
-    resolved
+    let mut content = ObjectsContent {
+        implied_namespace: Some(namespace),
+        is_copy: true,
+        ..ObjectsContent::new(installation, vec![Manifest { id, body }])
+    };
+    source.data.values().for_each(|value| content.redactor.add(value));
+    content
 }
 
 #[cfg(test)]
@@ -61,14 +71,14 @@ mod tests {
         let installation = Installation("id".into());
         let secret: Secret = serde_json::from_value(json!({"type": "Opaque", "data": {"k": "dg=="}})).unwrap();
         let id = ObjectRef::new(outfitter_remote::SECRET, "apps", "pull");
-        let (_, copy) = of_secret_copy(&installation, &secret.into(), id).content.objects.remove(0);
+        let (_, copy) = of_secret_copy(&installation, &secret.into(), id).objects.remove(0);
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"k": "v"}});
 
-        let Resolved { content, digest, .. } = of_manifests(&installation, vec![Manifest::new(map).unwrap(), copy]);
+        let content = ObjectsContent::new(&installation, vec![Manifest::new(map).unwrap(), copy]);
         assert_eq!(
             Vec::from_iter(content.objects.iter().map(|(digest, _)| digest)),
             ["1-5483e6ee15569a35c2adbf9a10fc3ec44a6ab736", "1-9bb39ac9a74bf12f85f3cc2295a9bc7598a64170"]
         );
-        assert_eq!(digest, "1-02783733d6d9538b434bdf872a8b501f5a510eab");
+        assert_eq!(content.digest, "1-02783733d6d9538b434bdf872a8b501f5a510eab");
     }
 }

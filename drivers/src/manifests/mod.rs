@@ -1,6 +1,7 @@
 //! The driver of plain objects: `manifests`, and the copy of a Secret.
 
 mod apply;
+mod build;
 mod content;
 mod ownership;
 
@@ -10,7 +11,7 @@ use outfitter_api::{Cause, NamespacedName, ObjectRef};
 use outfitter_plan::{ObjectsSpec, Redactor, guard::Permit};
 use outfitter_remote::Hub;
 
-use self::content::ObjectsContent;
+use self::{build::Builds, content::ObjectsContent};
 use crate::{
     Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, Inputs, Preview, Removal, Resolved, Sides, Unresolved,
     driver::Driver,
@@ -19,11 +20,12 @@ use crate::{
 
 pub(crate) struct Manifests {
     hub: Arc<Hub>,
+    builds: Builds,
 }
 
 impl Manifests {
     pub(crate) fn new(clients: &Clients) -> Self {
-        Self { hub: clients.hub.clone() }
+        Self { hub: clients.hub.clone(), builds: Builds::new(clients.sources.clone()) }
     }
 }
 
@@ -32,27 +34,29 @@ impl Driver for Manifests {
     type Identity = Vec<ObjectRef>;
     /// The objects to delete: all of them for a removal, and those to prune for an apply.
     type Target = Vec<ObjectRef>;
-    type Content = ObjectsContent;
+    type Content = Arc<ObjectsContent>;
 
     fn target(objects: Vec<ObjectRef>, _: &ClusterInfo) -> Vec<ObjectRef> {
         objects
     }
 
-    async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ObjectsContent>, Unresolved> {
-        Ok(match spec {
-            ObjectsSpec::Manifests(manifests) => content::of_manifests(inputs.installation, manifests),
+    async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<Self::Content>, Unresolved> {
+        let content = match spec {
+            ObjectsSpec::Build(spec) => return self.builds.resolve(&self.hub, *spec, inputs).await,
+            ObjectsSpec::Manifests(manifests) => ObjectsContent::new(inputs.installation, manifests),
             ObjectsSpec::SecretCopy(copy, id) => {
-                let source = NamespacedName::new(&inputs.cluster.name.namespace, &copy.source);
+                let source = NamespacedName::new(inputs.namespace(), &copy.source);
                 content::of_secret_copy(inputs.installation, &*self.hub.secret(source, inputs.waker).await?, id)
             }
-        })
+        };
+        Ok(Arc::new(content).resolved())
     }
 
     async fn apply(
         &self,
         at: &Attempt<'_>,
         unwanted: &Vec<ObjectRef>,
-        content: &ObjectsContent,
+        content: &Self::Content,
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         apply::apply(at, unwanted, content, policy).await
@@ -62,7 +66,7 @@ impl Driver for Manifests {
         &self,
         at: &Attempt<'_>,
         _: &Vec<ObjectRef>,
-        content: &ObjectsContent,
+        content: &Self::Content,
     ) -> Result<Option<String>, Cause> {
         apply::difference(at, content).await
     }
@@ -75,7 +79,7 @@ impl Driver for Manifests {
         &self,
         at: &Preview<'_>,
         _: &Vec<ObjectRef>,
-        sides: [Option<&ObjectsContent>; 2],
+        sides: [Option<&Self::Content>; 2],
         _: &mut Redactor,
     ) -> Result<Sides, Cause> {
         let [old, new] =

@@ -20,6 +20,15 @@ pub(super) fn is_helms(live: &Value, wanted: &Value) -> bool {
     annotation(live, RELEASE_NAME).is_some() && annotation(wanted, RELEASE_NAME).is_none()
 }
 
+/// Whether it tells Flux or Argo CD never to delete it. Repositories that were written for those rely on that.
+pub(super) fn is_protected(live: &Value) -> bool {
+    let options = annotation(live, "argocd.argoproj.io/sync-options").unwrap_or_default();
+    options.split(',').any(|option| ["Prune=false", "Delete=false"].contains(&option.trim()))
+        || ["labels", "annotations"]
+            .iter()
+            .any(|map| live["metadata"][map]["kustomize.toolkit.fluxcd.io/prune"] == "disabled")
+}
+
 /// Why `live` may not be touched, if it is someone else's.
 pub(super) async fn conflict(
     at: &Attempt<'_>,

@@ -19,7 +19,7 @@ pub(crate) fn covers(live: &Value, wanted: &Value) -> bool {
 }
 
 /// Each place where `a` and `b` differ, but for what the server keeps up by itself.
-pub(super) fn differences(a: &Value, b: &Value) -> Vec<String> {
+pub(crate) fn differences(a: &Value, b: &Value) -> Vec<String> {
     let mut found = Vec::new();
     compare(a, b, Pointer::root(), &mut found);
     found

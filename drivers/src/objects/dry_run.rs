@@ -18,11 +18,12 @@ pub(crate) async fn check(at: &Preview<'_>, objects: &[Manifest], writer: Writer
         return Ok(vec!["the cluster is unreachable, so it has not checked the objects".into()]);
     };
     let (mut unchecked, mut notes) = (Vec::new(), Vec::new());
+    let crds = Vec::from_iter(objects.iter().filter(|object| object.id.is_crd()));
     for object @ Manifest { id, .. } in objects {
         // The same change may bring its kind, or a newer schema for it.
-        let awaits_crd = objects.iter().any(|crd| {
-            crd.id.is_crd() && crd.body["spec"]["group"] == id.group() && crd.body["spec"]["names"]["kind"] == id.kind
-        });
+        let awaits_crd = crds
+            .iter()
+            .any(|crd| crd.body["spec"]["group"] == id.group() && crd.body["spec"]["names"]["kind"] == id.kind);
         if awaits_crd {
             unchecked.push(id);
             continue;

@@ -1,6 +1,8 @@
-use outfitter_api::{CrdPolicy, Delivery, FailurePolicy, Helm, Recipe, ReleaseRef};
-use outfitter_plan::{Installation, LayeredValues, Version};
-use outfitter_sources::ChartSource;
+use std::sync::Arc;
+
+use outfitter_api::{Cause, CrdPolicy, Delivery, Edits, FailurePolicy, Helm, Recipe, ReleaseRef};
+use outfitter_plan::{Installation, LayeredValues, ReleaseSpec, Version};
+use outfitter_sources::{Archive, ChartSource, Charts, Credentials, Expected};
 use serde_json::{Value, json};
 
 use crate::{Resolved, objects::Writer};
@@ -13,6 +15,8 @@ pub(crate) struct ReleaseContent {
     pub(crate) release: ReleaseRef,
     pub(crate) source: ChartSource,
     pub(crate) version: Version,
+    pub(super) chart: ChartOrigin,
+    pub(crate) edits: Edits,
     pub(crate) values: Value,
     /// The same, with null for each that came from a Secret.
     pub(super) public_values: Value,
@@ -24,6 +28,20 @@ pub(crate) struct ReleaseContent {
     pub(crate) digest: String,
     /// Stands for the repository with its credentials, and for the policies. Objects on the hub are named after it.
     pub(crate) access_digest: String,
+}
+
+pub(super) enum ChartOrigin {
+    /// It is yet to be downloaded from `source`.
+    Repository(Expected),
+    /// It was packaged from a commit.
+    Git(Arc<Archive>),
+}
+
+/// A chart at one version.
+pub(super) struct ResolvedChart {
+    pub(super) source: ChartSource,
+    pub(super) version: Version,
+    pub(super) origin: ChartOrigin,
 }
 
 /// How helm is run. A change of them is no upgrade.
@@ -64,23 +82,47 @@ impl Switches {
 }
 
 impl ReleaseContent {
+    pub(crate) async fn archive(&self, charts: &Charts) -> Result<Arc<Archive>, Cause> {
+        match &self.chart {
+            ChartOrigin::Repository(expected) => charts.fetch(&self.source, &self.version, expected).await,
+            ChartOrigin::Git(archive) => Ok(archive.clone()),
+        }
+    }
+
+    /// Whether only certain bytes of the chart will do, by the spec.
+    pub(crate) fn is_checked(&self) -> bool {
+        self.source.must_be_signed() || matches!(self.chart, ChartOrigin::Repository(Expected::Specified(_)))
+    }
+
+    /// Whether the chart's name and version, with the values, say what the objects are.
+    pub(super) fn is_plain(&self) -> bool {
+        self.edits.is_empty() && matches!(self.chart, ChartOrigin::Repository(_))
+    }
+
     pub(super) fn resolved(
         installation: &Installation,
-        (helm, release): (&Helm, ReleaseRef),
-        source: ChartSource,
-        version: Version,
+        ReleaseSpec { helm, release, edits }: ReleaseSpec,
+        ResolvedChart { source, version, origin: chart }: ResolvedChart,
         LayeredValues { merged: values, public, large_integers, redactor }: LayeredValues,
     ) -> Resolved<Self> {
-        let (ChartSource { repository, name, plain_http, login, ca, certificate }, Helm { crds, on_failure, .. }) =
+        let (ChartSource { repository, name, plain_http, credentials, .. }, Helm { crds, on_failure, .. }) =
             (&source, helm);
-        let digest = installation.digest(&json!([
-            release.namespace,
-            release.name,
-            source.public_url(),
-            name,
-            version.to_string(),
-            values
-        ]));
+        let Credentials { login, ca, certificate, .. } = credentials;
+        let (bytes, specified) = match &chart {
+            ChartOrigin::Git(archive) => (Some(&archive.origin), None),
+            ChartOrigin::Repository(Expected::Specified(digest)) => (Some(digest), Some(digest.clone())),
+            ChartOrigin::Repository(Expected::Any | Expected::First { .. }) => (None, None),
+        };
+        let always = [
+            json!(release.namespace),
+            json!(release.name),
+            json!(source.public_url()),
+            json!(name),
+            json!(version.to_string()),
+            values.clone(),
+        ];
+        let if_set = [bytes.map(|bytes| json!(bytes)), (!edits.is_empty()).then(|| edits.recipe())];
+        let digest = installation.digest(&always.into_iter().chain(if_set.into_iter().flatten()).collect());
         let tokens = login
             .as_ref()
             .filter(|login| login.has_token())
@@ -94,7 +136,10 @@ impl ReleaseContent {
         let access_digest = installation.digest(&json!([access, crds.recipe(), on_failure.recipe()]));
         Resolved {
             digest: digest.clone(),
-            options: format!("{access_digest} {storage} {switches:?}"),
+            options: format!("{access_digest} {storage} {switches:?} {}", installation.digest(&json!(source.keys()))),
+            source: specified.unwrap_or_default(),
+            outage: None,
+            identity: None,
             version: version.to_string(),
             redactor,
             public_values: public.clone(),
@@ -102,6 +147,8 @@ impl ReleaseContent {
                 release,
                 source,
                 version,
+                chart,
+                edits,
                 values,
                 public_values: public,
                 // Sveltos has no way to pass a whole number.
@@ -124,13 +171,16 @@ pub(super) mod tests {
 
     /// One release from a public repository, and one from a registry with a login and a CA.
     pub(crate) fn released_samples() -> [ReleaseContent; 2] {
-        let public = ChartSource::open("https://charts.example.com/stable/?sig=1".parse().unwrap(), "app");
-        let private = ChartSource {
-            plain_http: true,
-            login: Some(Login { username: "u".into(), password: "p".into(), ..Login::default() }),
-            ca: Some(b"ca".into()),
-            ..ChartSource::open("oci://registry.example.com/charts".parse().unwrap(), "app")
-        };
+        let public = ChartSource::unsigned(
+            "https://charts.example.com/stable/?sig=1".parse().unwrap(),
+            "app",
+            Credentials::default(),
+        );
+        let login = Login { username: "u".into(), password: "p".into(), ..Login::default() };
+        let mut private =
+            ChartSource::unsigned("oci://registry.example.com/charts".parse().unwrap(), "app", Credentials::default());
+        (private.plain_http, private.credentials.login, private.credentials.ca) =
+            (true, Some(login), Some(b"ca".into()));
         let careful = Helm { crds: CrdPolicy::Skip, on_failure: FailurePolicy::Rollback, ..Helm::default() };
         [(public, Helm::default()), (private, careful)].map(|(source, helm)| {
             let release = ReleaseRef {
@@ -143,9 +193,12 @@ pub(super) mod tests {
                 LayeredValues { merged, public: Value::Null, large_integers: Vec::new(), redactor: Default::default() };
             ReleaseContent::resolved(
                 &Installation("id".into()),
-                (&helm, release),
-                source,
-                "v1.2.3+b".parse().unwrap(),
+                ReleaseSpec { helm: &helm, release, edits: Edits::default() },
+                ResolvedChart {
+                    source,
+                    version: "v1.2.3+b".parse().unwrap(),
+                    origin: ChartOrigin::Repository(Expected::Any),
+                },
                 values,
             )
             .content

@@ -52,7 +52,7 @@ impl<'a> Release<'a> {
         doing: &Reason,
     ) -> Result<Arc<Archive>, Cause> {
         let (ReleaseContent { source, version, .. }, limit) = (content, self.at.timeout.max(SHORTEST_DOWNLOAD));
-        let mut download = pin!(timeout(limit, charts.fetch(source, version)));
+        let mut download = pin!(timeout(limit, content.archive(charts)));
         let outcome = match timeout(QUIET_DOWNLOAD, &mut download).await {
             Ok(outcome) => outcome,
             Err(_) => {

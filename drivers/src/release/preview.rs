@@ -44,7 +44,7 @@ pub(crate) async fn preview(
 ) -> Result<Sides, Cause> {
     let connection = at.connection.map_err(Cause::clone)?;
     let Installed { objects, is_deployed, may_use_lookup } = match connection {
-        Some(connection) => installed(connection, at, release, new, redactor).await?,
+        Some(connection) => installed((helm, charts), connection, at, release, new, redactor).await?,
         None if at.is_new => Installed::default(),
         None => {
             return Ok(Sides {
@@ -57,11 +57,11 @@ pub(crate) async fn preview(
         (Sides { old: objects, ..Sides::default() }, Vec::new(), Vec::new());
     // The old chart may be gone from its repository.
     if let Some(old) = old {
-        charts_in_use.extend(charts.fetch(&old.source, &old.version).await.map(|chart| (chart, old)));
+        charts_in_use.extend(old.archive(charts).await.map(|chart| (chart, old)));
     }
     let is_old_in_doubt = may_use_lookup && charts_in_use.is_empty();
     if let Some(new) = new {
-        charts_in_use.push((charts.fetch(&new.source, &new.version).await?, new));
+        charts_in_use.push((new.archive(charts).await?, new));
     }
     for (chart, content) in &charts_in_use {
         renderers.push(Renderer::new((helm, connection), (chart, content), TIMEOUT, is_deployed).await);
@@ -159,6 +159,7 @@ async fn in_the_way(
 
 /// Each of the release's values that is not known to be public may have come from a Secret, and is added to `redactor`.
 async fn installed(
+    tools: (&HelmCli, &Charts),
     connection: &Connection,
     at: &Preview<'_>,
     release: &ReleaseRef,
@@ -171,7 +172,7 @@ async fn installed(
     };
     if let Some(content) = content.filter(|_| history.owner() != Some(at.mark) && !at.is_handed_over) {
         refusal(at.owners, release, &history, at.adopt).await?.map_or(Ok(()), Err)?;
-        judge_adoption(connection, content, latest, at.adopt).await??;
+        judge_adoption(tools, connection, content, latest, at.adopt).await??;
     }
     let (mut found, mut records) =
         (Installed { is_deployed: history.was_ever_deployed(), ..Installed::default() }, Vec::new());

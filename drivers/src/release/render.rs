@@ -52,6 +52,7 @@ impl<'a> Renderer<'a> {
     pub(crate) fn add_inputs(&self, run: &mut Run<'_>, values: &Value) {
         run.add([self.chart.path()]).add(["--skip-crds"]);
         run.add(self.content.switches.skip_schema_validation.then_some("--skip-schema-validation"));
+        run.edit(&self.content.edits);
         run.set_values(values, &self.whole_numbers);
     }
 

@@ -45,7 +45,7 @@ pub(super) async fn apply(
         Some(_) => {}
     }
     if live.as_ref().is_none_or(|live| annotation(live, OWNER_MARK) != Some(&at.owner.mark))
-        && let Some(conflict) = takeover::take(release, wanted, policy.adopt).await?
+        && let Some(conflict) = takeover::take(release, charts, wanted, policy.adopt).await?
     {
         return Ok(Applied::Conflict(conflict));
     }
@@ -121,27 +121,34 @@ async fn chart_version(
         None if content.source.is_oci() => release
             .fetch(charts, content, &Reason::Installing)
             .await?
-            .tag
-            .as_deref()
-            .unwrap_or_default()
-            .replace('_', "+"),
+            .stored_as
+            .iter()
+            .map(|[tag, _]| tag.replace('_', "+"))
+            .collect(),
         None => content.version.spelling().into(),
     })
 }
 
 /// What admission cannot know, because it depends on a Secret or a ServiceTemplate.
-fn check_source(ReleaseContent { source, .. }: &ReleaseContent) -> Result<(), Cause> {
+fn check_source(content @ ReleaseContent { source, .. }: &ReleaseContent) -> Result<(), Cause> {
     address::check_url(&source.repository).map_err(|why| Cause::new(Reason::RepositoryUnavailable, why))?;
     if source.repository.as_str().contains("{{") {
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos would run the repository's URL as a template"))
-    } else if source.ca.is_some() && !source.is_oci() {
+    } else if source.credentials.ca.is_some() && !source.is_oci() {
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos uses a ca.crt for oci:// registries only"))
-    } else if source.certificate.is_some() || source.login.as_ref().is_some_and(Login::has_token) {
+    } else if source.credentials.certificate.is_some()
+        || source.credentials.login.as_ref().is_some_and(Login::has_token)
+    {
         Err(Cause::new(
             Reason::SveltosUnsupported,
             "Sveltos logs in with a password, and not with a token or a certificate",
         ))
-    } else if source.plain_http && source.login.is_some() {
+    } else if content.is_checked() {
+        Err(Cause::new(
+            Reason::SveltosUnsupported,
+            "Sveltos downloads the chart by itself, and checks no digest or signature",
+        ))
+    } else if source.plain_http && source.credentials.login.is_some() {
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos logs in to a registry over TLS only"))
     } else {
         Ok(())

@@ -19,7 +19,7 @@ use futures::{FutureExt, future::BoxFuture};
 use outfitter_api::{Cause, DriftPolicy, NamespacedName};
 use outfitter_plan::{ProfileRef, ProfileSpec, Redactor, guard::Permit};
 use outfitter_remote::{Hub, Watched, Watches};
-use outfitter_sources::Charts;
+use outfitter_sources::Sources;
 
 pub use self::target::ProfileTarget;
 use self::{
@@ -42,14 +42,14 @@ const WATCHED: &[Watched] = &[
 pub(crate) struct Sveltos {
     hub: Arc<Hub>,
     watches: Watches,
-    charts: Arc<Charts>,
+    sources: Sources,
     /// For plans and the guard, and for a release that has lost its Profile.
     helm: Arc<HelmCli>,
 }
 
 impl Sveltos {
-    pub(crate) fn new(Clients { hub, charts, helm, .. }: &Clients) -> Self {
-        Self { hub: hub.clone(), watches: Watches::new(hub, WATCHED), charts: charts.clone(), helm: helm.clone() }
+    pub(crate) fn new(Clients { hub, sources, helm, .. }: &Clients) -> Self {
+        Self { hub: hub.clone(), watches: Watches::new(hub, WATCHED), sources: sources.clone(), helm: helm.clone() }
     }
 
     pub(crate) async fn detach(&self, at: &Attempt<'_>, target: &ProfileTarget) -> Result<Removal, Cause> {
@@ -75,7 +75,7 @@ impl Driver for Sveltos {
             return Err(registration::not_to_the_hub().into());
         }
         let (mut resolved, priority) =
-            (release::resolve(&self.hub, &self.charts, spec.release, inputs).await?, inputs.priority);
+            (release::resolve(&self.hub, &self.sources, spec.release, inputs).await?, inputs.priority);
         resolved.options += &format!(" {priority}");
         Ok(resolved.map(|release| ProfileContent { release, priority }))
     }
@@ -88,7 +88,8 @@ impl Driver for Sveltos {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.helm, &target.profile.release, &content.release.release);
-        let outcome = apply::apply(self.hub.connection(), &self.charts, &release, target, content, policy).await;
+        let outcome =
+            apply::apply(self.hub.connection(), &self.sources.charts, &release, target, content, policy).await;
         outcome.map_err(|cause| release::with_advice(cause, content.release.switches))
     }
 
@@ -115,7 +116,7 @@ impl Driver for Sveltos {
         redactor: &mut Redactor,
     ) -> Result<Sides, Cause> {
         let sides = sides.map(|side| side.map(|side| &side.release));
-        release::preview((&self.helm, &self.charts), at, &target.profile.release, sides, redactor).await
+        release::preview((&self.helm, &self.sources.charts), at, &target.profile.release, sides, redactor).await
     }
 
     /// Of the Profile, its ClusterSummary or its cluster's registration.

@@ -96,9 +96,15 @@ impl DesiredProfile<'_> {
             object["spec"]["driftExclusions"] = json!(self.exclusions);
         }
         // Sveltos upgrades when the patches change. This one matches nothing.
-        if let Some(digest) = self.forced {
+        let forcing = self.forced.map(|digest| {
             let patch = json!([{"op": "test", "path": "/kind", "value": NO_KIND}]).to_string();
-            object["spec"]["patches"] = json!([{"target": {"kind": NO_KIND, "name": digest}, "patch": patch}]);
+            json!({"target": {"kind": NO_KIND, "name": digest}, "patch": patch})
+        });
+        let patches = Vec::from_iter(
+            forcing.into_iter().chain(self.content.release.edits.patches.iter().map(|patch| json!(patch))),
+        );
+        if !patches.is_empty() {
+            object["spec"]["patches"] = patches.into();
         }
         object
     }
@@ -143,13 +149,15 @@ impl DesiredProfile<'_> {
             chart["options"]["upgradeOptions"]["maxHistory"] = i32::MAX.into();
         }
         if let Some((id, _)) = &secrets.repository {
-            for (field, given) in [("credentials", source.login.is_some()), ("ca", source.ca.is_some())] {
+            for (field, given) in
+                [("credentials", source.credentials.login.is_some()), ("ca", source.credentials.ca.is_some())]
+            {
                 if given {
                     chart["registryCredentialsConfig"][field] = json!({"name": id.name, "namespace": id.namespace});
                 }
             }
         }
-        if source.is_oci() && source.login.is_some() {
+        if source.is_oci() && source.credentials.login.is_some() {
             chart["registryCredentialsConfig"]["key"] = DOCKER_CONFIG_KEY.into();
         }
         if source.plain_http {

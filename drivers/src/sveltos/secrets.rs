@@ -38,11 +38,11 @@ impl Secrets {
         };
         let source = &content.source;
         // Sveltos keeps any other login to a registry by its host, where every namespace's Profiles find it.
-        let docker_config = source.login.as_ref().filter(|_| source.is_oci()).map(|login| {
+        let docker_config = source.credentials.login.as_ref().filter(|_| source.is_oci()).map(|login| {
             let auth = BASE64_STANDARD.encode(format!("{}:{}", login.username, login.password));
             json!({"auths": {source.repository.authority(): {"auth": auth}}}).to_string()
         });
-        let (role, kind, mut access) = match (&docker_config, &source.login) {
+        let (role, kind, mut access) = match (&docker_config, &source.credentials.login) {
             (Some(config), _) => ("registry", DOCKER_CONFIG_TYPE, vec![(DOCKER_CONFIG_KEY, config.as_bytes())]),
             (None, Some(login)) => (
                 "repository",
@@ -51,7 +51,7 @@ impl Secrets {
             ),
             (None, None) => ("repository", "Opaque", Vec::new()),
         };
-        access.extend(source.ca.as_deref().map(|ca| ("ca.crt", ca)));
+        access.extend(source.credentials.ca.as_deref().map(|ca| ("ca.crt", ca)));
         Self {
             values: secret(
                 "values",

@@ -15,6 +15,7 @@ const FIELD_MANAGER: &str = "manager";
 /// Makes sure that the release is ours or absent before Sveltos is told to install it. Returns a conflict if not.
 pub(super) async fn take(
     release: &Release<'_>,
+    charts: &Charts,
     content: &ReleaseContent,
     policy: AdoptPolicy,
 ) -> Result<Option<Cause>, Cause> {
@@ -33,7 +34,7 @@ pub(super) async fn take(
         Some(_) if let Some(refusal) = refusal(release.at.owners, &release.id, &history, policy).await? => {
             return Ok(Some(refusal));
         }
-        Some(latest) => return adopt(release, content, latest, policy).await,
+        Some(latest) => return adopt(release, charts, content, latest, policy).await,
     }
     if release.former_storage_namespace.is_some() {
         history.move_to(connection, &release.id.namespace).await?;

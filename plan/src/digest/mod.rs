@@ -32,9 +32,11 @@ impl Installation {
     pub fn revision_id(
         &self,
         bundle: &Bundle,
-        Revision { id: _, versions, values, soaked: _, recheck: _, paused: _ }: &Revision,
+        Revision { id: _, versions, values, sources, soaked: _, recheck: _, paused: _ }: &Revision,
     ) -> String {
-        self.digest(&json!([bundle.recipe(), versions.recipe(), values.recipe()]))[2..14].into()
+        let (always, sources) =
+            ([bundle.recipe(), versions.recipe(), values.recipe()], (!sources.is_empty()).then(|| sources.recipe()));
+        self.digest(&always.into_iter().chain(sources).collect())[2..14].into()
     }
 
     /// What a component's phase speaks of: its content, where that goes, and what proves it.

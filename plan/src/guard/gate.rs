@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use outfitter_api::{CLEARED_REMOVALS, Clearance, ClusterAddon, HeldPrune, InventoryEntry, ManagedCluster, ObjectRef};
+use outfitter_api::{
+    CLEARED_REMOVALS, Clearance, ClusterAddon, HeldPrune, InventoryEntry, ManagedCluster, ObjectRef, ObjectSet,
+};
 use serde_json::json;
 
 use crate::digest::hash;
@@ -107,9 +109,9 @@ impl Change<'_> {
 
         let has_workloads = self.before.iter().any(ObjectRef::is_workload);
         let is_essential = |object: &&ObjectRef| object.is_workload() || !has_workloads;
-        let is_kept = |object: &ObjectRef| self.after.iter().any(|kept| kept.identity() == object.identity());
-        let is_emptied =
-            pruned.iter().any(|object| is_essential(&object)) && !self.before.iter().filter(is_essential).any(is_kept);
+        let kept = ObjectSet::new(self.after);
+        let is_emptied = pruned.iter().any(|object| is_essential(&object))
+            && kept.first_of(self.before.iter().filter(is_essential)).is_none();
         match clearance {
             Some(Clearance::Keep) => Ok((Vec::new(), Permit(()))),
             None if is_emptied || pruned.iter().any(ObjectRef::holds_data) => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use outfitter_api::{
     ApprovedPrune, Bundle, CLEARED_REMOVALS, Clearance, ClusterAddon, Component, DeletionPolicy, HeldPrune, HoldReason,
-    InventoryEntry, ManagedCluster, ManagedService, Presence, Readiness,
+    InventoryEntry, ManagedCluster, ManagedService, ObjectSet, Presence, Readiness,
 };
 
 use super::{
@@ -115,12 +115,12 @@ fn by_update<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedClus
     let scope = Scope::new(cluster, None);
     let wanted = components.iter().filter(|component| component.install && !addon.status.inventory.is_empty());
     let wanted: Vec<_> = wanted
-        .map(|component| (component, Rendered::new(component, &scope).map(|rendered| rendered.identity())))
+        .map(|component| (component, Rendered::new(component, &scope).ok().and_then(|rendered| rendered.identity())))
         .collect();
     let is_kept = |entry: &InventoryEntry| {
         wanted.iter().any(|(component, identity)| match identity {
-            Ok(identity) => keeps(component, identity, entry),
-            Err(_) => {
+            Some(identity) => keeps(component, identity, entry),
+            None => {
                 component.name == entry.component
                     && identity::could_be(component, entry)
                     && !is_renamed_by_capi(addon, component, cluster)
@@ -138,8 +138,9 @@ fn by_update<'a>(addon: &'a ClusterAddon, bundle: &Bundle, cluster: &ManagedClus
 
 /// Under its own name an entry of objects lives on, since its prunes are gated. Under another it does in all of them.
 fn keeps(component: &Component, identity: &Identity, entry: &InventoryEntry) -> bool {
+    let own = ObjectSet::new(identity.objects());
     identity.is_same_thing(component.placement, entry)
-        && (component.name == entry.component || entry.objects.iter().all(|object| identity.contains(object)))
+        && (component.name == entry.component || entry.objects.iter().all(|object| own.contains(object)))
 }
 
 /// Cluster API's objects are not at hand, so a name that is made from them is known only by its template.
@@ -260,7 +261,7 @@ mod tests {
             from_value(json!({"metadata": {}, "spec": {"clusterRef": {"name": "c"}, "components": [before]}})).unwrap();
         let mut entry = from_value(json!({"component": "a", "placement": "Cluster", "timeout": "1m"})).unwrap();
         let scope = Scope::new(&cluster, Some(&json!({"Cluster": {"name": "theirs"}})));
-        Rendered::new(&addon.spec.bundle.components[0], &scope).unwrap().identity().record(&mut entry, None);
+        Rendered::new(&addon.spec.bundle.components[0], &scope).unwrap().identity().unwrap().record(&mut entry, None);
         addon.status.inventory.push(entry);
         let mut component = json!({"name": "a"});
         crate::merge(&mut component, after);

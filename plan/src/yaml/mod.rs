@@ -18,18 +18,23 @@ pub enum YamlError {
     /// `why` has nothing of the text, which may be secret.
     #[error("it is not valid YAML{}: {why}", line.map(|line| format!(" at line {line}")).unwrap_or_default())]
     Invalid { why: &'static str, line: Option<u64> },
-    #[error("it would take more than {} MiB of memory", MEMORY_LIMIT >> 20)]
+    #[error("it would take too much memory")]
     TooLarge,
 }
 
 /// Every document that is not empty.
 pub fn documents(text: &[u8]) -> Result<Vec<Value>, YamlError> {
+    documents_within(text, &mut { MEMORY_LIMIT })
+}
+
+/// The same, in at most `budget` bytes of memory, which it takes off that.
+pub fn documents_within(text: &[u8], budget: &mut usize) -> Result<Vec<Value>, YamlError> {
     let text = decode(text).ok_or(YamlError::Invalid { why: "it is neither UTF-8 nor UTF-16", line: None })?;
     if let Some(objects) = json::objects(&text) {
         return Ok(objects);
     }
-    let (text, mut budget, mut all) = (tidy(&text), MEMORY_LIMIT, Vec::new());
-    let mut reader = Reader::new(text.as_bytes(), &mut budget);
+    let (text, mut all) = (tidy(&text), Vec::new());
+    let mut reader = Reader::new(text.as_bytes(), budget);
     while let Some(document) = reader.document()? {
         all.extend(Some(document).filter(|document| !document.is_null()));
     }
@@ -68,6 +73,15 @@ pub fn to_text(value: &Value) -> String {
         }
     }
     text
+}
+
+/// For people. It reads back as the same value, and has no character that could steer a terminal.
+pub fn to_block(value: &Value) -> String {
+    let is_true = |text: &String| {
+        !text.contains(|next: char| next.is_control() && !"\n\t".contains(next))
+            && documents(text.as_bytes()).is_ok_and(|read| read == [value.clone()])
+    };
+    serde_saphyr::to_string(value).ok().filter(is_true).unwrap_or_else(|| format!("{}\n", to_text(value)))
 }
 
 /// Windows tools write a byte order mark, and some write UTF-16.

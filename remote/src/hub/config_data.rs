@@ -4,7 +4,7 @@ use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
 };
-use outfitter_api::{Cause, ConfigKind, NamespacedName, OWNER_MARK, Reason};
+use outfitter_api::{ALL_KEYS, Cause, ConfigKind, NamespacedName, OWNER_MARK, Reason};
 
 /// The content of a Secret or a ConfigMap. It has no `Debug`, so that it cannot reach a log.
 pub struct ConfigData {
@@ -49,6 +49,21 @@ impl From<ConfigMap> for ConfigData {
 }
 
 impl ConfigData {
+    /// That of one key, or of [`ALL_KEYS`].
+    pub fn content(&self, key: &str) -> Result<Vec<u8>, Cause> {
+        if key != ALL_KEYS {
+            return self.key(key).map(Vec::from);
+        }
+        let texts = self.data.iter().map(|(key, value)| (key.as_str(), String::from_utf8_lossy(value)));
+        Ok(serde_json::Value::from_iter(texts).to_string().into())
+    }
+
+    /// A key as people save it: `echo secret > file` leaves a newline, and Windows a byte order mark.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let text = String::from_utf8_lossy(self.data.get(key)?).replace("\r\n", "\n");
+        Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    }
+
     pub fn key(&self, key: &str) -> Result<&[u8], Cause> {
         let Self { kind, name, data, .. } = self;
         let missing = || {

@@ -1,6 +1,7 @@
 //! What the loop reads from the hub: Secrets, ConfigMaps and namespaces.
 
 mod config_data;
+mod offline;
 
 use std::{
     collections::{HashMap, HashSet},

@@ -30,6 +30,7 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         | Reason::InvalidValues
         | Reason::InvalidManifests
         | Reason::InvalidOverride
+        | Reason::SubstitutionFailed
         | Reason::InstallFailed
         | Reason::UpgradeFailed => {
             "mend the spec, or the cluster's vars; `outfitter plan -f FILE` tries a change first".into()
@@ -38,6 +39,12 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         Reason::RepositoryUnavailable | Reason::RepositoryUnauthorized | Reason::InvalidCredentials => {
             format!("check the URL and the Secret, then: {retry}")
         }
+        Reason::BuildFailed | Reason::SourceInvalid | Reason::SourceNotFound => {
+            "mend the source or its path; `outfitter render -f FILE` builds it as the hub does".into()
+        }
+        Reason::DecryptionFailed => "give `decrypt` a Secret with the age key that the file is encrypted for".into(),
+        Reason::VerificationFailed => "find out who published it; then sign it, or mend the key or the digest".into(),
+        Reason::ChartChanged => "find out why it was published again; then set chart.digest, or another version".into(),
         Reason::Unhealthy => "look at the pods of that workload; it becomes Ready by itself when they are".into(),
         Reason::NotOwned => "choose another name, or set adopt unless the message names an owner".into(),
         Reason::WantedTwice => "give one of the two a higher priority, or remove it".into(),

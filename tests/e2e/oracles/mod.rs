@@ -2,6 +2,7 @@
 
 mod functions;
 mod subcharts;
+mod variables;
 mod yaml;
 
 use outfitter_lab::{Chart, Command, Output, Scratch, tools};

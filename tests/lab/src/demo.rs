@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::outfitter::shell_word;
+use crate::programs::shell_word;
 use crate::{Chart, ChartRepository, ControlPlane, Outfitter, Scratch, tools};
 
 const EXAMPLE: &str = include_str!("../../../manifests/examples/edge.yaml");

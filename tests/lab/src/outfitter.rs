@@ -1,8 +1,5 @@
 //! The server under test, aggregated into a hub.
 
-use std::ffi::OsString;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -12,9 +9,8 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use crate::port::Port;
-use crate::{Api, Command, ControlPlane, Process, Scratch, registration, tools};
+use crate::{Api, Command, ControlPlane, Process, Programs, Scratch, registration};
 
-const HELM_RUNS: &str = "helm-runs";
 const EXIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Outfitter {
@@ -26,6 +22,7 @@ pub struct Outfitter {
     port: Port,
     data_dir: PathBuf,
     home: Scratch,
+    pub programs: Programs,
 }
 
 impl Outfitter {
@@ -42,7 +39,6 @@ impl Outfitter {
         let (home, port) = (Scratch::new("server"), Port::reserve());
         let is_on_etcd = extra_arguments.contains(&"--etcd-servers");
         registration::install(hub, if is_on_etcd { "manifests/etcd" } else { "manifests" }, port.number);
-        write_recording_helm(&home);
         home.write("kubeconfig", registration::kubeconfig(hub));
         Self {
             runs: Mutex::default(),
@@ -52,6 +48,7 @@ impl Outfitter {
             port,
             data_dir: home.path().join("data"),
             home,
+            programs: Programs::install(),
         }
     }
 
@@ -87,7 +84,7 @@ impl Outfitter {
 
     /// The arguments of every helm that the server has started, one line each.
     pub fn helm_runs(&self) -> Vec<String> {
-        fs::read_to_string(self.home.path().join(HELM_RUNS)).unwrap().lines().map(str::to_owned).collect()
+        self.programs.runs("helm")
     }
 
     /// The most memory that the running server has had resident, in bytes.
@@ -160,10 +157,9 @@ impl Outfitter {
 
     fn command(&self) -> Command {
         let home = self.home.path();
-        let mut path = OsString::from(home.join("bin"));
-        path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
-        let mut command = Command::isolated(&self.binary, home)
-            .env("PATH", path)
+        let mut command = self
+            .programs
+            .command(&self.binary, home)
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .inherit("RUST_LOG")
             .inherit("RUST_BACKTRACE")
@@ -182,15 +178,4 @@ impl Drop for Outfitter {
             eprintln!("--- the end of Outfitter's log\n{}", run.tail());
         }
     }
-}
-
-/// The script uses absolute paths and builtins only, because the server gives helm an empty environment.
-fn write_recording_helm(home: &Scratch) {
-    let (record, helm) = (shell_word(&home.write(HELM_RUNS, "")), shell_word(&tools().helm));
-    let script = home.write("bin/helm", format!("#!/bin/sh\nprintf '%s\\n' \"$*\" >>{record}\nexec {helm} \"$@\"\n"));
-    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
-}
-
-pub(crate) fn shell_word(path: &Path) -> String {
-    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }

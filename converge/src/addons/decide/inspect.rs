@@ -1,7 +1,7 @@
 //! The decision for an addon that may only look: whether its cluster has what it specifies.
 
 use outfitter_api::{Cause, ComponentStatus, Metadata, Phase, Readiness, Reason};
-use outfitter_drivers::{ApplyPolicy, Request, Unresolved};
+use outfitter_drivers::{ApplyPolicy, Request};
 use outfitter_plan::{Identity, restore::Restorable};
 
 use super::{
@@ -91,12 +91,9 @@ fn inspect<'a>(
             return Finding::Same;
         }
         DesiredState::Present(identity, Ok(content)) => (identity, content),
-        DesiredState::Present(_, Err(Unresolved::Waiting(cause))) if cause.reason == Reason::ResolvingVersion => {
-            return Finding::Unknown(cause.message.clone());
-        }
-        DesiredState::Unrendered(cause)
-        | DesiredState::Present(_, Err(Unresolved::Waiting(cause) | Unresolved::Failed(cause))) => {
-            return Finding::Differs(cause.message.clone());
+        DesiredState::Unrendered(why) | DesiredState::Present(_, Err(why)) => {
+            let message = why.cause().message.clone();
+            return if why.is_under_way() { Finding::Unknown(message) } else { Finding::Differs(message) };
         }
     };
     let stored =

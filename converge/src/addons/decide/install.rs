@@ -30,14 +30,13 @@ pub(super) fn decide<'a>(
         DesiredState::Absent => {
             with_phase(addon, name, Phase::Absent, Cause::new(Reason::NotInstalled, "it is not to be installed"))
         }
-        DesiredState::Unrendered(cause) => {
+        DesiredState::Unrendered(why) => {
             draft.inventory.extend(current.map(|stored| {
                 let mut entry = InventoryEntry { deletion_policy: component.deletion_policy, ..stored.clone() };
                 snapshot.claims.inherit_marks(addon, &mut entry);
                 entry
             }));
-            let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
-            ComponentStatus { contested, ..with_phase(addon, name, Phase::Failed, cause.clone()) }
+            unrendered(addon, name, why)
         }
         DesiredState::Present(identity, content) => {
             let install = Install { snapshot, addon, component, identity };
@@ -51,6 +50,17 @@ pub(super) fn decide<'a>(
         }
     };
     draft.components.push(status);
+}
+
+/// What is Ready stays so during a build, which may well give the same objects. The addon's conditions tell of the build.
+fn unrendered(addon: &Addon, name: &str, why: &Unresolved) -> ComponentStatus {
+    let stands =
+        |stored: &&ComponentStatus| why.is_under_way() && (stored.phase == Phase::Ready || addon.is_unedited());
+    let phase = if matches!(why, Unresolved::Failed(_)) { Phase::Failed } else { Phase::Pending };
+    addon.stored(name).filter(stands).cloned().unwrap_or_else(|| {
+        let contested = addon.stored(name).and_then(|stored| stored.contested.clone());
+        ComponentStatus { contested, ..with_phase(addon, name, phase, why.cause().clone()) }
+    })
 }
 
 struct Install<'s, 'a> {
@@ -120,7 +130,10 @@ impl Install<'_, '_> {
         if let (Some(held), Some(revision)) = (&mut entry.held_prune, &addon.object.spec.revision) {
             held.revision.clone_from(&revision.id);
         }
-        let status = self.status(content, report, &entry);
+        let mut status = self.status(content, report, &entry);
+        if status.phase == Phase::Ready {
+            status.source.clone_from(&content.resolved.source);
+        }
         draft.tasks.push(Task { resume: self.resume(content, &status), ..Task::new(key, spec) });
         draft.inventory.push(entry);
         status
@@ -141,10 +154,12 @@ impl Install<'_, '_> {
             Unresolved::Failed(cause) => Box::new(self.in_phase(Phase::Failed, cause.clone())),
             Unresolved::Waiting(cause) => {
                 // What was being applied is taken up again after a restart, and not when its values have gone.
-                let stands = |stored: &&ComponentStatus| {
-                    cause.reason == Reason::ResolvingVersion || stored.phase != Phase::Applying
-                };
-                let stored = addon.stored(&component.name).filter(|_| is_recorded && addon.is_unedited());
+                let stands = |stored: &&ComponentStatus| unresolved.is_under_way() || stored.phase != Phase::Applying;
+                let is_building =
+                    |stored: &ComponentStatus| cause.reason == Reason::Building && stored.phase == Phase::Ready;
+                let stored = addon
+                    .stored(&component.name)
+                    .filter(|stored| is_recorded && (addon.is_unedited() || is_building(stored)));
                 stored_or_pending(stored.filter(stands), cause.clone())
             }
         })?;

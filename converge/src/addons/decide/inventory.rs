@@ -1,6 +1,6 @@
 //! The record of what a component has installed, and which of its objects may be pruned.
 
-use outfitter_api::{Clearance, Component, InventoryEntry, Placement, ReleaseRef};
+use outfitter_api::{Clearance, Component, InventoryEntry, ObjectSet, Placement, ReleaseRef};
 use outfitter_drivers::AnyTarget;
 use outfitter_plan::{
     Claim, Identity,
@@ -15,12 +15,9 @@ pub(super) fn is_inheriting(snapshot: &Snapshot, addon: &Addon, component: &Comp
     let is_sibling =
         |entry: &&InventoryEntry| entry.placement == component.placement && entry.component != component.name;
     !snapshot.claims.predecessors(identity.claim(component.placement)).is_empty()
-        || addon
-            .inventory()
-            .iter()
-            .filter(is_sibling)
-            .flat_map(|entry| &entry.objects)
-            .any(|object| identity.contains(object))
+        || ObjectSet::new(identity.objects())
+            .first_of(addon.inventory().iter().filter(is_sibling).flat_map(|entry| &entry.objects))
+            .is_some()
 }
 
 /// The entry to store before acting: what is wanted now, and what was there before and is not pruned yet.

@@ -1,7 +1,7 @@
 //! The decision for an inventory entry that is no longer wanted: hand it over, leave it, or remove it in its turn.
 
 use outfitter_api::{
-    Cause, Clearance, Component, ComponentStatus, InventoryEntry, Phase, Placement, Readiness, Reason,
+    Cause, Clearance, Component, ComponentStatus, InventoryEntry, ObjectSet, Phase, Placement, Readiness, Reason,
 };
 use outfitter_drivers::{AnyTarget, ProfileTarget};
 use outfitter_plan::{
@@ -92,7 +92,8 @@ impl<'a> Removal<'_, 'a> {
             return Some((Phase::Deleting, cause));
         }
         let mut unwanted = addon.unwanted_objects(entry);
-        unwanted.retain(|object| heirs.iter().all(|(_, record)| !Identity::recorded(record).contains(object)));
+        let inherited = ObjectSet::new(heirs.iter().flat_map(|(_, record)| &record.objects));
+        unwanted.retain(|object| !inherited.contains(object));
         if claim.is_none() && unwanted.is_empty() {
             return None;
         }

@@ -21,6 +21,15 @@ fn waiting_stage(status: &ClusterAddonStatus) -> Option<Cause> {
     Some(Cause::new(reason, format!("{:?}, stage of {}: {}", run.hook, stage.component, stage.message)))
 }
 
+/// A build that a component which is Ready waits for. What this generation has proved before a restart stands.
+fn awaited_build(addon: &Addon) -> Option<Cause> {
+    let mut awaited = addon.desired().iter().filter_map(|desired| {
+        let cause = desired.unresolved().filter(|why| why.is_under_way())?.cause();
+        Some(Cause::new(cause.reason.clone(), format!("{}: {}", desired.component.name, cause.message)))
+    });
+    awaited.next().filter(|_| !addon.object.is_ready())
+}
+
 /// It outranks all else, unless the addon has nothing on the cluster.
 pub(super) fn unreachable(
     addon: &Addon,
@@ -68,6 +77,10 @@ pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus) -> (Readines
         (Readiness::Reconciling, cause)
     } else if let Some(stage) = status.run.as_ref().and_then(Run::current) {
         (Readiness::Reconciling, Cause::new(Reason::Progressing, format!("finishing the stage of {}", stage.component)))
+    } else if let Some(cause) = awaited_build(addon) {
+        (Readiness::Reconciling, cause)
+    } else if let Some(cause) = addon.desired().iter().find_map(|desired| desired.content()?.resolved.outage.clone()) {
+        (Readiness::Stalled, cause)
     } else if addon.lifecycle.hook.is_some() && addon.is_resolving() {
         (Readiness::Reconciling, resolving())
     } else {

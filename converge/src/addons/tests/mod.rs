@@ -34,7 +34,7 @@ fn desired(component: &Component) -> Desired {
     };
     let state = match name.as_str() {
         _ if !component.install => DesiredState::Absent,
-        "?" => DesiredState::Unrendered(Cause::new(Reason::TemplateFailed, "")),
+        "?" => DesiredState::Unrendered(Cause::new(Reason::TemplateFailed, "").into()),
         _ => DesiredState::Present(
             Identity::Release(ReleaseRef { name, namespace: "ns".into(), storage_namespace: None }),
             content,
@@ -51,7 +51,15 @@ fn observe(object: &ClusterAddon) -> Addon {
     };
     let guard = if object.metadata.is_deleting() { Guard::Cluster } else { Guard::Own };
     let (mark, object) = (object.metadata.name.clone(), object.clone());
-    Addon { object, mark, reconcile_at: String::new(), intent, guard, lifecycle: Lifecycle::default() }
+    Addon {
+        object,
+        mark,
+        reconcile_at: String::new(),
+        intent,
+        guard,
+        lifecycle: Lifecycle::default(),
+        charts: Vec::new(),
+    }
 }
 
 fn release(component: &str, name: &str) -> Value {

@@ -84,3 +84,29 @@ fn the_switches_reach_sveltos() {
     fleet.await_gone("cad/a");
     assert_eq!(fleet.live("deploy/web"), Value::Null);
 }
+
+#[test]
+fn patches_go_into_the_profile_and_what_sveltos_cannot_do_is_refused() {
+    let fleet = Fleet::with_sveltos();
+    let patch = |says: &str| json!({"patches": [{"target": {"kind": "ConfigMap"}, "patch": format!("[{{op: add, path: /data/message, value: '{says}'}}]")}]});
+    for says in ["first", "second"] {
+        fleet.addon("a", json!([with(fleet.delivered("web", json!({})), patch(says))]));
+        fleet.await_ready("cad/a");
+        assert_eq!(fleet.message("web"), says);
+    }
+    let chart = |changes: Value| json!({"helm": {"chart": changes}});
+    for (changes, field) in [
+        (patch("{{ .Cluster }}"), "patches"),
+        (json!({"images": [{"name": "a", "newTag": "b"}]}), "images"),
+        (chart(json!({"digest": format!("sha256:{}", "0".repeat(64))})), "chart.digest"),
+        (chart(json!({"verify": {"secretRef": {"name": "a"}}})), "chart.verify"),
+        (chart(json!({"git": {"url": "https://git.example.com/a"}})), "chart.git"),
+    ] {
+        let spec =
+            json!({"clusterRef": {"name": "one"}, "components": [with(fleet.delivered("web", json!({})), changes)]});
+        assert_mentions(
+            &fleet.apply_object("cad/b", json!({"spec": spec})).text(),
+            &[&format!("{field}: Forbidden: Sveltos cannot")],
+        );
+    }
+}

@@ -1,5 +1,6 @@
 //! A real OCI registry: CNCF distribution.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::chart::{Chart, archive_name};
@@ -89,6 +90,18 @@ impl OciRegistry {
         let request = |method, tag| api.request(method, &format!("/v2/charts/{name}/manifests/{tag}"));
         let manifest = request("GET", version).header("Accept", MANIFEST).send().text();
         assert_eq!(request("PUT", tag).body(MANIFEST, manifest).send().code, 201);
+    }
+
+    /// flux, oras or cosign in `home`, with what it needs to reach a private registry.
+    pub fn client(&self, name: &str, home: &Scratch) -> Command {
+        let Access { authority, username, password } = self.access.as_ref().expect("it is not private");
+        let auth = BASE64_STANDARD.encode(format!("{username}:{password}"));
+        home.write(
+            ".docker/config.json",
+            json!({"auths": {format!("127.0.0.1:{}", self.port.number): {"auth": auth}}}).to_string(),
+        );
+        Command::isolated(&tools::publishing_tool(name), home.path())
+            .env("SSL_CERT_FILE", home.write(".ca.crt", authority.pem()))
     }
 
     /// helm with what it needs to reach this registry, and no cluster.

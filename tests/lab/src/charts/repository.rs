@@ -72,6 +72,11 @@ impl ChartRepository {
         state.write_index();
     }
 
+    /// Serves another file beside the charts.
+    pub fn put(&self, name: &str, content: impl Into<Vec<u8>>) {
+        self.state.lock().files.insert(format!("/{name}"), content.into());
+    }
+
     /// Keeps the index at about `bytes`, with entries of other charts before and after the published ones.
     pub fn pad_index(&self, bytes: usize) {
         let mut state = self.state.lock();

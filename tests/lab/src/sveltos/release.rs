@@ -100,9 +100,11 @@ impl Release<'_> {
                 .fold(helm, |helm, (_, flag)| helm.arg(flag))
         };
         let mut upgrade = with_chart("upgrade --install").args("--create-namespace --reset-values --force-conflicts");
-        if self.spec["driftExclusions"].is_array() && self.get("metadata").is_object() {
+        let excludes = self.spec["driftExclusions"].is_array() && self.get("metadata").is_object();
+        if excludes || self.spec["patches"].is_array() {
+            let patched = self.patched(&with_chart("template").run().stdout)?;
             let rendering =
-                self.home.write("rendering", self.without_exclusions(&with_chart("template").run().stdout)?);
+                self.home.write("rendering", if excludes { self.without_exclusions(&patched)? } else { patched });
             let command =
                 json!({"command": "sh", "args": ["-c", format!("cat >/dev/null; cat {}", rendering.display())]});
             let plugin = json!({
@@ -121,6 +123,16 @@ impl Release<'_> {
             .map(|(key, value)| format!("--labels={key}={}", text(value)));
         let outcome = labels.fold(upgrade, Command::arg).run();
         if outcome.success { Ok(()) } else { Err(outcome.stderr) }
+    }
+
+    fn patched(&self, rendering: &str) -> Result<String, String> {
+        self.home.write("patches/objects.yaml", rendering);
+        self.home.write(
+            "patches/kustomization.yaml",
+            json!({"resources": ["objects.yaml"], "patches": self.spec["patches"]}).to_string(),
+        );
+        let outcome = Command::isolated(&tools().kustomize, self.home.path()).args("build patches").run();
+        if outcome.success { Ok(outcome.stdout) } else { Err(outcome.stderr) }
     }
 
     /// An upgrade takes each excluded path out of each object that it is for.

@@ -24,6 +24,9 @@ pub struct Tools {
     pub kube_controller_manager: PathBuf,
     pub kubectl: PathBuf,
     pub helm: PathBuf,
+    pub kustomize: PathBuf,
+    pub git: PathBuf,
+    pub ssh: PathBuf,
 }
 
 /// What nearly every test needs.
@@ -35,6 +38,9 @@ pub fn tools() -> &'static Tools {
             kube_controller_manager: from_conda("kubernetes", "kube-controller-manager")?,
             kubectl: from_conda("kubernetes", "kubectl")?,
             helm: from_conda("helm", "helm")?,
+            kustomize: from_conda("kustomize", "kustomize")?,
+            git: from_conda("git", "git")?,
+            ssh: from_conda("git", "ssh")?,
         })
     });
     required(&TOOLS)
@@ -42,6 +48,15 @@ pub fn tools() -> &'static Tools {
 
 pub fn strace() -> PathBuf {
     required(&from_conda("strace", "strace")).clone()
+}
+
+/// One of `age-keygen`, `cosign`, `flux`, `oras` and `sops`.
+pub fn publishing_tool(name: &str) -> PathBuf {
+    required(&from_conda("publishing", name)).clone()
+}
+
+pub fn gpg() -> PathBuf {
+    required(&from_conda("gnupg", "gpg")).clone()
 }
 
 pub fn promtool() -> PathBuf {

@@ -1,0 +1,14 @@
+//! Talking to repositories and registries.
+
+mod client;
+pub(crate) mod cosign;
+mod credentials;
+mod login;
+mod registry;
+
+pub(crate) use self::{
+    client::{ANSWER_LIMIT, Client, Download, Downloads, Subject, is_same_host, local},
+    credentials::{Keys, SshKey},
+    registry::{Registry, Stored, digest_of},
+};
+pub use self::{credentials::Credentials, login::Login};
