@@ -68,16 +68,18 @@ pub struct PlannedChange {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PlannedAction {
     Install,
+    /// What is there already is taken over as it is.
+    Adopt,
     Upgrade,
     Remove,
 }
 
-/// How many clusters have each action. One cluster can count under several.
+/// How many clusters have each action. One cluster can count under several, and an adoption counts as an install.
 pub fn plan_summary(clusters: &[ClusterPlan]) -> String {
-    let [install, upgrade, remove] =
-        [PlannedAction::Install, PlannedAction::Upgrade, PlannedAction::Remove].map(|action| {
-            clusters.iter().filter(|cluster| cluster.changes.iter().any(|change| change.action == action)).count()
-        });
+    use PlannedAction::{Adopt, Install, Remove, Upgrade};
+    let [install, upgrade, remove] = [&[Install, Adopt][..], &[Upgrade], &[Remove]].map(|actions| {
+        clusters.iter().filter(|cluster| cluster.changes.iter().any(|change| actions.contains(&change.action))).count()
+    });
     let unchanged = clusters.iter().filter(|cluster| cluster.changes.is_empty() && cluster.errors.is_empty()).count();
     format!("clusters: {install} to install, {upgrade} to upgrade, {remove} to remove, {unchanged} unchanged")
 }

@@ -183,4 +183,6 @@ pub struct Sides {
     pub notes: Vec<String>,
     /// What the guard would hold, if only the driver can know that.
     pub held: Option<HeldPrune>,
+    /// It would be taken over as it is, whatever the sides say.
+    pub is_adopted: bool,
 }

@@ -10,14 +10,21 @@ use serde_json::{Value, json};
 
 use crate::addons::Change;
 
-/// With what the guard would hold of a release's upgrade.
+#[derive(Default)]
+pub(super) struct Diff {
+    pub(super) text: String,
+    /// What the guard would hold of a release's upgrade.
+    pub(super) held: Option<HeldPrune>,
+    pub(super) is_adoption: bool,
+}
+
 pub(super) async fn diff(
     drivers: &dyn Drivers,
     hub: &Hub,
     owners: &dyn Owners,
     (cluster, info): (&ManagedCluster, &ClusterInfo),
     change: &Change,
-) -> Result<(String, Option<HeldPrune>), Cause> {
+) -> Result<Diff, Cause> {
     let (sides, mut redactor) = ([&change.old, &change.new].map(Option::as_deref), Redactor::default());
     sides.iter().flatten().for_each(|side| redactor.extend(&side.redactor));
     let connection = connect(hub, cluster, change).await;
@@ -49,7 +56,13 @@ pub(super) async fn diff(
         Err(cause) => return Err(Cause::new(cause.reason, redactor.redact(&cause.message))),
     };
     let notes: String = sides.notes.iter().map(|note| format!("({note})\n")).collect();
-    Ok((namespace_diff(change) + &outfitter_plan::diff(sides.old, sides.new, &redactor) + &notes, sides.held))
+    Ok(match sides.is_adopted {
+        true => Diff { text: namespace_diff(change), held: None, is_adoption: true },
+        false => {
+            let text = namespace_diff(change) + &outfitter_plan::diff(sides.old, sides.new, &redactor) + &notes;
+            Diff { text, held: sides.held, is_adoption: false }
+        }
+    })
 }
 
 /// Of `namespaceMetadata`.

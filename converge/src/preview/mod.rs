@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use outfitter_api::{
     ClusterAddonSpec, ClusterPlan, Companions, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService,
-    Plan, PlannedChange, Revision, brief_list, plan_summary,
+    Plan, PlannedAction, PlannedChange, Revision, brief_list, plan_summary,
 };
 use outfitter_apiserver::registry::{Advisor, ApiError, Filter};
 use outfitter_drivers::ClusterInfo;
@@ -26,7 +26,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub(crate) use self::deletion::DeletionPreviewer;
-use self::page::{Cursor, Found};
+use self::{
+    diff::Diff,
+    page::{Cursor, Found},
+};
 use crate::{
     addons::{Change, Proposal, Resolver, StoredOwners},
     clock, service,
@@ -164,19 +167,21 @@ impl Previewer {
 
     /// The part of a cluster's plan that is about one change.
     async fn detail(&self, cluster: &ManagedCluster, change: Change, depth: Depth<'_>) -> ClusterPlan {
-        let (mut plan, mut diff, mut held) = (ClusterPlan::default(), String::new(), change.held_prune());
+        let (mut plan, mut diff) = (ClusterPlan::default(), Diff::default());
         if matches!(depth, Depth::Diffs(_)) {
             let Resolver { installation, drivers, .. } = &self.resolver;
             let info = ClusterInfo::new(installation, &cluster.metadata.namespaced_name(), Some(cluster));
             let owners = StoredOwners { addons: self.addons.clone(), installation: installation.clone() };
             match Box::pin(diff::diff(&**drivers, &self.hub, &owners, (cluster, &info), &change)).await {
-                Ok((text, of_rendering)) => (diff, held) = (text, held.or(of_rendering)),
+                Ok(found) => diff = found,
                 Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
             }
         }
+        let held = change.held_prune().or(diff.held);
         plan.holds.extend(held.map(|held| format!("{}: {}", change.component, brief_list(held.objects))));
         let Change { component, action, from, to, .. } = change;
-        plan.changes.push(PlannedChange { component, action, from, to, diff });
+        let action = if diff.is_adoption { PlannedAction::Adopt } else { action };
+        plan.changes.push(PlannedChange { component, action, from, to, diff: diff.text });
         plan
     }
 

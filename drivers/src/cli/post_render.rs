@@ -57,9 +57,14 @@ pub async fn post_render(instructions: &Path) -> io::Result<()> {
     let mut stream = String::new();
     io::stdin().read_to_string(&mut stream)?;
     if !edits.is_empty() {
-        stream = edited(&stream, &edits).await.map_err(io::Error::other)?;
+        stream = edited(&stream, &edits).await.inspect_err(|why| tell_helm(why)).map_err(io::Error::other)?;
     }
     io::stdout().write_all(rewrite(&stream, &kept).as_bytes())
+}
+
+/// Helm drops a plugin's standard error, so the cause goes to Helm's own.
+fn tell_helm(why: &str) {
+    _ = std::fs::write(format!("/proc/{}/fd/2", std::os::unix::process::parent_id()), format!("Error: {why}\n"));
 }
 
 /// What kustomize would refuse, such as a hook with a generated name, passes through.

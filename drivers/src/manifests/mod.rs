@@ -86,7 +86,10 @@ impl Driver for Manifests {
             sides.map(|side| side.iter().flat_map(|side| &side.objects).map(|(_, object)| object.clone()).collect());
         let mut sides = Sides { old, new, ..Sides::default() };
         if !sides.new.is_empty() {
-            ownership::preview(at, &sides.new).await?;
+            let identical = ownership::preview(at, &sides.new).await?;
+            sides.is_adopted = sides.old.is_empty() && identical.len() == sides.new.len();
+            sides.old.retain(|old| identical.iter().all(|object| object.id != old.id));
+            sides.old.extend(identical);
             sides.notes = dry_run::check(at, &sides.new, Writer::Outfitter).await?;
         }
         Ok(sides)

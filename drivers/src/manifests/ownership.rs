@@ -46,16 +46,18 @@ pub(super) async fn conflict(
     }
 }
 
-/// Fails for an object that is in the way, and that no component of Outfitter's could give up.
-pub(super) async fn preview(at: &Preview<'_>, objects: &[Manifest]) -> Result<(), Cause> {
-    let Ok(Some(connection)) = at.connection else { return Ok(()) };
+/// The objects that would be taken over as they are. Fails for one that is in the way, and that no component of
+/// Outfitter's could give up.
+pub(super) async fn preview(at: &Preview<'_>, objects: &[Manifest]) -> Result<Vec<Manifest>, Cause> {
+    let (Ok(Some(connection)), mut identical) = (at.connection, Vec::new()) else { return Ok(Vec::new()) };
     for wanted in objects {
         let is_strangers = |live: &Value| annotation(live, OWNER_MARK).is_none() && !is_helms(live, &wanted.body);
         if let Some(live) = connection.read(&wanted.id).await?.filter(is_strangers) {
             refusal(connection, wanted, &live, at.adopt).await?.map_or(Ok(()), Err)?;
+            identical.extend((at.adopt == AdoptPolicy::IfIdentical && !is_implied(&live)).then(|| wanted.clone()));
         }
     }
-    Ok(())
+    Ok(identical)
 }
 
 /// Why the policy does not take an object that no other component wants.

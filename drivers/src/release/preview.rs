@@ -31,6 +31,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 struct Installed {
     objects: Vec<Manifest>,
     is_deployed: bool,
+    /// It is someone else's, and has the content.
+    is_identical: bool,
     may_use_lookup: bool,
 }
 
@@ -43,7 +45,7 @@ pub(crate) async fn preview(
     redactor: &mut Redactor,
 ) -> Result<Sides, Cause> {
     let connection = at.connection.map_err(Cause::clone)?;
-    let Installed { objects, is_deployed, may_use_lookup } = match connection {
+    let Installed { objects, is_deployed, is_identical, may_use_lookup } = match connection {
         Some(connection) => installed((helm, charts), connection, at, release, new, redactor).await?,
         None if at.is_new => Installed::default(),
         None => {
@@ -54,7 +56,7 @@ pub(crate) async fn preview(
         }
     };
     let (mut sides, mut charts_in_use, mut renderers) =
-        (Sides { old: objects, ..Sides::default() }, Vec::new(), Vec::new());
+        (Sides { old: objects, is_adopted: is_identical, ..Sides::default() }, Vec::new(), Vec::new());
     // The old chart may be gone from its repository.
     if let Some(old) = old {
         charts_in_use.extend(old.archive(charts).await.map(|chart| (chart, old)));
@@ -170,12 +172,12 @@ async fn installed(
     let Some(latest) = history.latest().filter(|latest| latest.status() != "uninstalled") else {
         return Ok(Installed::default());
     };
+    let mut found = Installed { is_deployed: history.was_ever_deployed(), ..Installed::default() };
     if let Some(content) = content.filter(|_| history.owner() != Some(at.mark) && !at.is_handed_over) {
         refusal(at.owners, release, &history, at.adopt).await?.map_or(Ok(()), Err)?;
-        judge_adoption(tools, connection, content, latest, at.adopt).await??;
+        found.is_identical = judge_adoption(tools, connection, content, latest, at.adopt).await??;
     }
-    let (mut found, mut records) =
-        (Installed { is_deployed: history.was_ever_deployed(), ..Installed::default() }, Vec::new());
+    let mut records = Vec::new();
     for revision in history.0.iter().filter(|revision| revision.number >= history.deployed().unwrap_or(latest).number) {
         records.push(revision.record(connection).await?);
     }

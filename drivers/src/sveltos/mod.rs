@@ -116,7 +116,9 @@ impl Driver for Sveltos {
         redactor: &mut Redactor,
     ) -> Result<Sides, Cause> {
         let sides = sides.map(|side| side.map(|side| &side.release));
-        release::preview((&self.helm, &self.sources.charts), at, &target.profile.release, sides, redactor).await
+        let sides = release::preview((&self.helm, &self.sources.charts), at, &target.profile.release, sides, redactor);
+        // Whether it upgrades what it takes over is up to Sveltos.
+        Ok(Sides { is_adopted: false, ..sides.await? })
     }
 
     /// Of the Profile, its ClusterSummary or its cluster's registration.

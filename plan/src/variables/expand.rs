@@ -100,10 +100,10 @@ fn apply(operator: &str, value: &str, first: &str, second: Option<&str>) -> Stri
     let (head, tail) = value.split_at(value.chars().next().map_or(0, char::len_utf8));
     let (with, replacement) = (second.unwrap_or_default(), second.filter(|with| !with.is_empty()));
     let changed = match operator {
-        "," => Some(head.to_lowercase() + tail),
-        "^" => Some(head.to_uppercase() + tail),
-        ",," => Some(value.to_lowercase()),
-        "^^" => Some(value.to_uppercase()),
+        "," => Some(in_case(head, char::to_lowercase) + tail),
+        "^" => Some(in_case(head, char::to_uppercase) + tail),
+        ",," => Some(in_case(value, char::to_lowercase)),
+        "^^" => Some(in_case(value, char::to_uppercase)),
         ":" => part(value, first, second),
         "/" => Some(value.replacen(first, with, 1)),
         "//" => Some(value.replace(first, with)),
@@ -116,6 +116,12 @@ fn apply(operator: &str, value: &str, first: &str, second: Option<&str>) -> Stri
         _ => None,
     };
     changed.unwrap_or_else(|| value.into())
+}
+
+/// As in Go, a letter that would become several stays.
+fn in_case<I: ExactSizeIterator<Item = char>>(text: &str, change: fn(char) -> I) -> String {
+    let one = |letter| Some(change(letter)).filter(|changed| changed.len() == 1)?.next();
+    text.chars().map(|letter| one(letter).unwrap_or(letter)).collect()
 }
 
 /// In bytes. A start below zero counts from the end.
@@ -131,8 +137,8 @@ fn part(value: &str, start: &str, length: Option<&str>) -> Option<String> {
 fn glob(pattern: &str, repetition: &str) -> String {
     let mut is_in_class = false;
     let translate = |next: char| match next {
-        '*' => format!("[^/]{repetition}"),
-        '?' => "[^/]".into(),
+        '*' => format!(".{repetition}"),
+        '?' => ".".into(),
         '[' | ']' => {
             is_in_class = next == '[';
             next.into()

@@ -30,20 +30,21 @@ impl Layers<'_> {
                 .map(|content| yaml::documents(&content).map_err(|error| format!("{}: {error}", file.display())));
             documents.transpose().map(|all| all.map(|all| Vec::from_iter(all.iter().map(yaml::to_block)).join("---\n")))
         };
+        let missing = || format!("its values file {} is not in this repository", self.parameters.template(path));
         if !varies(path) {
-            let missing = || format!("its values file {path} is not in this repository");
             self.all.push((None, read(&root.join(path))?.or(may_be_missing.then(String::new)).ok_or_else(missing)?));
             return Ok(());
         }
         let (expression, pattern) = self.parameters.expression(path.trim_start_matches("./"));
         let pattern = Regex::new(&pattern).map_err(|error| error.to_string())?;
+        let count = self.all.len();
         for file in files(root) {
             let name = file.strip_prefix(root).unwrap_or(&file).to_string_lossy();
             if pattern.is_match(&name) {
                 self.all.extend(read(&file)?.map(|content| (Some(format!("eq ({expression}) {name:?}")), content)));
             }
         }
-        Ok(())
+        (may_be_missing || self.all.len() > count).then_some(()).ok_or_else(missing)
     }
 
     /// `valuesObject` takes the place of `values`, and `parameters` go over both.

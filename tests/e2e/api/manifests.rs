@@ -35,8 +35,8 @@ fn they_pass_strict_validation_and_the_restricted_pod_security_level() {
 
 #[test]
 fn the_image_pins_the_programs_that_are_tested() {
-    let [dockerfile, pins] =
-        ["Dockerfile", "tests/lab/pins/conda-x86_64.txt"].map(|file| std::fs::read_to_string(in_repository(file)).unwrap());
+    let [dockerfile, pins] = ["Dockerfile", "tests/lab/pins/conda-x86_64.txt"]
+        .map(|file| std::fs::read_to_string(in_repository(file)).unwrap());
     for (argument, package) in [("ARG HELM_VERSION=", "kubernetes-helm"), ("ARG KUSTOMIZE_VERSION=", "kustomize")] {
         let pinned = dockerfile.lines().find_map(|line| line.strip_prefix(argument)).unwrap();
         contains(&pins, &format!("/{package}-{pinned}-"));

@@ -3,14 +3,17 @@
 use outfitter_lab::GitRepository;
 use serde_json::{Value, json};
 
-use super::fleet::{CHARTS, Fleet, WORKLOAD};
+use super::fleet::{CHARTS, Fleet, WORKLOAD, assert_mentions};
 
-/// Imports the repository, and applies the result.
-fn import(fleet: &Fleet, repository: &GitRepository, tool: &str, cluster: &str) {
+/// Imports the repository, and applies the result. Returns its plan.
+fn import(fleet: &Fleet, repository: &GitRepository, tool: &str, cluster: &str) -> String {
     let services =
         fleet.hub.server.programs.command(crate::binary(), &repository.folder()).args(&format!("import {tool} .")).ok();
     fleet.patch("mcl/one", json!({"metadata": {"labels": {"outfitter.dev/imported-from": cluster}}}));
+    fleet.await_reason("mcl/one", "Connected");
+    let plan = fleet.outfitter("plan -f -").stdin(&services).run().stdout;
     fleet.hub.plane.apply(&fleet.namespace, &services);
+    plan
 }
 
 fn pods(fleet: &Fleet, name: &str) -> [Value; 2] {
@@ -57,7 +60,9 @@ fn what_flux_has_installed_is_adopted_with_no_restart_and_can_be_left_again() {
     let state = || (pods(&fleet, "web"), pods(&fleet, "plain"), fleet.history("web"));
     let before = state();
 
-    import(&fleet, &repository, "flux", "prod");
+    let plan = import(&fleet, &repository, "flux", "prod");
+    assert_mentions(&plan, &["Adopt objects", "Adopt web 1.0.0 on one"]);
+    assert!(!plan.contains("@@"), "{plan}");
     fleet.await_ready("msvc/apps");
     assert_eq!((state(), fleet.helm_runs().len()), (before.clone(), 0));
     fleet.hub.plane.kubectl(&format!("delete msvc apps --cascade=orphan -n {namespace}")).ok();

@@ -91,10 +91,14 @@ fn a_set_with_a_generator_of_clusters_gives_each_what_argo_cd_would() {
         let spec = json!({"goTemplate": is_go, "generators": [{"merge": {"mergeKeys": ["server"], "generators": generators}}], "template": template});
         let set = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "web"}, "spec": spec});
         let folder = Folder::with(&[
+            (".git/HEAD", ""),
             ("set.yaml", &set.to_string()),
             ("values/prod.yaml", "replicas: 5 # {{ not a template }}"),
             ("values/test.yaml", "replicas: 2"),
         ]);
+
+        let without_files = Folder::with(&[("set.yaml", &set.to_string())]).outfitter("import argocd fleet").ok();
+        assert_mentions(&without_files, &["NOT CARRIED OVER: its values file values/"]);
 
         let mut objects = documents(&folder.outfitter("import argocd fleet").ok());
         let cluster = |(name, env)| {

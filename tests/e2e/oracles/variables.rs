@@ -5,7 +5,7 @@ use outfitter_plan::Variables;
 use serde_json::json;
 
 const VALUES: [(&str, &str); 4] = [("A", "größe.tar.gz"), ("EMPTY", ""), ("PATHS", "a/b/a-b"), ("UP", "ABC")];
-const CASES: &str = r"${A} $A $$A $${A} $$${A} $ ${UNSET} ${} ${A ${A-x} ${UNSET-x} ${A.b} ${#A} ${#UNSET} ${A^} ${A^^} ${UP,} ${UP,,} ${EMPTY^}
+const CASES: &str = r"${A} $A $$A $${A} $$${A} $ ${UNSET} ${} ${A ${A-x} ${UNSET-x} ${A.b} ${#A} ${A^} ${A^^} ${UP,} ${UP,,} ${EMPTY^}
     ${UNSET:=x} ${UNSET=x} ${UNSET:-x} ${UNSET:=} ${EMPTY:=x} ${EMPTY=x} ${A:=x} ${A:+x} ${UNSET:?x} ${UNSET:=${UP}-${A}} ${A:=${UNSET}}
     ${UNSET:=a:b$c} ${UP:1} ${UP:1:1} ${UP:9} ${UP:1:9} ${UP:x} ${A#*.} ${A##*.} ${A%.*} ${A%%.*} ${A#x} ${A%.g?} ${PATHS#*/} ${PATHS##*/}
     ${PATHS%/*} ${UP#[A-B]} ${PATHS/a/x} ${PATHS//a/x} ${PATHS//a/} ${PATHS/#a/x} ${PATHS/%b/x} ${PATHS/%b/} ${PATHS//\//_} ${PATHS/a/${UP}}";

@@ -34,7 +34,7 @@ kind: Component
 resources: [account.yaml]
 patches:
 - target: {kind: Deployment}
-  patch: '[{op: add, path: /spec/template/spec/serviceAccountName, value: web}]'",
+  patch: '- {op: add, path: /spec/template/spec/serviceAccountName, value: web}'",
     ),
     (
         "overlays/small/kustomization.yaml",

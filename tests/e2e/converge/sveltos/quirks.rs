@@ -88,7 +88,7 @@ fn the_switches_reach_sveltos() {
 #[test]
 fn patches_go_into_the_profile_and_what_sveltos_cannot_do_is_refused() {
     let fleet = Fleet::with_sveltos();
-    let patch = |says: &str| json!({"patches": [{"target": {"kind": "ConfigMap"}, "patch": format!("[{{op: add, path: /data/message, value: '{says}'}}]")}]});
+    let patch = |says: &str| json!({"patches": [{"target": {"kind": "ConfigMap"}, "patch": format!("- {{op: add, path: /data/message, value: '{says}'}}")}]});
     for says in ["first", "second"] {
         fleet.addon("a", json!([with(fleet.delivered("web", json!({})), patch(says))]));
         fleet.await_ready("cad/a");
