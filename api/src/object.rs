@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Conditions, Faults, NamespacedName, RECONCILE_AT, Reason, is_default};
+use crate::{Conditions, Faults, NamespacedName, RECONCILE_AT, Reason, Use, is_default};
 
 /// A kind, named by its spec.
 pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + PartialEq + Send + Sync + 'static {
@@ -33,15 +33,6 @@ pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + Part
     fn deletion_protection(&self) -> Option<&'static str> {
         None
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
-    Secret(String),
-    ConfigMap(String),
-    ServiceAccount(String),
-    EverySecret,
-    EveryConfigMap,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

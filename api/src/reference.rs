@@ -162,3 +162,13 @@ impl<'a> ObjectSet<'a> {
         objects.into_iter().find(|object| self.contains(object))
     }
 }
+
+/// What a spec makes Outfitter read or act as, in its namespace.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    Secret(String),
+    ConfigMap(String),
+    ServiceAccount(String),
+    EverySecret,
+    EveryConfigMap,
+}
