@@ -1,10 +1,12 @@
 //! Hands the kinds to the registry, which knows nothing of them.
 
 use outfitter_api::{
-    CATEGORY, ClusterAddonSpec, ClusterDiscoverySpec, Column, FaultKind, Faults, ManagedClusterSpec,
-    ManagedServiceSpec, Object, ServiceTemplateSpec, Spec, Use,
+    APPROVE_KEEP, APPROVE_REMOVAL, APPROVE_RESTORE, APPROVE_WAVE, CATEGORY, ClusterAddonSpec, ClusterDiscoverySpec,
+    Column, FaultKind, Faults, ManagedClusterSpec, ManagedServiceSpec, Object, PIN_REVISION, ServiceRevisionSpec,
+    ServiceTemplateSpec, Spec, shorten,
 };
 use outfitter_apiserver::registry::{self, FieldError, FieldReason, Kind, Reference, Strategy};
+use outfitter_converge::references;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,8 +14,9 @@ pub(crate) fn all() -> Vec<Kind> {
     vec![
         kind::<ClusterAddonSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
         kind::<ClusterDiscoverySpec>(|_, _| {}),
-        kind::<ManagedClusterSpec>(|_, _| {}),
+        kind::<ManagedClusterSpec>(outfitter_plan::windows::check),
         kind::<ManagedServiceSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
+        kind::<ServiceRevisionSpec>(|_, _| {}),
         kind::<ServiceTemplateSpec>(outfitter_plan::check_service_template),
     ]
 }
@@ -30,7 +33,8 @@ fn kind<S: Spec>(check_plan: fn(&S, &mut Faults)) -> Kind {
         name: S::KIND,
         plural: S::PLURAL,
         short_names: S::SHORT_NAMES,
-        categories: &[CATEGORY],
+        categories: if S::IS_RECORD { &[] } else { &[CATEGORY] },
+        is_record: S::IS_RECORD,
         schema: outfitter_api::schema::<S>(),
         columns: columns.iter().map(describe).collect(),
         selectable_fields: S::SELECTABLE_FIELDS,
@@ -54,6 +58,14 @@ impl<S: Spec> Strategy for Typed<S> {
             let name = earlier
                 .unwrap_or_else(|| outfitter_plan::cloud::eks_cluster_name(part("namespace"), part("name")).into());
             object["spec"]["eks"]["name"] = name;
+        }
+    }
+
+    fn note_writer(&self, object: &mut Value, old: Option<&Value>, user: &str) {
+        if S::NAMES_WRITERS {
+            for field in changed_parts(object, old.unwrap_or(&Value::Null)) {
+                object["status"]["changedBy"][field] = shorten(user, 256).into();
+            }
         }
     }
 
@@ -95,13 +107,17 @@ impl<S: Spec> Strategy for Typed<S> {
     }
 }
 
-fn references(spec: &impl Spec) -> Vec<Reference> {
-    let reference = |used| match used {
-        Use::Secret(name) => Reference { verb: "get", resource: "secrets", name: Some(name) },
-        Use::EverySecret => Reference { verb: "get", resource: "secrets", name: None },
-        Use::EveryConfigMap => Reference { verb: "get", resource: "configmaps", name: None },
-        Use::ConfigMap(name) => Reference { verb: "get", resource: "configmaps", name: Some(name) },
-        Use::ServiceAccount(name) => Reference { verb: "impersonate", resource: "serviceaccounts", name: Some(name) },
-    };
-    spec.uses().into_iter().map(reference).collect()
+/// By the fields of `status.changedBy`.
+fn changed_parts(new: &Value, old: &Value) -> Vec<&'static str> {
+    fn spec(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+        object["spec"].as_object().into_iter().flatten().filter(|(field, _)| *field != "suspend")
+    }
+    let [now, before] = [new, old].map(|object| &object["metadata"]["annotations"]);
+    let is_given = |key: &&str| now[key].is_string() && now[key] != before[key];
+    let parts = [
+        ("spec", !spec(new).eq(spec(old))),
+        ("approval", [APPROVE_KEEP, APPROVE_REMOVAL, APPROVE_RESTORE, APPROVE_WAVE].iter().any(is_given)),
+        ("pin", now[PIN_REVISION] != before[PIN_REVISION]),
+    ];
+    parts.into_iter().filter_map(|(field, has_changed)| has_changed.then_some(field)).collect()
 }

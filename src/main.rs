@@ -17,7 +17,11 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::client::{approve, plan, print_error, status, wait};
+use crate::client::{
+    approve,
+    control::{self, Order},
+    history, plan, print_error, rollback, status, versions, wait,
+};
 
 /// A write makes and drops hundreds of small JSON values, which is where glibc's allocator is slow.
 #[global_allocator]
@@ -41,6 +45,18 @@ enum Command {
     Wait(wait::Flags),
     /// Show held removals and manual waves, and release them.
     Approve(approve::Flags),
+    /// List a service's revisions, or compare two.
+    History(history::Flags),
+    /// Pin a service to an earlier revision, or release it. It shows the plan, and asks.
+    Rollback(rollback::Flags),
+    /// Show which versions of each chart run where, and the newest that there is.
+    Versions(versions::Flags),
+    /// Stop all work on a service, but deletion.
+    Suspend(control::Flags),
+    /// Let a suspended service go on.
+    Resume(control::Flags),
+    /// Ask repositories again, check every object, and retry what has failed.
+    Reconcile(control::Flags),
     /// Save every object of a running server, at one moment, to a file.
     Backup(backup::Flags),
     /// Load a backup into an empty store.
@@ -83,6 +99,12 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Render(flags) => render::run(flags)?,
         Command::Wait(flags) => wait::run(flags)?,
         Command::Approve(flags) => approve::run(flags)?,
+        Command::History(flags) => history::run(flags)?,
+        Command::Rollback(flags) => rollback::run(flags)?,
+        Command::Versions(flags) => versions::run(flags)?,
+        Command::Suspend(flags) => control::run(Order::Suspend, flags)?,
+        Command::Resume(flags) => control::run(Order::Resume, flags)?,
+        Command::Reconcile(flags) => control::run(Order::Reconcile, flags)?,
         Command::Backup(flags) => backup::run(flags)?,
         Command::Restore(flags) => backup::restore::run(flags)?,
         Command::Import(source) => import::run(source)?,

@@ -2,9 +2,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bundle, CLUSTER_LABEL, Cause, Column, Conditions, FaultKind, Faults, HeldRemoval, Hook, InventoryEntry, KnownChart,
-    NameRef, NamespacedName, Object, Phase, Placement, Readiness, Reason, ReleaseRef, Restored, Revision, Run,
-    SERVICE_LABEL, Spec, Use, is_default, names,
+    Admitted, Bundle, CLUSTER_LABEL, Cause, ChangeAction, ChangedBy, Column, ComponentHealth, ConditionStatus,
+    Conditioned, Conditions, FaultKind, Faults, HEALTHY, HeldRemoval, Hook, InventoryEntry, KnownChart, LastChange,
+    LastCheck, NameRef, NamespacedName, Object, Phase, Placement, Readiness, Reason, ReleaseRef, Restored, Revision,
+    Run, SERVICE_LABEL, Spec, Use, is_default, names,
 };
 
 pub type ClusterAddon = Object<ClusterAddonSpec>;
@@ -34,7 +35,7 @@ pub struct ClusterAddonStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled; and ChartChanged, once a chart has been published again.
+    /// Ready, Reconciling, Stalled and Healthy; and ChartChanged, once a chart has been published again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The state of each component, including those that are being removed.
@@ -53,12 +54,19 @@ pub struct ClusterAddonStatus {
     /// The charts in use, each as it was first downloaded. Those of a service's ClusterAddon are in the service's status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub charts: Vec<KnownChart>,
+    /// Who has changed the ClusterAddon. The API server records that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed_by: ChangedBy,
+    /// On a cluster with windows: the last change that was let in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub admitted: Option<Admitted>,
     /// Set by a restore, until the cluster is found to match, the spec changes, or someone approves.
     #[serde(skip_serializing_if = "is_default")]
     pub restored: Option<Restored>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ComponentStatus {
     /// The component's name.
     pub name: String,
@@ -88,6 +96,25 @@ pub struct ComponentStatus {
     /// The release or EKS add-on that the component wants, while another holds it.
     #[serde(skip_serializing_if = "is_default")]
     pub contested: Option<Contested>,
+    /// Whether what is installed is well now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<ComponentHealth>,
+    /// The change that is under way, or else the last one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_change: Option<LastChange>,
+    /// When it was last found or made to be as it should be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_check: Option<LastCheck>,
+}
+
+impl ComponentStatus {
+    /// Whether its first install is over.
+    pub fn was_installed(&self) -> bool {
+        match &self.last_change {
+            Some(change) => change.action != ChangeAction::Install || change.finished_at.is_some(),
+            None => self.phase == Phase::Ready || !self.version.is_empty() || self.last_check.is_some(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -126,6 +153,12 @@ impl ClusterAddon {
         self.status.conditions.ready(self.metadata.generation).is_some_and(|ready| ready.reason == *reason)
     }
 
+    /// Why it is not Healthy, if it is known not to be.
+    pub fn ailment(&self) -> Option<&str> {
+        let condition = self.status.conditions.get(HEALTHY)?;
+        (condition.status == ConditionStatus::False).then_some(&condition.message)
+    }
+
     pub fn is_paused(&self) -> bool {
         self.spec.revision.as_ref().is_some_and(|revision| revision.paused)
     }
@@ -159,6 +192,12 @@ impl ClusterAddon {
     }
 }
 
+impl Conditioned for ClusterAddonSpec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+}
+
 impl Spec for ClusterAddonSpec {
     type Status = ClusterAddonStatus;
 
@@ -168,10 +207,7 @@ impl Spec for ClusterAddonSpec {
     const DESCRIPTION: &str =
         "Components to keep installed on one cluster. A ManagedService makes one for each cluster that it selects.";
     const SELECTABLE_FIELDS: &[&str] = &[CLUSTER_REF_FIELD];
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions {
-        &mut status.conditions
-    }
+    const NAMES_WRITERS: bool = true;
 
     fn columns() -> Vec<Column<Self>> {
         let progress = |addon: &ClusterAddon| {
@@ -181,6 +217,9 @@ impl Spec for ClusterAddonSpec {
         let own = [
             Column::text("Cluster", "The ManagedCluster.", |addon: &ClusterAddon| addon.spec.cluster_ref.name.clone()),
             Column::text("Components", "How many are in place, of those that are wanted.", progress),
+            Column::text("Healthy", "Whether what is installed is well now.", |addon: &ClusterAddon| {
+                format!("{:?}", addon.status.conditions.get(HEALTHY).map_or(ConditionStatus::Unknown, |it| it.status))
+            }),
             Column::count("Priority", "Its claim on a shared release.", |addon: &ClusterAddon| {
                 addon.spec.bundle.priority
             })

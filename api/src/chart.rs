@@ -64,6 +64,9 @@ pub struct KnownChart {
     /// The digest that the repository has for that version now, if it is another.
     #[serde(default, skip_serializing_if = "is_default")]
     pub republished: String,
+    /// The newest version that the repository has, without pre-releases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newest: String,
 }
 
 impl KnownChart {

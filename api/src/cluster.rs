@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, HeldRemoval, Hook, Management, NameRef,
-    Object, Ownership, RecentDeletion, Restored, Spec, Teardown, Use, Values, is_default, names, schema::free_form,
+    Column, Conditioned, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, HeldRemoval, Hook, Management,
+    NameRef, Object, Ownership, RecentDeletion, Restored, Spec, Teardown, Use, Values, Window, is_default, names,
+    schema::free_form,
 };
 
 pub type ManagedCluster = Object<ManagedClusterSpec>;
@@ -31,6 +32,10 @@ pub struct ManagedClusterSpec {
     /// Stops all work on this cluster but deletion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+    /// When what is installed may be changed. With none, at any time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub windows: Vec<Window>,
     /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `clusterAPI`, `hub` and `eks`.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeconfig: Option<KubeconfigAccess>,
@@ -90,6 +95,9 @@ pub struct ManagedClusterStatus {
     /// While another cluster answers: its ID, which is the value for the annotation `outfitter.dev/approve-cluster`.
     #[serde(default, rename = "newClusterID", skip_serializing_if = "is_default")]
     pub new_cluster_id: String,
+    /// When the token or the client certificate of its kubeconfig expires, if that says so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub credentials_expire_at: Option<String>,
     /// The upgrade that is under way.
     #[serde(skip_serializing_if = "is_default")]
     pub upgrade: Option<Upgrade>,
@@ -248,6 +256,12 @@ pub struct Endpoint {
     pub port: i32,
 }
 
+impl Conditioned for ManagedClusterSpec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+}
+
 impl Spec for ManagedClusterSpec {
     type Status = ManagedClusterStatus;
 
@@ -255,10 +269,6 @@ impl Spec for ManagedClusterSpec {
     const PLURAL: &str = "managedclusters";
     const SHORT_NAMES: &[&str] = &["mcl"];
     const DESCRIPTION: &str = "A cluster that add-ons can be installed on. ManagedServices select it by its labels.";
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions {
-        &mut status.conditions
-    }
 
     fn columns() -> Vec<Column<Self>> {
         let server = |cluster: &ManagedCluster| {

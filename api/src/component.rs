@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdoptPolicy, Chart, DeletionPolicy, Delivery, Drift, DriftPolicy, Duration, Edits, EksAddon, FailurePolicy,
-    FaultKind, Faults, Helm, Image, Manifests, Patch, Placement, Source, ValuesSource, VariablesSource, WaitCondition,
-    is_default, names, parse_duration, recipe::recipe, yes,
+    FaultKind, Faults, HealthCheck, Helm, Image, Manifests, Patch, Placement, Source, ValuesSource, VariablesSource,
+    WaitCondition, is_default, names, parse_duration, recipe::recipe, yes,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,10 @@ pub struct Component {
     /// Whether a change is Ready only once its workloads are healthy.
     #[serde(default = "yes")]
     pub wait: bool,
+    /// What healthy means for objects of these kinds. It takes the place of Outfitter's own rules.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 32))]
+    pub health_checks: Vec<HealthCheck>,
     /// How long hooks, health and removal may each take before they count as failed.
     #[serde(default = "Duration::five_minutes")]
     pub timeout: Duration,
@@ -114,6 +118,7 @@ recipe!(Component {
     always { name: "name", install: "install", placement: "placement", adopt: "adopt", wait: "wait", timeout: "timeout" }
     if_set {
         depends_on: "dependsOn",
+        health_checks: "healthChecks",
         drift: "drift",
         deletion_policy: "deletionPolicy",
         recreate_on_immutable: "recreateOnImmutable",
@@ -292,6 +297,7 @@ impl Component {
             (templated, "helm.chart.repository", "it would run the URL as a template"),
             (has_plain_login, "helm.chart.plainHTTP", "it logs in to a registry over TLS only"),
             (helm.server_side_apply == Some(false), "helm.serverSideApply", "it always applies server-side"),
+            (helm.test, "helm.test", "it runs the chart's tests in its own way"),
             (self.recreate_on_immutable, "recreateOnImmutable", "it deletes nothing to make it again"),
             (chart(|chart| chart.git.is_some()), "helm.chart.git", "it takes charts from repositories only"),
             (chart(|chart| !chart.digest.is_empty()), "helm.chart.digest", "it downloads the chart by itself"),
@@ -345,7 +351,11 @@ impl Component {
             let why = "only `helm` and `secretCopy` imply a namespace; declare a Namespace in `manifests`";
             faults.add(FaultKind::Forbidden, format_args!("{path}.namespaceMetadata"), why);
         }
-        for (field, is_given) in [("patches", !self.patches.is_empty()), ("images", !self.images.is_empty())] {
+        for (field, is_given) in [
+            ("patches", !self.patches.is_empty()),
+            ("images", !self.images.is_empty()),
+            ("healthChecks", !self.health_checks.is_empty()),
+        ] {
             if is_given && self.helm.is_none() && self.manifests.is_none() {
                 faults.add(
                     FaultKind::Forbidden,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AwsAccess, Column, Conditions, Duration, FaultKind, Faults, LabelSelector, NameRef, Object, Spec, Use,
+    AwsAccess, Column, Conditioned, Conditions, Duration, FaultKind, Faults, LabelSelector, NameRef, Object, Spec, Use,
     eks::check_region, is_default, names, parse_duration,
 };
 
@@ -80,16 +80,18 @@ pub struct ClusterDiscoveryStatus {
     pub problems: Vec<String>,
 }
 
+impl Conditioned for ClusterDiscoverySpec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+}
+
 impl Spec for ClusterDiscoverySpec {
     type Status = ClusterDiscoveryStatus;
     const KIND: &str = "ClusterDiscovery";
     const PLURAL: &str = "clusterdiscoveries";
     const SHORT_NAMES: &[&str] = &["cdisc"];
     const DESCRIPTION: &str = "Keeps a ManagedCluster for each cluster that EKS, AKS or Cluster API lists.";
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions {
-        &mut status.conditions
-    }
 
     fn columns() -> Vec<Column<Self>> {
         let own = [Column::count("Clusters", "The ManagedClusters that it owns.", |discovery: &ClusterDiscovery| {

@@ -62,6 +62,9 @@ pub struct Helm {
     /// Run none of the chart's hooks, on install, upgrade, rollback or uninstall.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disable_hooks: bool,
+    /// Run the chart's tests after each change. The change fails if they do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub test: bool,
     /// Do not check the values against the chart's `values.schema.json`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_schema_validation: bool,
@@ -160,6 +163,7 @@ recipe!(Helm {
         disable_hooks: "disableHooks",
         skip_schema_validation: "skipSchemaValidation",
         max_history: "maxHistory",
+        test: "test",
     }
 });
 recipe!(VariablesSource { always { kind: "kind", name: "name" } if_set { optional: "optional" } });

@@ -4,6 +4,7 @@
 
 mod addon;
 mod bundle;
+mod change;
 mod chart;
 mod cluster;
 mod component;
@@ -13,6 +14,7 @@ mod duration;
 mod eks;
 mod fault;
 mod guard;
+mod health;
 mod helm;
 mod inventory;
 mod manifests;
@@ -31,6 +33,7 @@ mod rollout;
 mod schema;
 mod selector;
 mod service;
+mod service_revision;
 mod source;
 mod stage;
 mod template;
@@ -39,6 +42,7 @@ mod wait_condition;
 
 pub use addon::*;
 pub use bundle::*;
+pub use change::*;
 pub use chart::*;
 pub use cluster::*;
 pub use component::*;
@@ -48,6 +52,7 @@ pub use duration::*;
 pub use eks::*;
 pub use fault::*;
 pub use guard::*;
+pub use health::*;
 pub use helm::*;
 pub use inventory::*;
 pub use manifests::*;
@@ -64,6 +69,7 @@ pub use rollout::*;
 pub use schema::schema;
 pub use selector::*;
 pub use service::*;
+pub use service_revision::*;
 pub use source::*;
 pub use stage::*;
 pub use template::*;
@@ -88,6 +94,11 @@ pub const DIGEST: &str = "outfitter.dev/digest";
 /// Changing this annotation clears backoff and acts now.
 pub const RECONCILE_AT: &str = "outfitter.dev/reconcile-at";
 
+/// On a ManagedService: the number of the revision that its clusters are to have, whatever its spec says.
+pub const PIN_REVISION: &str = "outfitter.dev/pin-revision";
+/// Beside it, with the value `true`: the soaks and manual waves hold for that revision too.
+pub const PIN_GATES: &str = "outfitter.dev/pin-gates";
+
 /// On a ManagedCluster, announces the Kubernetes version that it is about to be upgraded to.
 pub const UPGRADE_TO: &str = "outfitter.dev/upgrade-to";
 
@@ -104,6 +115,9 @@ pub const REMOVAL_HELD: &str = "RemovalHeld";
 
 /// A condition: a chart that is in use has been published again under its version.
 pub const CHART_CHANGED: &str = "ChartChanged";
+
+/// A condition: what is installed is well now.
+pub const HEALTHY: &str = "Healthy";
 
 /// Free-form content.
 pub type Values = serde_json::Map<String, serde_json::Value>;

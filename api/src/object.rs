@@ -18,10 +18,12 @@ pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + Part
     const SHORT_NAMES: &[&str];
     const DESCRIPTION: &str;
     const SELECTABLE_FIELDS: &[&str] = &[];
+    /// Only Outfitter makes and changes it.
+    const IS_RECORD: bool = false;
+    /// Its status has `changedBy`.
+    const NAMES_WRITERS: bool = false;
 
     fn columns() -> Vec<Column<Self>>;
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions;
 
     /// The rules that the schema cannot express. `old` is `None` on creation.
     fn validate(object: &Object<Self>, old: Option<&Object<Self>>, faults: &mut Faults);
@@ -33,6 +35,11 @@ pub trait Spec: Serialize + DeserializeOwned + JsonSchema + Debug + Clone + Part
     fn deletion_protection(&self) -> Option<&'static str> {
         None
     }
+}
+
+/// A kind whose status has `Ready`.
+pub trait Conditioned: Spec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions;
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

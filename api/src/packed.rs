@@ -27,38 +27,6 @@ fn unpack<T: DeserializeOwned, E: de::Error>(text: &str) -> Result<T, E> {
     serde_json::from_slice(&json).map_err(E::custom)
 }
 
-/// A copy of a revision.
-pub(crate) mod revision {
-    use super::*;
-    use crate::RevisionContent;
-
-    const PLAIN_LIMIT: usize = 256 << 10;
-
-    #[derive(Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Stored<T> {
-        Packed { gzip: String },
-        Plain(T),
-    }
-
-    pub(crate) fn serialize<S: Serializer>(
-        content: &Option<RevisionContent>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        match serde_json::to_vec(content).map_err(ser::Error::custom)? {
-            json if json.len() <= PLAIN_LIMIT => content.serialize(serializer),
-            json => Stored::<()>::Packed { gzip: pack(&json)? }.serialize(serializer),
-        }
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<RevisionContent>, D::Error> {
-        match Stored::deserialize(deserializer)? {
-            Stored::Plain(content) => Ok(content),
-            Stored::Packed { gzip } => unpack(&gzip),
-        }
-    }
-}
-
 /// The objects of an inventory entry.
 pub(crate) mod objects {
     use std::borrow::Cow;

@@ -29,9 +29,24 @@ pub struct Plan {
     /// What is likely a mistake, such as a wave that selects no cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Why the revision that is pinned cannot be rolled out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// The waves that have clusters, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waves: Vec<PlannedWave>,
     /// If there is more: the value of `plan` that asks for it. That page may begin with the rest of this one's last cluster.
     #[serde(default, rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlannedWave {
+    pub name: String,
+    pub clusters: Vec<String>,
+    pub manual: bool,
+    /// Empty if it has none.
+    pub soak: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -61,6 +61,10 @@ reasons! {
     AsSpecified, Inspecting, LostAfterChange, NothingHeld, RemovalHeld, RenderFailed, Restored, RolloutHalted,
     RolloutReverted, Soaking, WaitingForApproval, WaitingForRollout,
 
+    // Day two.
+    Approved, Healthy, HealthUnknown, NotWatched, OutsideWindow, Pinned, Reverted, RevisionUnusable, RolloutStarted,
+    TestFailed, Testing, Upgraded, WaveStarted,
+
     // Installing.
     Applying, AwaitingHealth, CorrectingDrift, DependencyNotReady, DriftCorrected, Drifted, InstallFailed, Installed,
     Installing, NotInstalled, NotOwned, ReleaseBusy, ReleaseChanged, ReleaseUnreadable, RollbackFailed, RolledBack,

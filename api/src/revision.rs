@@ -95,7 +95,7 @@ impl Revision {
 }
 
 /// All that a service hands to a ClusterAddon in one revision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct RevisionContent {
     pub revision: Revision,
     pub bundle: Bundle,

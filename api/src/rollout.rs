@@ -3,7 +3,9 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, FaultKind, Faults, LabelSelector, Revision, RevisionContent, is_default, names, parse_duration};
+use crate::{
+    Bundle, Duration, FaultKind, Faults, LabelSelector, Revision, is_default, names, parse_duration, schema::opaque,
+};
 
 /// What the clusters that no wave selects are called.
 pub const LAST_WAVE: &str = "rest";
@@ -108,14 +110,20 @@ pub struct RolloutStatus {
     pub revision: Revision,
     #[serde(flatten)]
     pub progress: Progress,
-    /// The last revision whose rollout was completed, with its components. It is compressed if it is large.
-    #[serde(default, skip_serializing_if = "is_default", with = "crate::packed::revision")]
+    /// The `number` and the `revision.id` of the last ServiceRevision whose rollout was completed.
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "opaque")]
-    pub last_good: Option<RevisionContent>,
+    pub last_good: Option<LastGood>,
 }
 
-fn opaque(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-map-type": "atomic"})
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LastGood {
+    #[serde(default)]
+    pub number: i32,
+    pub revision: Revision,
+    /// Storage format 1 has the content here, until it is moved to a ServiceRevision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bundle: Option<Bundle>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

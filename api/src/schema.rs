@@ -52,6 +52,11 @@ pub(crate) fn visit(schema: &mut Value, change: &dyn Fn(&mut crate::Values)) {
     }
 }
 
+/// It has one owner, as a whole.
+pub(crate) fn opaque(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-map-type": "atomic"})
+}
+
 pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -2,8 +2,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApprovedPrune, Bundle, Column, Conditions, Faults, HeldRemoval, KnownChart, LabelSelector, ManagedCluster, Object,
-    Reason, RecentRemoval, Restored, Rollout, RolloutStatus, Spec, Use, is_default, names,
+    ApprovedPrune, Bundle, ChangedBy, Column, Conditioned, Conditions, Faults, HeldRemoval, KnownChart, LabelSelector,
+    LastGood, ManagedCluster, Object, PIN_REVISION, Reason, RecentRemoval, Restored, Rollout, RolloutStatus, Spec, Use,
+    is_default, names,
 };
 
 pub type ManagedService = Object<ManagedServiceSpec>;
@@ -24,6 +25,10 @@ pub struct ManagedServiceSpec {
     /// How changes reach the clusters. Without it, they start on three, and go to all others once one has proved them.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: Option<Rollout>,
+    /// How many ServiceRevisions to keep: 10 by default. Those that a cluster has, the last good one and a pinned one always stay.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 100))]
+    pub revision_history_limit: Option<i32>,
     #[serde(flatten)]
     pub bundle: Bundle,
 }
@@ -39,9 +44,15 @@ pub struct ManagedServiceStatus {
     /// The generation that this status speaks of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled; and RemovalHeld and ChartChanged, once either has held.
+    /// Ready, Reconciling, Stalled and Healthy; and RemovalHeld and ChartChanged, once either has held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
+    /// The revision that the clusters are to have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: Option<ActiveRevision>,
+    /// Who has changed the service. The API server records that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed_by: ChangedBy,
     /// How many clusters are in each state.
     #[serde(skip_serializing_if = "is_default")]
     pub clusters: Option<ClusterCounts>,
@@ -68,6 +79,21 @@ pub struct ManagedServiceStatus {
     pub restored: Option<Restored>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveRevision {
+    /// The number of its ServiceRevision.
+    pub number: i32,
+    /// Its id.
+    pub id: String,
+    /// The user who caused it, or who pinned it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: String,
+    /// While it is pinned: the number of the newest revision when the pin was set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pinned_over: Option<i32>,
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ClusterCounts {
@@ -79,7 +105,9 @@ pub struct ClusterCounts {
     pub ready: i32,
     /// Matched clusters where a component is failing.
     pub failed: i32,
-    /// Matched clusters that are unreachable or suspended.
+    /// Matched clusters where something that is installed is not well.
+    pub unhealthy: i32,
+    /// Matched clusters that are unreachable, suspended, or waiting for a window.
     pub deferred: i32,
     /// Clusters that no longer match, and still have components. They do not count towards Ready.
     pub removing: i32,
@@ -101,8 +129,13 @@ impl ManagedService {
         format!("{}.{cluster}", self.metadata.name)
     }
 
-    pub fn last_good(&self) -> Option<&crate::RevisionContent> {
+    pub fn last_good(&self) -> Option<&LastGood> {
         self.status.rollout.as_ref()?.last_good.as_ref()
+    }
+
+    /// The annotation's value, which need not be a number.
+    pub fn pin(&self) -> Option<&str> {
+        Some(self.metadata.annotation(PIN_REVISION).trim()).filter(|pin| !pin.is_empty())
     }
 }
 
@@ -113,6 +146,12 @@ impl ManagedServiceSpec {
     }
 }
 
+impl Conditioned for ManagedServiceSpec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
+}
+
 impl Spec for ManagedServiceSpec {
     type Status = ManagedServiceStatus;
 
@@ -120,10 +159,7 @@ impl Spec for ManagedServiceSpec {
     const PLURAL: &str = "managedservices";
     const SHORT_NAMES: &[&str] = &["msvc"];
     const DESCRIPTION: &str = "Components to keep installed on every cluster that a selector matches.";
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions {
-        &mut status.conditions
-    }
+    const NAMES_WRITERS: bool = true;
 
     fn columns() -> Vec<Column<Self>> {
         fn counts(service: &ManagedService) -> ClusterCounts {
@@ -134,9 +170,19 @@ impl Spec for ManagedServiceSpec {
                 format!("{}/{}", counts(service).ready, counts(service).matched)
             }),
             Column::count("Failed", "Clusters where a component is failing.", |service| counts(service).failed),
-            Column::count("Deferred", "Clusters that are unreachable or suspended.", |service| {
-                counts(service).deferred
-            })
+            Column::count("Unhealthy", "Clusters where something is not well.", |service| counts(service).unhealthy),
+            Column::text("Revision", "The revision that they are to have.", |service: &ManagedService| match &service
+                .status
+                .revision
+            {
+                Some(ActiveRevision { number, pinned_over: Some(_), .. }) => format!("{number} (pinned)"),
+                active => active.iter().map(|active| active.number.to_string()).collect(),
+            }),
+            Column::count(
+                "Deferred",
+                "Clusters that are unreachable, suspended, or waiting for a window.",
+                |service| counts(service).deferred,
+            )
             .wide(),
             Column::count("Removing", "Clusters that no longer match.", |service| counts(service).removing).wide(),
         ];

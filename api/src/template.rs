@@ -1,7 +1,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chart, Column, Conditions, FaultKind, Faults, Object, Spec, Use, Values, is_default, schema::free_form};
+use crate::{
+    Chart, Column, Conditioned, Conditions, FaultKind, Faults, Object, Spec, Use, Values, is_default, schema::free_form,
+};
 
 pub type ServiceTemplate = Object<ServiceTemplateSpec>;
 
@@ -35,6 +37,15 @@ pub struct ServiceTemplateStatus {
     /// The digest that the repository has for that version now, if it is another.
     #[serde(default, skip_serializing_if = "is_default")]
     pub republished: String,
+    /// The newest version that the repository has, without pre-releases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub newest: String,
+}
+
+impl Conditioned for ServiceTemplateSpec {
+    fn conditions(status: &mut Self::Status) -> &mut Conditions {
+        &mut status.conditions
+    }
 }
 
 impl Spec for ServiceTemplateSpec {
@@ -45,10 +56,6 @@ impl Spec for ServiceTemplateSpec {
     const SHORT_NAMES: &[&str] = &["stpl"];
     const DESCRIPTION: &str =
         "A catalogue entry that components name in place of a chart. It stays for as long as one does.";
-
-    fn conditions(status: &mut Self::Status) -> &mut Conditions {
-        &mut status.conditions
-    }
 
     fn columns() -> Vec<Column<Self>> {
         let own = [

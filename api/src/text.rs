@@ -33,6 +33,10 @@ pub fn abbreviated(resolved: &str) -> &str {
     &resolved[..resolved.floor_char_boundary(resolved.find(':').map_or(0, |colon| colon + 1) + 12)]
 }
 
+/// What has no version goes by its commit or digest.
+pub fn version_label(version: &str, source: &str) -> String {
+    if version.is_empty() { abbreviated(source) } else { version }.into()
+}
 #[cfg(test)]
 mod tests {
     use super::*;

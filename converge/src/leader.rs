@@ -7,7 +7,7 @@ use outfitter_remote::{Fence, Hub, Watches};
 use outfitter_sources::Sources;
 
 use crate::{
-    addons::{AddonController, Observer, Peers, Resolver},
+    addons::{AddonController, Observer, Peers, Resolver, SharedWatches},
     channels::{EksKubeconfigs, UpgradeHints},
     cluster::ClusterController,
     credentials::Credentials,
@@ -37,6 +37,7 @@ pub(crate) struct Leader {
     pub(crate) upgrade_hints: UpgradeHints,
     pub(crate) fence: Fence,
     pub(crate) resync_interval: Duration,
+    pub(crate) watches_clusters: bool,
 }
 
 struct Controllers {
@@ -96,6 +97,7 @@ impl Leader {
                     addons: stores.addons.clone(),
                     observer,
                     peers: Peers::new(&stores.clusters, queue.clone()),
+                    watches: SharedWatches::new(self.watches_clusters),
                     fence: self.fence.clone(),
                     resync_interval,
                 },
@@ -143,6 +145,7 @@ impl Leader {
                 tokens: Default::default(),
             },
             service: ServiceController {
+                records: stores.revisions.clone(),
                 services: stores.services.clone(),
                 clusters: stores.clusters.clone(),
                 addons: stores.addons.clone(),
@@ -154,6 +157,7 @@ impl Leader {
                 rate_limits: Default::default(),
             },
             template: TemplateController {
+                revisions: stores.revisions.clone(),
                 templates: stores.templates.clone(),
                 services: stores.services.clone(),
                 addons: stores.addons.clone(),

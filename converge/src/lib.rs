@@ -13,6 +13,7 @@ mod kubeconfig_secret;
 mod memory;
 mod metrics;
 mod queue;
+mod rights;
 mod store;
 
 // The controllers.
@@ -60,13 +61,15 @@ use crate::{
     preview::{DeletionPreviewer, Previewer},
     store::Stores,
 };
-pub use crate::{credentials::CloudSettings, hooks::HookServer};
+pub use crate::{credentials::CloudSettings, hooks::HookServer, rights::references};
 
 pub struct Settings {
     /// Holds the cache of charts and sources, and helm's scratch files.
     pub data_dir: PathBuf,
     /// How often to look for drift and for new chart versions.
     pub resync_interval: Duration,
+    /// Otherwise drift and health are left to the resync.
+    pub watches_clusters: bool,
     /// `None` takes the UID of the hub's `kube-system`.
     pub installation_id: Option<String>,
     /// The command that runs [`outfitter_drivers::post_render`], given one more argument.
@@ -104,6 +107,7 @@ impl Loop {
         let Settings {
             data_dir,
             resync_interval,
+            watches_clusters,
             installation_id,
             post_render_command,
             clouds,
@@ -132,8 +136,8 @@ impl Loop {
             planned_templates: Arc::default(),
         };
 
-        let (addons, clusters) = (stores.addons.clone(), stores.clusters.clone());
-        let previewer = Previewer { addons, clusters, hub: hub.clone(), resolver: resolver.clone() };
+        let Stores { addons, clusters, revisions, .. } = stores.clone();
+        let previewer = Previewer { addons, clusters, revisions, hub: hub.clone(), resolver: resolver.clone() };
         registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(previewer));
         let Stores { addons, clusters, services, .. } = stores.clone();
         let deletions =
@@ -151,6 +155,7 @@ impl Loop {
             upgrade_hints,
             fence: fence.unwrap_or_default(),
             resync_interval,
+            watches_clusters,
         };
         Ok(Self { leader, helm })
     }

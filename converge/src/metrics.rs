@@ -1,11 +1,15 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use outfitter_api::{Conditions, Phase, Readiness, Spec};
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    ActiveRevision, ClusterAddon, ClusterCounts, ComponentStatus, Conditions, HealthState, ManagedServiceSpec, NameRef,
+    Readiness, Reason, Spec, service_of,
+};
 use outfitter_drivers::HelmCli;
 use prometheus_client::{
     collector::Collector,
     encoding::DescriptorEncoder,
-    metrics::{MetricType, counter::Counter, gauge::Gauge},
+    metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 use serde::Deserialize;
@@ -15,6 +19,24 @@ use crate::store::{Store, Stores};
 pub(crate) static LEADER: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub(crate) static QUEUE_DEPTH: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 pub(crate) static CHECKS: LazyLock<Counter> = LazyLock::new(Counter::default);
+static CORRECTIONS: LazyLock<Family<Labels, Counter>> = LazyLock::new(Family::default);
+
+type Labels = Vec<(&'static str, String)>;
+
+/// The encoder escapes nothing.
+fn labels(pairs: &[(&'static str, &str)]) -> Labels {
+    pairs
+        .iter()
+        .map(|(name, value)| {
+            (*name, value.replace(|next: char| !next.is_ascii_alphanumeric() && !"-.".contains(next), ""))
+        })
+        .collect()
+}
+
+pub(crate) fn count_correction(addon: &ClusterAddon) {
+    let service = addon.service_name().unwrap_or(&addon.metadata.name);
+    CORRECTIONS.get_or_create(&labels(&[("namespace", &addon.metadata.namespace), ("service", service)])).inc();
+}
 
 pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli) {
     registry.register("leader", "1 while this replica runs the loop", LEADER.clone());
@@ -24,6 +46,7 @@ pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli) 
         "Times that a component was found or made to be as it should be",
         CHECKS.clone(),
     );
+    registry.register("drift_corrections", "Times that drift was put right", CORRECTIONS.clone());
     registry.register("helm_runs", "Runs of helm that were to change a cluster", helm.runs.clone());
     registry.register_collector(Box::new(StatusCollector(stores)));
 }
@@ -37,39 +60,120 @@ impl fmt::Debug for StatusCollector {
     }
 }
 
+const GAUGES: [(&str, &str); 10] = [
+    ("components", "Components by phase."),
+    ("stalled_objects", "Objects that are Stalled."),
+    ("service_clusters", "A service's clusters, by their state."),
+    ("service_held", "1 for a service whose rollout waits for a person."),
+    ("service_pinned_revision", "The revision that a service is pinned to."),
+    ("component_failing", "1 for a component whose change fails."),
+    ("component_unhealthy", "1 for a component that is not well."),
+    ("component_drifted", "1 for a component whose drift is left standing."),
+    ("component_unwatched", "1 for a component whose cluster refuses a watch."),
+    ("kubeconfig_expiry_timestamp_seconds", "When the credentials of a cluster's kubeconfig expire."),
+];
+const HOLDS: [Reason; 5] =
+    [Reason::RemovalHeld, Reason::Restored, Reason::RolloutHalted, Reason::RolloutReverted, Reason::WaitingForApproval];
+
+/// What is read of an object of any kind.
 #[derive(Deserialize)]
-struct StatusOnly {
+struct Outline {
+    metadata: Name,
+    spec: Place,
     status: Status,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    namespace: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Place {
+    #[serde(default)]
+    cluster_ref: NameRef,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Conditions,
+    components: Vec<ComponentStatus>,
+    credentials_expire_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct Service {
+    metadata: Name,
+    status: ServiceStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct ServiceStatus {
     conditions: Conditions,
-    components: Vec<Component>,
+    clusters: ClusterCounts,
+    revision: Option<ActiveRevision>,
 }
 
-#[derive(Deserialize)]
-struct Component {
-    phase: Phase,
-}
-
+/// By the name of the gauge.
 #[derive(Default)]
-struct Counts {
-    components: BTreeMap<Vec<(&'static str, String)>, i64>,
-    stalled: BTreeMap<Vec<(&'static str, String)>, i64>,
-}
+struct Samples(BTreeMap<&'static str, BTreeMap<Labels, i64>>);
 
-impl Counts {
-    fn add<S: Spec>(&mut self, store: &Store<S>) {
-        store.for_each_cached(|StatusOnly { status }| {
-            for Component { phase } in status.components {
-                *self.components.entry(vec![("phase", format!("{phase:?}"))]).or_default() += 1;
+impl Samples {
+    fn add(&mut self, gauge: &'static str, pairs: &[(&'static str, &str)], value: i64) {
+        *self.0.entry(gauge).or_default().entry(labels(pairs)).or_default() += value;
+    }
+
+    fn of_kind<S: Spec>(&mut self, store: &Store<S>) {
+        store.for_each_cached(|Outline { metadata: Name { namespace, name }, spec, status }| {
+            let (service, namespace) = (service_of(&name).unwrap_or(&name), ("namespace", namespace.as_str()));
+            for component in &status.components {
+                self.of_component([namespace, ("service", service), ("cluster", &spec.cluster_ref.name)], component);
             }
             if let Some((Readiness::Stalled, cause)) = status.conditions.latest() {
-                // The encoder escapes nothing.
-                let reason = cause.reason.as_str().chars().filter(char::is_ascii_alphanumeric).collect();
-                *self.stalled.entry(vec![("kind", S::KIND.into()), ("reason", reason)]).or_default() += 1;
+                self.add("stalled_objects", &[("kind", S::KIND), ("reason", cause.reason.as_str())], 1);
+            }
+            if let Some(time) = status.credentials_expire_at {
+                self.add("kubeconfig_expiry_timestamp_seconds", &[namespace, ("cluster", &name)], time.as_second());
+            }
+        });
+    }
+
+    fn of_component(&mut self, place: [(&'static str, &str); 3], status: &ComponentStatus) {
+        self.add("components", &[("phase", &format!("{:?}", status.phase))], 1);
+        for (gauge, holds) in [
+            ("component_failing", status.phase.is_failing()),
+            (
+                "component_unhealthy",
+                status.health.as_ref().is_some_and(|health| health.state == HealthState::Unhealthy),
+            ),
+            ("component_drifted", status.reason == Reason::Drifted),
+            ("component_unwatched", status.last_check.as_ref().is_some_and(|check| !check.message.is_empty())),
+        ] {
+            if holds {
+                self.add(gauge, &[&place[..], &[("component", &status.name)]].concat(), 1);
+            }
+        }
+    }
+
+    fn of_services(&mut self, store: &Store<ManagedServiceSpec>) {
+        store.for_each_cached(|Service { metadata, status: ServiceStatus { conditions, clusters, revision } }| {
+            let [namespace, service] = [("namespace", metadata.namespace.as_str()), ("service", &metadata.name)];
+            let ClusterCounts { matched, updated, ready, failed, unhealthy, deferred, removing } = clusters;
+            let states = ["matched", "updated", "ready", "failed", "unhealthy", "deferred", "removing"];
+            for (state, count) in
+                states.into_iter().zip([matched, updated, ready, failed, unhealthy, deferred, removing])
+            {
+                self.add("service_clusters", &[namespace, service, ("state", state)], count.into());
+            }
+            if let Some((_, cause)) = conditions.latest().filter(|(_, cause)| HOLDS.contains(&cause.reason)) {
+                self.add("service_held", &[namespace, service, ("reason", cause.reason.as_str())], 1);
+            }
+            if let Some(active) = revision.filter(|active| active.pinned_over.is_some()) {
+                self.add("service_pinned_revision", &[namespace, service], active.number.into());
             }
         });
     }
@@ -77,18 +181,17 @@ impl Counts {
 
 impl Collector for StatusCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (stores, mut counts) = (&self.0, Counts::default());
-        counts.add(&stores.addons);
-        counts.add(&stores.clusters);
-        counts.add(&stores.discoveries);
-        counts.add(&stores.services);
-        counts.add(&stores.templates);
-        for (name, help, counts) in [
-            ("components", "Components by phase.", counts.components),
-            ("stalled_objects", "Objects that are Stalled.", counts.stalled),
-        ] {
+        let (stores, mut samples) = (&self.0, Samples::default());
+        samples.of_kind(&stores.addons);
+        samples.of_kind(&stores.clusters);
+        samples.of_kind(&stores.discoveries);
+        samples.of_kind(&stores.services);
+        samples.of_kind(&stores.templates);
+        samples.of_services(&stores.services);
+        for (name, help) in GAUGES {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            counts.iter().try_for_each(|(labels, count)| family.encode_family(labels)?.encode_gauge(count))?;
+            let mut own = samples.0.get(name).into_iter().flatten();
+            own.try_for_each(|(labels, value)| family.encode_family(labels)?.encode_gauge(value))?;
         }
         Ok(())
     }

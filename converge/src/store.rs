@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use outfitter_api::{
     CHART_CHANGED, CLUSTER_REF_FIELD, Cause, ClusterAddon, ClusterAddonSpec, ClusterDiscoverySpec, Condition,
-    FINALIZER, ManagedClusterSpec, ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness, Reason,
-    SERVICE_LABEL, ServiceTemplateSpec, Spec,
+    Conditioned, FINALIZER, ManagedClusterSpec, ManagedServiceSpec, Metadata, NamespacedName, Object, Readiness,
+    Reason, SERVICE_LABEL, ServiceRevision, ServiceRevisionSpec, ServiceTemplateSpec, Spec,
 };
 use outfitter_apiserver::registry::{ApiError, Change, Filter, Handle, Registry};
 use serde::de::DeserializeOwned;
@@ -22,6 +22,7 @@ pub(crate) struct Stores {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) clusters: Store<ManagedClusterSpec>,
     pub(crate) discoveries: Store<ClusterDiscoverySpec>,
+    pub(crate) revisions: Store<ServiceRevisionSpec>,
     pub(crate) services: Store<ManagedServiceSpec>,
     pub(crate) templates: Store<ServiceTemplateSpec>,
 }
@@ -33,6 +34,7 @@ impl Stores {
             addons: Store::new(registry, events)?,
             clusters: Store::new(registry, events)?,
             discoveries: Store::new(registry, events)?,
+            revisions: Store::new(registry, events)?,
             services: Store::new(registry, events)?,
             templates: Store::new(registry, events)?,
         })
@@ -114,7 +116,9 @@ impl<S: Spec> Store<S> {
             Backend::Memory(store) => store.follow(react).await,
         }
     }
+}
 
+impl<S: Conditioned> Store<S> {
     /// Writes a status whose conditions are to show `readiness`, with an Event for a new cause. Returns whether that
     /// changed anything.
     pub(crate) async fn write_status(
@@ -197,6 +201,12 @@ impl Store<ClusterAddonSpec> {
     }
 
     pub(crate) async fn of_service(&self, service: &Metadata) -> Result<Vec<ClusterAddon>, ApiError> {
+        self.list(&service.namespace, Filter::Label { key: SERVICE_LABEL, value: &service.name }).await
+    }
+}
+
+impl Store<ServiceRevisionSpec> {
+    pub(crate) async fn of_service(&self, service: &Metadata) -> Result<Vec<ServiceRevision>, ApiError> {
         self.list(&service.namespace, Filter::Label { key: SERVICE_LABEL, value: &service.name }).await
     }
 }

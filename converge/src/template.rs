@@ -3,11 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use outfitter_api::{
-    Bundle, Cause, ClusterAddonSpec, ManagedServiceSpec, NamespacedName, Readiness, Reason, ServiceTemplate,
-    ServiceTemplateSpec, ServiceTemplateStatus, brief_list,
+    Bundle, Cause, ClusterAddonSpec, ManagedServiceSpec, NamespacedName, Readiness, Reason, ServiceRevisionSpec,
+    ServiceTemplate, ServiceTemplateSpec, ServiceTemplateStatus, brief_list,
 };
 use outfitter_apiserver::registry::{ApiError, Filter};
-use outfitter_plan::revision::{known_chart, version_of};
+use outfitter_plan::{
+    history::History,
+    revision::{known_chart, version_of},
+};
 use outfitter_remote::Hub;
 use outfitter_sources::{Asker, ChartSource, Charts, Expected};
 
@@ -23,6 +26,7 @@ pub(crate) struct TemplateController {
     pub(crate) templates: Store<ServiceTemplateSpec>,
     pub(crate) services: Store<ManagedServiceSpec>,
     pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) revisions: Store<ServiceRevisionSpec>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) charts: Arc<Charts>,
     pub(crate) queue: Queue,
@@ -83,18 +87,23 @@ impl TemplateController {
         let asker = Asker { reconcile_at: metadata.reconcile_at(), waker };
         let reviewed = self.charts.review(in_use, known.as_slice(), (&metadata.namespace, &self.hub), asker).await;
         status.republished = reviewed.iter().map(|known| known.republished.as_str()).collect();
+        status.newest = reviewed.iter().map(|known| known.newest.as_str()).collect();
         status.conditions.report_charts(&reviewed, metadata.generation, clock::now());
     }
 
     async fn users(&self, NamespacedName { namespace, name }: &NamespacedName) -> Result<Vec<String>, ApiError> {
         let uses = |bundle: &Bundle| bundle.service_templates().any(|used| used == name);
-        let services = self.services.list(namespace, Filter::All).await?.into_iter();
-        let services = services
-            .filter(|service| uses(&service.spec.bundle) || service.last_good().is_some_and(|good| uses(&good.bundle)))
-            .map(|service| format!("ManagedService {}", service.metadata.name));
+        let mut services = Vec::new();
+        for service in self.services.list(namespace, Filter::All).await? {
+            let history = History::new(&service, self.revisions.of_service(&service.metadata).await?);
+            let is_pinned = history.pinned().is_some_and(|pin| pin.is_ok_and(|record| uses(&record.spec.content)));
+            if uses(&service.spec.bundle) || is_pinned || history.last_good().is_some_and(|good| uses(&good.bundle)) {
+                services.push(format!("ManagedService {}", service.metadata.name));
+            }
+        }
         let addons =
             self.addons.list(namespace, Filter::All).await?.into_iter().filter(|addon| uses(&addon.spec.bundle));
-        Ok(services.chain(addons.map(|addon| format!("ClusterAddon {}", addon.metadata.name))).collect())
+        Ok(services.into_iter().chain(addons.map(|addon| format!("ClusterAddon {}", addon.metadata.name))).collect())
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use outfitter_api::{Cause, Reason};
+use outfitter_api::{Cause, ObjectRef, Reason};
 use outfitter_remote::Connection;
 use parking_lot::Mutex;
 
-use crate::{corrections::Corrections, owners::Owners};
+use crate::{corrections::Corrections, monitor::Monitor, owners::Owners};
 
 /// Whom a job works for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -71,6 +71,7 @@ pub struct Attempt<'a> {
     pub is_retry: bool,
     pub checkpoint: &'a Mutex<Checkpoint>,
     pub corrections: &'a Corrections,
+    pub monitor: &'a Monitor,
     pub report: &'a (dyn Fn(Cause, Keep) + Sync),
 }
 
@@ -88,6 +89,11 @@ impl Attempt<'_> {
         let changed = Checkpoint { proven: false, has_changed: true, ..self.checkpoint() };
         *self.checkpoint.lock() = changed;
         (self.report)(Cause::uncut(reason, message), Keep::AnyFailure);
+    }
+
+    /// What has been proved stays so. The monitor tells how the object fares.
+    pub(crate) fn begin_correction(&self, id: &ObjectRef) {
+        (self.report)(Cause::uncut(Reason::CorrectingDrift, format!("putting {id} back")), Keep::AnyFailure);
     }
 
     /// Notes that a new revision is ours to answer for, and which one to return to if none is known.

@@ -3,12 +3,14 @@
 use std::{collections::BTreeSet, fmt::Debug, hash::Hash};
 
 use futures::future::BoxFuture;
-use outfitter_api::{AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HeldPrune, NamespaceMetadata, ReleaseRef};
+use outfitter_api::{
+    AdoptPolicy, Cause, Clearance, Drift, DriftPolicy, HealthCheck, HeldPrune, NamespaceMetadata, ReleaseRef,
+};
 use outfitter_plan::{Identity, Manifest, Redactor, guard::Permit};
 use outfitter_remote::Connection;
 use serde_json::Value;
 
-use crate::{Attempt, ClusterInfo, Inputs, Owners, Unresolved};
+use crate::{Attempt, ClusterInfo, Inputs, Owners, Unresolved, monitor::Role};
 
 pub(crate) trait Driver {
     /// What its variants of `outfitter_plan::Rendered` and `outfitter_plan::Identity` hold.
@@ -125,12 +127,20 @@ pub struct ApplyPolicy {
     pub drift: Drift,
     /// Whether workloads have to be healthy.
     pub wait: bool,
+    pub health_checks: Vec<HealthCheck>,
     /// The answer to an earlier [`Applied::Held`] of this content.
     pub prune: Option<Clearance>,
     pub recreate_on_immutable: bool,
     pub namespace_metadata: NamespaceMetadata,
     /// Earlier releases of the component, which are to go once this one is Ready.
     pub replaces: Vec<ReleaseRef>,
+}
+
+impl ApplyPolicy {
+    /// That of the objects which the driver keeps as they should be.
+    pub(crate) fn role(&self) -> Role {
+        if self.drift.policy == DriftPolicy::Ignore { Role::Health } else { Role::Drift }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,6 +9,7 @@ mod clients;
 mod corrections;
 mod driver;
 mod inputs;
+mod monitor;
 mod owners;
 mod registry;
 
@@ -33,6 +34,7 @@ pub use self::{
     corrections::Corrections,
     driver::{Applied, ApplyPolicy, Preview, Removal, Resolved, Sides},
     inputs::{ClusterInfo, Inputs, Unresolved},
+    monitor::{Monitor, News},
     objects::await_condition,
     owners::{NoOwners, Owners},
     sveltos::ProfileTarget,

@@ -1,4 +1,4 @@
-//! Wait conditions: CEL's standard library over live objects, at a bounded cost.
+//! Wait conditions and health checks: CEL's standard library over live objects, at a bounded cost.
 
 use std::collections::HashMap;
 
@@ -10,6 +10,8 @@ use cel::{
 use outfitter_api::WaitCondition;
 use serde_json::Value;
 
+/// The variables of a health check.
+const OBJECT_FIELDS: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "data"];
 const DEPTH_LIMIT: usize = 64;
 const LOOP_LIMIT: u32 = 2;
 /// Upper bounds, reckoned before an evaluation from the expression and the size of its objects.
@@ -38,15 +40,21 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> R
 }
 
 pub(crate) fn check(condition: &WaitCondition) -> Result<(), String> {
-    on_large_stack(|| compile(condition).map(drop))
+    on_large_stack(|| compile(&condition.expression, &keys(condition)).map(drop))
 }
 
-fn compile(condition: &WaitCondition) -> Result<(IdedExpr, Shape), String> {
-    let tree =
-        Parser::new().parse(&condition.expression).map_err(|error| outfitter_api::shorten(&error.to_string(), 200))?;
-    let (mut shape, mut variables) =
-        (Shape::default(), condition.objects.iter().map(|object| object.key.as_str()).collect());
-    measure(&tree, &mut variables, 0, 0, &mut shape)?;
+pub(crate) fn check_health(expression: &str) -> Result<(), String> {
+    on_large_stack(|| compile(expression, &OBJECT_FIELDS).map(drop))
+}
+
+fn keys(condition: &WaitCondition) -> Vec<&str> {
+    condition.objects.iter().map(|object| object.key.as_str()).collect()
+}
+
+fn compile(expression: &str, variables: &[&str]) -> Result<(IdedExpr, Shape), String> {
+    let tree = Parser::new().parse(expression).map_err(|error| outfitter_api::shorten(&error.to_string(), 200))?;
+    let mut shape = Shape::default();
+    measure(&tree, &mut variables.to_vec(), 0, 0, &mut shape)?;
     Ok((tree, shape))
 }
 
@@ -61,7 +69,7 @@ fn measure<'a>(
     let operands: Vec<&IdedExpr> = match &node.expr {
         _ if depth > DEPTH_LIMIT => return Err(format!("it is nested more than {DEPTH_LIMIT} levels deep")),
         Expr::Ident(name) if !variables.contains(&name.as_str()) => {
-            return Err(format!("{name:?} is not the key of one of the objects"));
+            return Err(format!("{name:?} is not one of its variables: {}", variables.join(", ")));
         }
         Expr::Comprehension(_) if loops == LOOP_LIMIT => {
             return Err(format!("it nests or chains more than {LOOP_LIMIT} loops"));
@@ -98,11 +106,21 @@ fn measure<'a>(
 pub fn evaluate_condition(condition: &WaitCondition, objects: &[Option<Value>]) -> Result<(), String> {
     let mut present = Vec::new();
     for (watched, object) in condition.objects.iter().zip(objects) {
-        present.push((&watched.key, object.as_ref().ok_or_else(|| format!("{} does not exist", watched.object))?));
+        present
+            .push((watched.key.as_str(), object.as_ref().ok_or_else(|| format!("{} does not exist", watched.object))?));
     }
-    let expression = &condition.expression;
+    evaluate(&condition.expression, &present)
+}
+
+/// The same, for an expression of a health check.
+pub fn evaluate_health(expression: &str, object: &Value) -> Result<(), String> {
+    let absent = Value::Object(Default::default());
+    evaluate(expression, &OBJECT_FIELDS.map(|field| (field, object.get(field).unwrap_or(&absent))))
+}
+
+fn evaluate(expression: &str, present: &[(&str, &Value)]) -> Result<(), String> {
     on_large_stack(|| {
-        let (tree, shape) = compile(condition)?;
+        let (tree, shape) = compile(expression, &Vec::from_iter(present.iter().map(|(name, _)| *name)))?;
         let growth = shape.additions + 1;
         let items =
             present.iter().map(|(_, object)| widest(object)).fold(shape.nodes, usize::max).saturating_mul(growth);

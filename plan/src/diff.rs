@@ -24,14 +24,22 @@ pub fn diff(old: Vec<Manifest>, new: Vec<Manifest>, redactor: &Redactor) -> Stri
         let [old, new] = pair.map(|object| {
             if object.is_null() { String::new() } else { serde_saphyr::to_string(&object).unwrap_or_default() }
         });
-        let lines = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
-        text += &format!("{}\n{}", masker.mask(&name), lines.unified_diff().context_radius(2));
+        text += &format!("{}\n{}", masker.mask(&name), diff_text(&old, &new));
     }
     if text.len() > SIZE_LIMIT {
         text.truncate(text[..text.floor_char_boundary(SIZE_LIMIT)].rfind('\n').unwrap_or(0));
         text += "\n(the rest of the diff is left out)\n";
     }
     text
+}
+
+pub fn diff_text(old: &str, new: &str) -> String {
+    TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_lines(old, new)
+        .unified_diff()
+        .context_radius(2)
+        .to_string()
 }
 
 /// The objects as YAML documents, without the content of Secrets.

@@ -11,6 +11,7 @@ mod digest;
 pub mod fleet;
 mod graph;
 pub mod guard;
+pub mod history;
 mod identity;
 pub mod json;
 mod labels;
@@ -29,11 +30,12 @@ mod value_path;
 mod values;
 mod variables;
 mod version;
+pub mod windows;
 pub mod yaml;
 
 pub use check::{check_bundle, check_service_template};
-pub use condition::evaluate_condition;
-pub use diff::{diff, listing};
+pub use condition::{evaluate_condition, evaluate_health};
+pub use diff::{diff, diff_text, listing};
 pub use digest::{Installation, run_digest, short_hash};
 pub use graph::depends_on;
 pub use identity::{

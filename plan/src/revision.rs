@@ -71,10 +71,10 @@ fn runs_unpinned(fleet: &Fleet) -> bool {
         && !current().filter_map(|child| child.spec.revision.as_ref()).any(has_pins)
 }
 
-/// The version that the service's rollout has pinned, or else the newest that a child has.
-fn last_pin(fleet: &Fleet, chart: &Chart) -> Option<String> {
-    if let Some(rollout) = &fleet.service.status.rollout {
-        return rollout.revision.version_of(chart).map(Into::into);
+/// The version that `last` has pinned, or else the newest that a child has.
+fn last_pin(fleet: &Fleet, last: Option<&Revision>, chart: &Chart) -> Option<String> {
+    if let Some(last) = last {
+        return last.version_of(chart).map(Into::into);
     }
     let pins = fleet.children().filter_map(|child| child.spec.revision.as_ref()?.version_of(chart));
     pins.filter_map(|pin| pin.parse::<Version>().ok()).max().map(|version| version.to_string())
@@ -84,13 +84,14 @@ pub fn resolving() -> Cause {
     Cause::new(Reason::ResolvingVersion, "asking the repository for its versions")
 }
 
-/// `newest` is `None` until the repository has answered. While it cannot say, the last pin stands.
+/// `newest` is `None` until the repository has answered. While it cannot say, the pin of the `last` revision stands.
 pub fn pin_version(
     fleet: &Fleet,
+    last: Option<&Revision>,
     chart: &Chart,
     newest: Option<Result<Version, Cause>>,
 ) -> Result<PinnedVersion, (Readiness, Cause)> {
-    let version = match (newest, last_pin(fleet, chart)) {
+    let version = match (newest, last_pin(fleet, last, chart)) {
         (Some(Ok(version)), _) => version.to_string(),
         (_, Some(pinned)) => pinned,
         (Some(Err(cause)), None) => return Err((Readiness::Stalled, cause)),
@@ -101,12 +102,11 @@ pub fn pin_version(
 }
 
 /// `head` is the commit or digest, once the repository has told it. Until then the last pin stands.
-pub fn pin_source(fleet: &Fleet, origin: &Origin, head: Option<&str>) -> Option<PinnedSource> {
-    let of_rollout = fleet.service.status.rollout.iter().map(|rollout| &rollout.revision);
-    // Without a rollout nothing says which of the children's commits is the newest, so they have to agree.
+pub fn pin_source(fleet: &Fleet, last: Option<&Revision>, origin: &Origin, head: Option<&str>) -> Option<PinnedSource> {
+    // Nothing says which of the children's commits is the newest, so they have to agree.
     let mut of_children = fleet.children().filter_map(|child| child.spec.revision.as_ref()?.source_of(origin));
     let agreed = of_children.next().filter(|first| of_children.all(|other| other == *first));
-    let resolved = head.or_else(|| of_rollout.clone().find_map(|revision| revision.source_of(origin))).or(agreed)?;
+    let resolved = head.or_else(|| last?.source_of(origin)).or(agreed)?;
     Some(PinnedSource { url: origin.address().into(), reference: origin.reference(), resolved: resolved.into() })
 }
 
@@ -127,10 +127,10 @@ pub fn version_of(chart: &Chart) -> Result<Version, Cause> {
 
 /// A ServiceTemplate's chart, once it has been downloaded.
 pub fn known_chart(spec: &ServiceTemplateSpec, status: &ServiceTemplateStatus) -> Option<KnownChart> {
-    let (Chart { repository, name, .. }, ServiceTemplateStatus { digest, republished, .. }) =
+    let (Chart { repository, name, .. }, ServiceTemplateStatus { digest, republished, newest, .. }) =
         (spec.chart.clone(), status.clone());
     let version = version_of(&spec.chart).ok().filter(|_| !digest.is_empty())?.to_string();
-    Some(KnownChart { repository, name, version, digest, republished })
+    Some(KnownChart { repository, name, version, digest, republished, newest })
 }
 
 pub fn pin_values(
@@ -201,7 +201,7 @@ mod tests {
             let status = json!({"rollout": {"phase": "Complete", "revision": {"id": "", "versions": pins}}});
             let service =
                 from_value(json!({"metadata": {}, "spec": {"clusterSelector": {}}, "status": status})).unwrap();
-            let pinned = pin_version(&Fleet::new(&service, &[], &[]), &chart, newest);
+            let pinned = pin_version(&Fleet::new(&service, &[], &[]), None, &chart, newest);
             assert_eq!(pinned.map(|pin| pin.version).map_err(|(readiness, _)| readiness), expected);
         }
     }

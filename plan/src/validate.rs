@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use outfitter_api::{
-    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, Manifests, Origin, Patch, Payload, Placement,
+    Bundle, Component, EXPRESSION_LIMIT, FaultKind, Faults, HealthCheck, Manifests, Origin, Patch, Payload, Placement,
     TemplateField, WaitCondition, Yield, is_literal, names,
 };
 use serde_json::Value;
@@ -38,6 +38,17 @@ pub(crate) fn check_components(
             faults.add(FaultKind::Required, "spec.hubServiceAccountName", format_args!("{path} has placement Hub"));
         }
         check_payload(component, &path, faults);
+        for (index, HealthCheck { current, failed, .. }) in component.health_checks.iter().enumerate() {
+            for (field, expression) in
+                [("current", current)].into_iter().chain((!failed.is_empty()).then_some(("failed", failed)))
+            {
+                if expression.chars().count() <= EXPRESSION_LIMIT
+                    && let Err(why) = condition::check_health(expression)
+                {
+                    faults.add(FaultKind::Invalid, format_args!("{path}.healthChecks[{index}].{field}"), why);
+                }
+            }
+        }
         check_conditions(&path, [&component.wait_for_pre_condition, &component.wait_for_post_condition], faults);
     }
 }

@@ -7,6 +7,7 @@ pub mod cluster_api;
 mod connection;
 mod fence;
 mod hub;
+mod object_watches;
 mod probe;
 pub mod tls;
 mod waker;
@@ -16,11 +17,12 @@ pub use self::{
     access::Access,
     backoff::{Backoff, jitter, poll_pause, retry_after},
     connection::{
-        CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, Relay, SECRET, Session, annotation,
-        is_terminating,
+        CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, Purpose, Relay, SECRET, Session,
+        annotation, is_terminating,
     },
     fence::Fence,
     hub::{ConfigData, Hub, not_found},
+    object_watches::{Listener, ObjectWatches, Sight, Subscription},
     probe::{Health, Prober, probe_anew},
     waker::Waker,
     watches::{Watched, Watches},

@@ -65,7 +65,7 @@ fn read(flags: &Flags) -> Result<(Header, RestoreData)> {
             )
         })?;
         hold(&mut object, &nonce).with_context(|| format!("the {} on line {number} cannot be read", kind.name))?;
-        if flags.suspend && kind.name != ServiceTemplateSpec::KIND {
+        if flags.suspend && kind.name != ServiceTemplateSpec::KIND && !kind.is_record {
             suspend(&mut object);
         }
         let (key, content) =

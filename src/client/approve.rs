@@ -1,19 +1,23 @@
 //! `outfitter approve`.
 
-use std::{collections::HashSet, io::IsTerminal};
+use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use http::Method;
 use outfitter_api::{
     APPROVE_CLUSTER, APPROVE_KEEP, APPROVE_REMOVAL, APPROVE_RESTORE, APPROVE_WAVE, ClusterAddon, HeldRemoval,
-    HoldReason, ManagedCluster, ManagedService, ManagedServiceSpec, Object, Restored, Spec,
+    HoldReason, ManagedCluster, ManagedService, ManagedServiceSpec, Object, Restored, RolloutStatus, Spec,
 };
-use outfitter_plan::restore::Restorable;
+use outfitter_plan::{
+    history::{History, versions},
+    restore::Restorable,
+    rollout::waves,
+};
 use serde_json::json;
 
 use super::{
-    Hub, HubFlags, code_of, path, service_name,
-    terminal::{Page, Style},
+    Hub, HubFlags, code_of, path,
+    subject::{Subject, subject},
+    terminal::{Page, Style, is_confirmed},
 };
 
 #[derive(clap::Args)]
@@ -35,22 +39,6 @@ pub(crate) struct Flags {
     /// Let held removals finish, and leave everything in place. Other holds stay.
     #[arg(long)]
     keep: bool,
-}
-
-#[derive(Clone)]
-enum Subject {
-    Service(String),
-    Cluster(String),
-    Addon(String),
-}
-
-fn subject(text: &str) -> Result<Subject, &'static str> {
-    let name = |name: &str| outfitter_api::names::dns_subdomain(name).map(|()| name.to_owned());
-    match text.split_once('/').map(|(kind, rest)| (kind.trim_end_matches(".outfitter.dev"), rest)) {
-        Some(("mcl" | "managedcluster" | "managedclusters", rest)) => name(rest).map(Subject::Cluster),
-        Some(("cad" | "clusteraddon" | "clusteraddons", rest)) => name(rest).map(Subject::Addon),
-        _ => service_name(text).map(Subject::Service),
-    }
 }
 
 struct Hold {
@@ -101,17 +89,21 @@ impl Hold {
         ))
     }
 
-    fn of_service(service: &ManagedService) -> [Option<Self>; 3] {
-        let wave =
-            service.status.rollout.as_ref().filter(|rollout| !rollout.progress.token.is_empty()).map(|rollout| {
-                let what = format!("start the wave {} of revision {}", rollout.progress.wave, rollout.revision.id);
-                Self::new(service, APPROVE_WAVE, &rollout.progress.token, what)
-            });
-        [
+    async fn of_service(hub: &Hub, service: &ManagedService) -> Result<[Option<Self>; 3]> {
+        let mut wave = None;
+        if let Some(rollout) = service.status.rollout.as_ref().filter(|rollout| !rollout.progress.token.is_empty()) {
+            wave = Some(Self::new(
+                service,
+                APPROVE_WAVE,
+                &rollout.progress.token,
+                released_by_wave(hub, service, rollout).await?,
+            ));
+        }
+        Ok([
             Self::of_removal(service, service.status.held_removal.as_ref()),
             wave,
             Self::of_restore(service, service.restored()),
-        ]
+        ])
     }
 
     fn of_cluster(cluster: &ManagedCluster) -> [Option<Self>; 3] {
@@ -130,14 +122,33 @@ impl Hold {
     }
 }
 
+async fn released_by_wave(hub: &Hub, service: &ManagedService, rollout: &RolloutStatus) -> Result<String> {
+    let hub = &hub.beside(service);
+    let (history, clusters) =
+        (History::new(service, hub.list_if_allowed(false).await?), hub.list_if_allowed(false).await?);
+    let revision = match history.with_id(&rollout.revision.id) {
+        Some(record) => format!("{}, which has {}", record.spec.title(), versions(&record.spec.whole())),
+        None => format!("revision {}", rollout.revision.id),
+    };
+    let selected = || clusters.iter().filter(|cluster| service.spec.selects(cluster));
+    let waves = service.spec.rollout.iter().flat_map(|policy| waves(policy, selected()));
+    let on = waves
+        .filter(|wave| wave.name == rollout.progress.wave)
+        .map(|wave| format!(", on {}", wave.clusters.join(", ")));
+    Ok(format!("start the wave {} of {revision}{}", rollout.progress.wave, String::from_iter(on)))
+}
+
 async fn holds(hub: &Hub, flags: &Flags) -> Result<Vec<Hold>> {
     let all = flags.all_namespaces;
     let holds = match &flags.service {
-        Some(Subject::Service(name)) => vec![Hold::of_service(&hub.get(name).await?)],
+        Some(Subject::Service(name)) => vec![Hold::of_service(hub, &hub.get(name).await?).await?],
         Some(Subject::Cluster(name)) => vec![Hold::of_cluster(&hub.get(name).await?)],
         Some(Subject::Addon(name)) => vec![Hold::of_addon(&hub.get(name).await?)],
         None => {
-            let mut holds: Vec<_> = hub.list(all, "").await?.iter().map(Hold::of_service).collect();
+            let mut holds = Vec::new();
+            for service in hub.list(all, "").await? {
+                holds.push(Hold::of_service(hub, &service).await?);
+            }
             holds.extend(hub.list_if_allowed(all).await?.iter().map(Hold::of_cluster));
             holds.extend(hub.list_if_allowed(all).await?.iter().map(Hold::of_addon));
             holds
@@ -151,15 +162,6 @@ async fn holds(hub: &Hub, flags: &Flags) -> Result<Vec<Hold>> {
         .flatten()
         .filter(|hold| hold.annotation != APPROVE_REMOVAL || tokens.insert(hold.token.clone()))
         .collect())
-}
-
-fn is_confirmed() -> Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        bail!("nothing was approved; outside a terminal, give --yes or --token");
-    }
-    Page::new().add(Style::Bold, "Approve? [y/N] ").print()?;
-    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -185,14 +187,17 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     if flags.keep {
         Page::new().line(Style::Plain, "With --keep, all of that stays in place, and Outfitter forgets it.").print()?;
     }
-    if !flags.yes && flags.token.is_none() && !is_confirmed()? {
+    if !flags.yes
+        && flags.token.is_none()
+        && !is_confirmed("Approve", "nothing was approved; outside a terminal, give --yes or --token")?
+    {
         bail!("nothing was approved");
     }
     // The token stands for what was shown, so a change meanwhile is not approved.
     for Hold { title, path, annotation, token, .. } in all {
         let (annotation, done) = if flags.keep { (APPROVE_KEEP, "kept") } else { (annotation, "approved") };
         let patch = json!({"metadata": {"annotations": {annotation: token}}});
-        let done = match hub.send(Method::PATCH, &path, Some(("application/merge-patch+json", &patch))).await {
+        let done = match hub.merge(&path, &patch).await {
             // An earlier approval may have been all that its deletion waited for.
             Err(error) if code_of(&error) == Some(404) => "is gone",
             outcome => outcome.map(|_| done)?,

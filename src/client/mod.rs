@@ -1,9 +1,14 @@
 //! The commands that talk to a hub, as kubectl does and with the user's own rights.
 
 pub(crate) mod approve;
+pub(crate) mod control;
+pub(crate) mod history;
 pub(crate) mod plan;
+pub(crate) mod rollback;
 pub(crate) mod status;
+mod subject;
 mod terminal;
+pub(crate) mod versions;
 pub(crate) mod wait;
 
 use std::{
@@ -15,11 +20,19 @@ use anyhow::{Context, Result, bail};
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use outfitter_api::{API_VERSION, ManagedService, Object, Spec, names};
+use outfitter_api::{API_VERSION, ManagedService, Object, SERVICE_LABEL, Spec, names};
+use outfitter_plan::history::History;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 pub(crate) use self::terminal::{print_error, sanitize};
+
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Json {
+    Json,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct ConnectionFlags {
@@ -149,6 +162,19 @@ impl Hub {
         body: Option<(&str, &Value)>,
     ) -> Result<T> {
         serde_json::from_slice(&self.send(method, path, body).await?).context("the hub's answer cannot be read")
+    }
+
+    async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
+        self.send(Method::PATCH, path, Some((MERGE_PATCH, patch))).await.map(drop)
+    }
+
+    /// In the service's namespace.
+    fn beside(&self, service: &ManagedService) -> Self {
+        Self { client: self.client.clone(), namespace: service.metadata.namespace.clone() }
+    }
+
+    async fn history<'a>(&self, service: &'a ManagedService) -> Result<History<'a>> {
+        Ok(History::new(service, self.list(false, &format!("{SERVICE_LABEL}={}", service.metadata.name)).await?))
     }
 
     async fn list<S: Spec>(&self, all_namespaces: bool, selector: &str) -> Result<Vec<Object<S>>> {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::Method;
 use outfitter_api::{
     API_VERSION, ClusterPlan, Companions, ManagedCluster, ManagedClusterSpec, ManagedServiceSpec, PLAN_WITH, Plan,
-    PlannedChange, ServiceTemplateSpec, Spec, brief_list, names, plan_summary,
+    PlannedChange, PlannedWave, ServiceTemplateSpec, Spec, brief_list, names, plan_summary,
 };
 use outfitter_plan::{Manifest, yaml};
 use serde::Deserialize;
@@ -138,10 +138,16 @@ async fn request_plan(hub: &Hub, path: &str, object: Value, with: &Companions) -
         }
         Err(error) => return Err(error),
     };
+    let plan = request(hub, path, option, (content_type, &body)).await?;
+    plan.refusal.clone().map_or(Ok(plan), |refusal| Err(anyhow!(refusal)))
+}
+
+/// All pages of the plan of a patch.
+pub(super) async fn request(hub: &Hub, path: &str, option: (&str, &str), patch: (&str, &Value)) -> Result<Plan> {
     let mut whole = Plan { next: Some(String::new()), ..Plan::default() };
     while let Some(after) = whole.next {
         let url = format!("{path}?{}", query(&[("dryRun", "All"), option, ("plan", &after)]));
-        let mut page: Plan = hub.call(Method::PATCH, &url, Some((content_type, &body))).await?;
+        let mut page: Plan = hub.call(Method::PATCH, &url, Some(patch)).await?;
         for mut part in page.clusters.drain(..) {
             match whole.clusters.last_mut().filter(|last| last.name == part.name) {
                 Some(last) => last.append(&mut part),
@@ -159,7 +165,7 @@ fn with_annotations(mut stored: Value, more: &Value) -> Value {
     annotations
 }
 
-fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
+pub(super) fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
     // Grouped by change and not by cluster, so that one component's differences between clusters do not repeat another's diff.
     let (mut groups, mut errors) = (Vec::<(PlannedChange, Vec<&str>)>::new(), BTreeMap::<_, Vec<_>>::new());
     let mut holds = BTreeMap::<_, Vec<_>>::new();
@@ -181,12 +187,7 @@ fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
         versions.dedup();
         let heading = format!("{action:?} {component} {}", versions.join(" -> "));
         page.gap().add(Style::Bold, heading.trim_end()).line(Style::Plain, format!(" on {}", clusters.join(", ")));
-        for line in diff.lines() {
-            let style = [('+', Style::Good), ('-', Style::Bad), ('@', Style::Faint)]
-                .into_iter()
-                .find(|(sign, _)| line.starts_with(*sign));
-            page.line(style.map_or(Style::Plain, |(_, style)| style), format!("  {line}"));
-        }
+        page.diff("  ", &diff);
     }
     for (hold, clusters) in holds {
         page.gap()
@@ -195,6 +196,18 @@ fn show(service: &str, plan: &Plan, summary: bool, page: &mut Page) {
     }
     for (error, clusters) in errors {
         page.gap().add(Style::Bad, "Error").line(Style::Plain, format!(" on {}\n  {error}", brief_list(clusters)));
+    }
+    if !plan.waves.is_empty() && plan.clusters.iter().any(|cluster| !cluster.changes.is_empty()) {
+        page.gap();
+        for PlannedWave { name, clusters, manual, soak } in &plan.waves {
+            let gates = [
+                manual.then(|| ", after approval".into()),
+                (!soak.is_empty()).then(|| format!(", soaking for {soak}")),
+            ];
+            let gates = String::from_iter(gates.into_iter().flatten());
+            page.add(Style::Bold, format!("Wave {name}"))
+                .line(Style::Plain, format!("{gates}: {}", clusters.join(", ")));
+        }
     }
     page.gap().add(Style::Bold, service).line(Style::Plain, format!(": {}", plan_summary(&plan.clusters)));
     plan.hold.iter().chain(&plan.warnings).for_each(|warning| _ = page.line(Style::Busy, warning));

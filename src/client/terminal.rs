@@ -12,6 +12,14 @@ pub(crate) fn print_error(error: &anyhow::Error) {
     eprintln!("error: {}", sanitize(&outfitter_apiserver::describe(&**error)));
 }
 
+/// Fails with `otherwise` if there is nobody to ask.
+pub(super) fn is_confirmed(question: &str, otherwise: &'static str) -> anyhow::Result<bool> {
+    anyhow::ensure!(std::io::stdin().is_terminal(), otherwise);
+    Page::new().add(Style::Bold, format!("{question}? [y/N] ")).print()?;
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
 /// The values are ANSI's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Style {
@@ -24,6 +32,10 @@ pub(super) enum Style {
 }
 
 pub(super) type Cell = (Style, String);
+
+pub(super) fn heading<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Cell> {
+    names.into_iter().map(|name| (Style::Bold, name.to_uppercase())).collect()
+}
 
 /// Text that is printed in one piece.
 #[derive(Default, PartialEq)]
@@ -58,13 +70,27 @@ impl Page {
         if self.text.is_empty() { self } else { self.line(Style::Plain, "") }
     }
 
+    /// A unified diff.
+    pub(super) fn diff(&mut self, indentation: &str, text: &str) {
+        for line in text.lines() {
+            let styles = [('+', Style::Good), ('-', Style::Bad), ('@', Style::Faint)];
+            let style = styles.into_iter().find(|(sign, _)| line.starts_with(*sign));
+            self.line(style.map_or(Style::Plain, |(_, style)| style), format!("{indentation}{line}"));
+        }
+    }
+
+    pub(super) fn json(&mut self, value: &impl serde::Serialize) -> serde_json::Result<&mut Self> {
+        Ok(self.line(Style::Plain, serde_json::to_string_pretty(value)?))
+    }
+
     pub(super) fn table(&mut self, rows: &[Vec<Cell>]) {
         let length = |(_, text): &Cell| text.chars().count();
         let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(length).max().unwrap_or(0);
         let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
         for row in rows {
             let mut padding = 0;
-            for (cell, width) in row.iter().zip(&widths) {
+            let filled = row.iter().rposition(|(_, text)| !text.is_empty()).map_or(0, |last| last + 1);
+            for (cell, width) in row[..filled].iter().zip(&widths) {
                 self.add(Style::Plain, " ".repeat(padding)).add(cell.0, &cell.1);
                 padding = width - length(cell) + 3;
             }

@@ -47,6 +47,15 @@ fn is_released(service @ ManagedService { metadata, status, .. }: &ManagedServic
         })
 }
 
+/// Whether someone has just pinned it or released it, and its status does not show that yet.
+fn is_repinned(service: &ManagedService, reason: &Reason) -> bool {
+    let shown =
+        service.status.revision.as_ref().filter(|active| active.pinned_over.is_some()).map(|active| active.number);
+    let is_refused = *reason == Reason::RevisionUnusable;
+    !service.spec.suspend
+        && service.pin().map_or(shown.is_some() || is_refused, |pin| pin.parse().ok() != shown && !is_refused)
+}
+
 /// Clusters that are deferred do not count against a service that has reached all others.
 fn assess(service: &ManagedService) -> (State, String) {
     let (status, rollout) = (&service.status, service.status.rollout.as_ref().map(|rollout| rollout.progress.phase));
@@ -58,6 +67,7 @@ fn assess(service: &ManagedService) -> (State, String) {
     let has_reached_all =
         ready + deferred == matched && (ready > 0 || matched == 0) && !is_rolling && !service.metadata.is_deleting();
     let state = match (readiness, &cause.reason) {
+        (_, reason) if is_repinned(service, reason) => State::Going,
         (Readiness::Suspended, _) => State::Stuck,
         _ if is_released(service) => State::Going,
         (_, Reason::WaitingForApproval) => State::Stuck,

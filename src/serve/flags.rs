@@ -59,6 +59,9 @@ pub(crate) struct Flags {
     /// Takes the place of Azure's login service and Resource Manager.
     #[arg(long, value_name = "URL")]
     pub(super) azure_endpoint_url: Option<url::Url>,
+    /// Watch what is installed. With `=false`, drift and health are left to the resync.
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub(super) watch_clusters: bool,
     /// Serve the API, and neither install nor remove anything.
     #[arg(long)]
     pub(super) api_only: bool,

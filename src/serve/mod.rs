@@ -99,6 +99,7 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
     Ok(Settings {
         data_dir: flags.data_dir.clone(),
         resync_interval: flags.resync_interval,
+        watches_clusters: flags.watch_clusters,
         installation_id: flags.installation_id.clone(),
         cluster_deletion_limit: flags.cluster_deletion_limit,
         fence,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Registry, Resource};
+use super::{Reference, Registry, Resource};
 use crate::{
     error::ApiError,
     object::{Encoded, Object, Subresource},
@@ -16,6 +16,11 @@ use crate::{
 pub trait Advisor: Send + Sync {
     /// For a user's change of a spec, a deletion, and any dry run.
     async fn warnings(&self, object: &Value, dry_run: bool) -> Vec<String>;
+
+    /// What a user's write makes the server use beyond what its spec names. `old` is `None` for a creation and for a plan.
+    async fn references(&self, _object: &Value, _old: Option<&Value>) -> Result<Vec<Reference>, ApiError> {
+        Ok(Vec::new())
+    }
 
     /// The answer to a dry-run patch with the parameter `plan`, whose value is `after`.
     async fn plan(&self, object: &Value, after: &str) -> Result<Value, ApiError>;
@@ -41,6 +46,15 @@ impl Resource {
         }
     }
 
+    pub(super) async fn indirect_references(
+        &self,
+        object: &Object,
+        old: Option<&Object>,
+    ) -> Result<Vec<Reference>, ApiError> {
+        let Some(advisor) = self.advisor.get() else { return Ok(Vec::new()) };
+        advisor.references(object.value(), old.map(Object::value)).await
+    }
+
     /// A plan shows what the spec's references hold, so it needs the rights to them even if the spec is unchanged.
     pub(crate) async fn plan(&self, request: &WriteRequest, object: &Encoded, after: &str) -> Result<Value, ApiError> {
         let advisor = self
@@ -48,7 +62,9 @@ impl Resource {
             .get()
             .ok_or_else(|| ApiError::bad_request(format!("this server makes no plan for a {}", self.kind.name)))?;
         let object = object.decode()?;
-        self.authorize_references(request, &object, self.kind.strategy.references(object.value())).await?;
+        let references =
+            [self.kind.strategy.references(object.value()), self.indirect_references(&object, None).await?];
+        self.authorize_references(request, &object, references.concat()).await?;
         advisor.plan(object.value(), after).await
     }
 }

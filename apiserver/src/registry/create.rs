@@ -68,6 +68,7 @@ impl Resource {
         object.set_meta("generation", 1);
         object.set_status(self.schema.field("status").and_then(|status| status.default.clone()));
         self.kind.strategy.set_defaults(object.value_mut(), None);
+        self.note_writer(attributes, &mut object);
         self.validate_write(attributes, &object).await?;
         if !object.meta("resourceVersion").is_null() {
             return Err(ApiError::without_reason("resourceVersion should not be set on objects to be created"));

@@ -67,7 +67,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
 
     pub async fn create(&self, object: &K) -> Result<K, ApiError> {
         let object = self.to_object(object)?;
-        let request = write_request(Caller::Server, object.namespace(), Subresource::None);
+        let request = write_request(self.caller(), object.namespace(), Subresource::None);
         self.resource.create(&request, document(object.into_value())).await?.1.decode_as()
     }
 
@@ -75,7 +75,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
     pub async fn update(&self, object: &K) -> Result<K, ApiError> {
         let object = self.to_object(object)?;
         let (request, name) =
-            (write_request(Caller::Server, object.namespace(), Subresource::None), object.name().to_owned());
+            (write_request(self.caller(), object.namespace(), Subresource::None), object.name().to_owned());
         typed(self.resource.update(&request, &name, document(object.into_value())).await?)
     }
 
@@ -129,7 +129,7 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
 
     pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
         let object = self.to_object(object)?;
-        let request = write_request(Caller::Server, object.namespace(), Subresource::None);
+        let request = write_request(self.caller(), object.namespace(), Subresource::None);
         let deletion = DeleteOptions {
             resource_version: Some(object.meta_text("resourceVersion").into()),
             ..DeleteOptions::default()
@@ -159,6 +159,10 @@ impl<K: Serialize + DeserializeOwned> Handle<K> {
     /// `T` is any type that reads a part of an object.
     pub fn changes<T>(&self) -> Changes<T> {
         Changes { resource: self.resource.clone(), watch: None, kind: PhantomData }
+    }
+
+    fn caller(&self) -> Caller {
+        if self.resource.kind.is_record { Caller::ServerWithoutAdmission } else { Caller::Server }
     }
 
     fn to_object(&self, object: &K) -> Result<Object, ApiError> {

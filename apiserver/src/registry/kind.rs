@@ -16,6 +16,8 @@ pub struct Kind {
     /// Paths of string fields that field selectors may name. They are stored beside each object, so adding one changes
     /// the storage format.
     pub selectable_fields: &'static [&'static str],
+    /// Only the server makes its objects, and past admission. Users can change their metadata, but for labels, and delete them.
+    pub is_record: bool,
     pub strategy: Box<dyn Strategy>,
 }
 
@@ -67,6 +69,9 @@ pub struct Column {
 pub trait Strategy: Send + Sync {
     /// Fills in the defaults that the schema cannot express. It alone may be given an object that is not valid.
     fn set_defaults(&self, object: &mut Value, old: Option<&Value>);
+
+    /// Notes in the status what it wants to remember of a user's write.
+    fn note_writer(&self, object: &mut Value, old: Option<&Value>, user: &str);
 
     /// The errors that the schema cannot express. Called on creation, and when the spec changes.
     /// With none, it gives the object's `references`.

@@ -128,6 +128,7 @@ impl Resource {
         metadata::drop_repeated_owners(request, &mut object);
         self.kind.strategy.set_defaults(object.value_mut(), Some(live.value()));
         let mut object = self.prepare_for_update(request.subresource, object, &live);
+        self.note_writer(&attributes, &mut object);
         self.validate_write(&attributes, &object).await?;
 
         let finalized = live.is_deleting() && object.finalizers().next().is_none();

@@ -20,15 +20,35 @@ const DEPTH_LIMIT: usize = 64;
 impl Resource {
     /// Validation, the caller's right to what the spec names, and the hub's validating admission.
     pub(super) async fn validate_write(&self, attributes: &Attributes<'_>, object: &Object) -> Result<(), ApiError> {
-        let references =
+        let (is_edited, is_by_a_user) =
+            (changed(object, attributes.old, "spec"), matches!(attributes.write.caller, Caller::User(_)));
+        let is_relabelled = || attributes.old.is_none_or(|old| old.meta("labels") != object.meta("labels"));
+        if self.kind.is_record
+            && is_by_a_user
+            && (is_edited || changed(object, attributes.old, "status") || is_relabelled())
+        {
+            return Err(ApiError::forbidden(
+                self.object_id(object.name()),
+                "it is a record, which only the server writes",
+            ));
+        }
+        let mut references =
             self.validate_object(object, attributes.old).map_err(|errors| self.invalid(object.name(), &errors))?;
-        let is_edited = changed(object, attributes.old, "spec");
+        if is_by_a_user {
+            references.extend(self.indirect_references(object, attributes.old).await?);
+        }
         self.authorize_references(attributes.write, object, references).await?;
         self.api.admission.validate(attributes, Some(object)).await?;
         if is_edited || attributes.write.dry_run {
             self.add_advisor_warnings(attributes.write, object).await;
         }
         Ok(())
+    }
+
+    pub(super) fn note_writer(&self, Attributes { write, old, .. }: &Attributes<'_>, object: &mut Object) {
+        if let Caller::User(user) = &write.caller {
+            self.kind.strategy.note_writer(object.value_mut(), old.map(Object::value), &user.name);
+        }
     }
 
     pub(super) async fn authorize_references(

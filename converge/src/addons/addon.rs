@@ -9,6 +9,8 @@ use outfitter_api::{
 use outfitter_drivers::{AnyContent, Resolved, Unresolved};
 use outfitter_plan::{Identity, Installation, guard::Guard, has_plain_objects};
 
+use super::occasion::Occasion;
+
 pub(super) struct Addon {
     pub(super) object: ClusterAddon,
     /// The ownership mark of what it installs.
@@ -19,6 +21,7 @@ pub(super) struct Addon {
     pub(super) lifecycle: Lifecycle,
     /// What its `status.charts` is to be.
     pub(super) charts: Vec<KnownChart>,
+    pub(super) occasion: Occasion,
 }
 
 /// `C` holds the components.
@@ -128,6 +131,7 @@ impl Addon {
             intent,
             guard: Guard::Own,
             lifecycle: Lifecycle::default(),
+            occasion: Occasion::default(),
         }
     }
 

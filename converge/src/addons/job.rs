@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use outfitter_api::{Cause, HeldPrune, Hook, InventoryEntry, Phase, Placement, Reason, WaitCondition};
+use outfitter_api::{
+    Cause, ComponentHealth, HeldPrune, Hook, InventoryEntry, LastCheck, Phase, Placement, Reason, WaitCondition,
+};
 use outfitter_drivers::{AnyTarget, Applied, Checkpoint, Owner, ProfileTarget, Removal, Request};
 use outfitter_plan::{Claim, guard::Permit};
 
@@ -20,6 +22,16 @@ pub(super) enum Job {
     /// Take a Profile away, and leave its release.
     Detach(ProfileTarget),
     Await(WaitCondition, StageStep),
+}
+
+impl Job {
+    pub(super) fn request(&self) -> Option<&Request> {
+        match self {
+            Self::Apply(apply) => Some(&apply.request),
+            Self::Inspect(request) => Some(request),
+            Self::Remove(..) | Self::Detach(_) | Self::Await(..) => None,
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -105,6 +117,8 @@ pub(super) struct Resume {
     pub(super) checkpoint: Checkpoint,
     /// The pre-condition has held, and is not asked again.
     pub(super) is_past_precondition: bool,
+    /// What they wrote had yet to become healthy.
+    pub(super) is_starting: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -133,6 +147,15 @@ pub(super) struct TaskState {
     pub(super) report: Option<Report>,
     /// It has begun a change that is not proved, or has taken one over.
     pub(super) has_changed: bool,
+    pub(super) findings: Findings,
+}
+
+/// What a task has seen of the objects that it installs.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) health: Option<ComponentHealth>,
+    /// Without its `request`.
+    pub(super) check: Option<LastCheck>,
 }
 
 pub(super) type TaskStates = HashMap<TaskKey, TaskState>;

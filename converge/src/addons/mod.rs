@@ -4,9 +4,11 @@
 mod addon;
 mod claims;
 mod decide;
+mod events;
 mod intent;
 mod job;
 mod observe;
+mod occasion;
 mod owners;
 mod peers;
 mod preview;
@@ -14,21 +16,21 @@ mod resolve;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod watches;
 mod worker;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use outfitter_api::{
-    CLEARED_REMOVALS, Cause, ClusterAddon, ClusterAddonSpec, ClusterAddonStatus, ComponentStatus, FINALIZER, Phase,
-    Readiness, Reason,
+    CLEARED_REMOVALS, Cause, ClusterAddon, ClusterAddonSpec, ClusterAddonStatus, FINALIZER, Readiness, Reason,
 };
 use outfitter_apiserver::registry::ApiError;
 use outfitter_remote::{Connection, Fence};
 
 use self::{
     addon::{Addon, Intent},
-    decide::{Decision, Write, cause_of},
+    decide::{Decision, Write},
     tasks::Launcher,
 };
 pub(crate) use self::{
@@ -41,13 +43,15 @@ pub(crate) use self::{
     preview::{Change, Proposal},
     resolve::Resolver,
     tasks::Tasks,
+    watches::SharedWatches,
 };
-use crate::{clock, store::Store};
+use crate::{clock, metrics::count_correction, store::Store};
 
 pub(crate) struct AddonController {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) observer: Observer,
     pub(crate) peers: Peers,
+    pub(crate) watches: SharedWatches,
     pub(crate) fence: Fence,
     pub(crate) resync_interval: Duration,
 }
@@ -98,6 +102,7 @@ impl AddonController {
         let written = join_all(writes).await;
 
         let spared: Vec<_> = decisions.iter().flat_map(|decision| decision.spared.iter().cloned()).collect();
+        let kept: Vec<_> = decisions.iter().flat_map(|decision| decision.kept.iter().cloned()).collect();
         let (mut desired, mut undisturbed, mut failure) = (Vec::new(), HashSet::new(), None);
         for ((addon, decision), written) in addons.iter().zip(decisions).zip(written) {
             if matches!(written, Ok(true)) {
@@ -119,8 +124,17 @@ impl AddonController {
             &StoredOwners { addons: self.addons.clone(), installation: self.observer.resolver.installation.clone() };
         tasks.sync(
             desired,
-            (&undisturbed, &spared),
-            Launcher { drivers, owners, waker: cluster.waker, fence: &self.fence, resync_interval, connect },
+            (&undisturbed, &spared, &kept),
+            Launcher {
+                drivers,
+                owners,
+                waker: cluster.waker,
+                fence: &self.fence,
+                watches: &self.watches,
+                namespace: &cluster.name.namespace,
+                resync_interval,
+                connect,
+            },
         );
         failure.map_or(Ok(()), Err)
     }
@@ -143,13 +157,13 @@ impl AddonController {
                 let mut next = ClusterAddonStatus { charts: addon.charts.clone(), ..(**status).clone() };
                 next.conditions.report_charts(&next.charts, next.observed_generation, clock::now());
                 has_changed = self.addons.write_status(&mut object, next, readiness.clone()).await?;
-                for component in &status.components {
-                    // The addon's own Event already tells of the failure that its conditions show.
-                    let cause = cause_of(component);
-                    if deserves_event(component, addon.stored(&component.name)) && cause != readiness.1 {
-                        let is_warning = component.phase.is_failing() || component.reason == Reason::Drifted;
-                        self.addons.record_event(&object, is_warning, &cause);
+                let news = status.components.iter().flat_map(|now| events::between(addon.stored(&now.name), now));
+                // The addon's own Event already tells of the failure that its conditions show.
+                for (is_warning, cause) in news.filter(|(_, cause)| *cause != readiness.1) {
+                    if cause.reason == Reason::DriftCorrected {
+                        count_correction(&object);
                     }
+                    self.addons.record_event(&object, is_warning, &cause);
                 }
             }
         }
@@ -173,9 +187,4 @@ impl AddonController {
         }
         self.addons.remove_finalizer(object.clone()).await
     }
-}
-
-fn deserves_event(component: &ComponentStatus, before: Option<&ComponentStatus>) -> bool {
-    let is_an_outcome = component.phase.is_failing() || component.phase.is_settled();
-    is_an_outcome && before.map_or(component.phase != Phase::Absent, |before| before != component)
 }

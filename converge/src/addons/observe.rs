@@ -15,9 +15,10 @@ use outfitter_sources::{Asker, Charts};
 use super::{
     addon::{Addon, Desired, Intent, Lifecycle},
     intent::Facts,
+    occasion::Occasion,
     resolve::{Destination, Resolver},
 };
-use crate::store::Store;
+use crate::{clock, store::Store};
 
 const HUB_RETRY_PAUSE: Duration = Duration::from_secs(5);
 
@@ -102,7 +103,11 @@ impl Observer {
                 }
                 _ => object.status.charts.clone(),
             };
-            observed.push(Addon { object, mark, reconcile_at, intent, guard, lifecycle, charts });
+            let occasion = Occasion::new(&object, service.as_ref(), cluster, clock::now());
+            occasion
+                .closed_until
+                .inspect(|opening| waker.wake_after(opening.duration_since(occasion.now).unsigned_abs()));
+            observed.push(Addon { object, mark, reconcile_at, intent, guard, lifecycle, charts, occasion });
         }
         Ok(observed)
     }

@@ -6,7 +6,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use outfitter_api::{
     AdoptPolicy, Bundle, Cause, ClusterAddon, ClusterAddonSpec, ComponentStatus, HeldPrune, InventoryEntry, KnownChart,
     ManagedCluster, Metadata, NameRef, NamespaceMetadata, ObjectRef, Phase, Placement, PlannedAction, Reason, Revision,
-    abbreviated, split_dependency,
+    split_dependency, version_label,
 };
 use outfitter_drivers::{AnyContent, ClusterInfo, Resolved, Unresolved};
 use outfitter_plan::{Identity, Scope, components_for, guard};
@@ -135,11 +135,6 @@ async fn resolve(resolver: &Resolver, addon: &ClusterAddon, at: &Destination<'_>
     }
 }
 
-/// What has no version goes by its commit or digest.
-fn label(version: &str, source: &str) -> String {
-    if version.is_empty() { abbreviated(source) } else { version }.into()
-}
-
 /// For the first of a cluster's `addons`. `old` is what its stored spec resolves to.
 pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEntry]) -> (Vec<Change>, Vec<String>) {
     let (addon, claims) = (&addons[0], Claims::new(addons));
@@ -147,8 +142,9 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
     let old_content = |entry: &InventoryEntry| old_desired(entry).and_then(Desired::content);
     let old_metadata =
         |entry: &InventoryEntry| old_desired(entry).map(|desired| desired.component.namespace_metadata.clone());
-    let old_version =
-        |entry: &InventoryEntry| addon.stored(&entry.component).map(|stored| label(&stored.version, &stored.source));
+    let old_version = |entry: &InventoryEntry| {
+        addon.stored(&entry.component).map(|stored| version_label(&stored.version, &stored.source))
+    };
     let is_on_record = |dependency: &str| {
         let (service, component) = split_dependency(dependency);
         let owner =
@@ -207,7 +203,7 @@ pub(super) fn compare(addons: &[Addon], old: &[Desired], removed: &[&InventoryEn
             component: component.name.clone(),
             action,
             from: entry.and_then(old_version).unwrap_or_default(),
-            to: label(&new.resolved.version, &new.resolved.source),
+            to: version_label(&new.resolved.version, &new.resolved.source),
             identity: identity.clone(),
             placement: component.placement,
             service_account: addon.bundle().hub_service_account_name.clone(),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use outfitter_api::Cause;
-use outfitter_drivers::Drivers;
+use outfitter_drivers::{Drivers, Monitor};
 use outfitter_remote::{Connection, Fence, Waker};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     job::{Report, Site, Task, TaskKey, TaskState, TaskStates},
     owners::StoredOwners,
+    watches::SharedWatches,
     worker::Worker,
 };
 
@@ -44,6 +45,8 @@ pub(super) struct Launcher<'a, C> {
     pub(super) owners: &'a StoredOwners,
     pub(super) waker: &'a Waker,
     pub(super) fence: &'a Fence,
+    pub(super) watches: &'a SharedWatches,
+    pub(super) namespace: &'a str,
     pub(super) resync_interval: Duration,
     pub(super) connect: C,
 }
@@ -52,17 +55,17 @@ impl Tasks {
     pub(super) fn states(&self) -> TaskStates {
         let state = |(key, Running { worker, .. }): (&TaskKey, &Running)| {
             let (report, has_changed) = (worker.report.lock().clone(), worker.has_changed());
-            (key.clone(), TaskState { spec: worker.spec.clone(), report, has_changed })
+            (key.clone(), TaskState { spec: worker.spec.clone(), report, has_changed, findings: worker.findings() })
         };
         self.0.iter().map(state).collect()
     }
 
-    /// Runs the `desired` tasks, each with its addon's name. It stops all others but those of the `undisturbed` addons, and
-    /// those in `spared` that are in the middle of a change.
+    /// Runs the `desired` tasks, each with its addon's name. It stops all others but those of the `undisturbed` addons, those
+    /// in `spared` that are in the middle of a change, and those in `kept`.
     pub(super) fn sync(
         &mut self,
         mut desired: Vec<(&str, Task)>,
-        (undisturbed, spared): (&HashSet<&str>, &[TaskKey]),
+        (undisturbed, spared, kept): (&HashSet<&str>, &[TaskKey], &[TaskKey]),
         mut launcher: Launcher<impl FnMut(&Site) -> Result<Arc<Connection>, Cause>>,
     ) {
         // Of two addons that are both to remove a release, the first goes first.
@@ -71,7 +74,11 @@ impl Tasks {
         let specs: HashMap<_, _> = desired.iter().map(|(_, task)| (&task.key, &task.spec)).collect();
         self.0.retain(|key, running| match specs.get(key) {
             Some(spec) => **spec == *running.worker.spec && !running.has_given_up(),
-            None => undisturbed.contains(running.addon.as_str()) || (spared.contains(key) && running.is_changing()),
+            None => {
+                undisturbed.contains(running.addon.as_str())
+                    || kept.contains(key)
+                    || (spared.contains(key) && running.is_changing())
+            }
         });
         for (addon, Task { key, spec, resume, namespaces_in_use }) in desired {
             if let Some(running) = self.0.get(&key) {
@@ -79,7 +86,14 @@ impl Tasks {
                 continue;
             }
             let connection = (launcher.connect)(&spec.site);
+            let watches = connection
+                .as_ref()
+                .ok()
+                .and_then(|connection| launcher.watches.at(&spec.site, launcher.namespace, connection));
+            let checks = spec.job.request().map(|request| request.policy.health_checks.clone()).unwrap_or_default();
             let worker = Arc::new(Worker {
+                monitor: Monitor::new(watches, checks, spec.timeout, resume.is_starting),
+                checked_at: Mutex::default(),
                 spec: spec.into(),
                 drivers: launcher.drivers.clone(),
                 owners: launcher.owners.clone(),

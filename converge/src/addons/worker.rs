@@ -1,4 +1,4 @@
-//! Runs one job: it retries until it succeeds, and then checks its work at every resync.
+//! Runs one job: it retries until it succeeds, and then checks its work when that changes, and at every resync.
 
 use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -6,21 +6,23 @@ use futures::{
     FutureExt,
     future::{BoxFuture, OptionFuture},
 };
-use outfitter_api::{Cause, Reason};
-use outfitter_drivers::{Attempt, Checkpoint, Corrections, Drivers, Keep, Removal, await_condition};
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{Cause, ComponentHealth, HealthState, LastCheck, Reason, shorten};
+use outfitter_drivers::{Attempt, Checkpoint, Corrections, Drivers, Keep, Monitor, News, Removal, await_condition};
 use outfitter_remote::{Backoff, Connection, Waker, jitter, probe_anew};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    job::{Apply, Job, Report, Site, TaskSpec, lost_after_change},
+    job::{Apply, Findings, Job, Report, Site, TaskSpec, lost_after_change},
     owners::StoredOwners,
 };
-use crate::metrics::CHECKS;
+use crate::{clock, metrics::CHECKS};
 
 const RETRY_CAP: Duration = Duration::from_secs(300);
 /// A step that ends sooner than this costs no pass and no write.
 const PROGRESS_DELAY: Duration = Duration::from_secs(1);
+const HEALTH_LIMIT: usize = 400;
 
 pub(super) struct Worker {
     pub(super) spec: Arc<TaskSpec>,
@@ -31,6 +33,9 @@ pub(super) struct Worker {
     pub(super) namespaces_in_use: Mutex<Arc<BTreeSet<String>>>,
     pub(super) checkpoint: Mutex<Checkpoint>,
     pub(super) report: Mutex<Option<Report>>,
+    pub(super) monitor: Monitor,
+    /// When an attempt last succeeded.
+    pub(super) checked_at: Mutex<Option<Timestamp>>,
 }
 
 impl Worker {
@@ -52,6 +57,7 @@ impl Worker {
         let corrections = Corrections::default();
         loop {
             sessions.mark_unchanged();
+            let health = self.monitor.health();
             let (next_change, namespaces_in_use) = (self.next_change(), self.namespaces_in_use.lock().clone());
             let attempt = Attempt {
                 connection: &connection,
@@ -64,6 +70,7 @@ impl Worker {
                 namespaces_in_use: &namespaces_in_use,
                 checkpoint: &self.checkpoint,
                 corrections: &corrections,
+                monitor: &self.monitor,
                 report: &|cause, keep| self.progress(cause, keep),
             };
             // Boxed, so that a task at rest holds next to nothing.
@@ -73,7 +80,11 @@ impl Worker {
                 .unwrap_or_else(|_| Err(Cause::new(Reason::InternalError, "a bug in Outfitter; see its log")))
                 .unwrap_or_else(Report::Failed);
             let report = self.within_deadline(report, &mut deadline);
+            let has_news = Box::pin(self.conclude(&report, &connection, health)).await;
             self.publish(report.clone());
+            if has_news {
+                self.waker.wake();
+            }
             let pause = match report {
                 Report::Done => return,
                 Report::Installed { revision, .. } => {
@@ -81,7 +92,10 @@ impl Worker {
                     *self.checkpoint.lock() =
                         Checkpoint { proven: true, good_revision: revision, ..Checkpoint::default() };
                     backoff = Backoff::default();
-                    jitter(resync_interval)
+                    corrections
+                        .next_due()
+                        .map_or(Duration::MAX, |due| due - Instant::now())
+                        .min(jitter(resync_interval))
                 }
                 Report::Held(_) | Report::Inspected(_) => jitter(resync_interval),
                 Report::Working(_) => {
@@ -95,7 +109,56 @@ impl Worker {
                 () = tokio::time::sleep(pause) => {}
                 _ = sessions.changed(), if needs_credentials => {}
                 Some(()) = OptionFuture::from(next_change) => {}
+                () = self.follow(&report, &connection) => {}
             }
+        }
+    }
+
+    /// Returns whether there may be findings to store.
+    async fn conclude(&self, report: &Report, connection: &Connection, before: Option<ComponentHealth>) -> bool {
+        if !matches!(report, Report::Installed { .. }) {
+            // It may have read objects, and left them as they were.
+            self.monitor.forget();
+            return self.monitor.health() != before;
+        }
+        self.monitor.finish(connection).await;
+        *self.checked_at.lock() = Some(clock::now());
+        self.monitor.health() != before || self.monitor.coverage() != Ok(true)
+    }
+
+    /// Tells of each change of health, and returns when another attempt is worth making.
+    async fn follow(&self, report: &Report, connection: &Connection) {
+        let awaits_health = matches!(report, Report::Failed(cause) if cause.reason == Reason::Unhealthy);
+        while self.monitor.next(connection, matches!(report, Report::Installed { .. })).await == News::Health {
+            self.waker.wake();
+            if awaits_health && self.monitor.health().is_some_and(|health| health.state == HealthState::Healthy) {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn findings(&self) -> Findings {
+        let health = self.monitor.health().map(|health| ComponentHealth {
+            object: shorten(&self.redact(&health.object), HEALTH_LIMIT),
+            message: shorten(&self.redact(&health.message), HEALTH_LIMIT),
+            ..health
+        });
+        let check = self.checked_at.lock().map(|time| {
+            let coverage = self.monitor.coverage();
+            LastCheck {
+                time: format!("{time:.0}"),
+                watched: coverage == Ok(true),
+                message: coverage.err().unwrap_or_default(),
+                request: String::new(),
+            }
+        });
+        Findings { health, check }
+    }
+
+    fn redact(&self, text: &str) -> String {
+        match self.spec.job.request() {
+            Some(request) if !text.is_empty() => request.resolved.redactor.redact(text),
+            Some(_) | None => text.into(),
         }
     }
 
@@ -184,12 +247,13 @@ impl Worker {
         | Report::Conflict(cause)
         | Report::Installed { note: Some(cause), .. } = &mut report
         {
-            let message = match &self.spec.job {
-                Job::Apply(apply) => apply.request.resolved.redactor.redact(&cause.message),
-                Job::Inspect(request) => request.resolved.redactor.redact(&cause.message),
-                Job::Remove(..) | Job::Detach(_) | Job::Await(..) => cause.message.clone(),
-            };
-            *cause = Cause::new(cause.reason.clone(), message);
+            *cause = Cause::new(cause.reason.clone(), self.redact(&cause.message));
+        }
+        // The check that follows a correction may come before that has been stored.
+        if let (Report::Installed { note: note @ None, .. }, Some(Report::Installed { note: last, .. })) =
+            (&mut report, &*self.report.lock())
+        {
+            *note = last.clone().filter(|last| last.reason == Reason::DriftCorrected);
         }
         let delay = if matches!(report, Report::Working(_)) { PROGRESS_DELAY } else { Duration::ZERO };
         if self.report.lock().replace(report.clone()) != Some(report) {

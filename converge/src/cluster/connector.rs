@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{Cause, ConfigKind, DISCOVERY_LABEL, ManagedCluster, Reason};
 use outfitter_remote::{Access, Connection, Health, Hub, Prober, Waker};
 
@@ -11,6 +12,8 @@ pub(super) struct Probe {
     /// Its id and its server.
     pub(super) connection: Option<(u64, String)>,
     pub(super) health: Health,
+    /// Of a kubeconfig that Outfitter does not renew by itself.
+    pub(super) expiry: Option<Timestamp>,
 }
 
 struct Live {
@@ -58,7 +61,12 @@ impl Connector {
             Err(cause) if self.live.is_none() || !metadata.is_deleting() => Health::Down(cause),
             Ok(()) | Err(_) => self.health(cluster, hub),
         };
-        Probe { connection: self.connection().map(|connection| (connection.id, connection.server.clone())), health }
+        let expiry = cluster.spec.kubeconfig_secret().and_then(|_| self.connection()?.session().expiry());
+        Probe {
+            expiry,
+            connection: self.connection().map(|connection| (connection.id, connection.server.clone())),
+            health,
+        }
     }
 
     fn connect(&mut self, access: Access, hub: &Hub, interval: Duration, waker: &Waker) -> Result<(), Cause> {

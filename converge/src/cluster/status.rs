@@ -71,12 +71,13 @@ impl Observed<'_> {
             ConditionStatus::Unknown,
             Cause::new(Reason::Connecting, "the API server has not answered yet"),
         );
-        let Some(Probe { connection, health }) = &self.probe else {
+        let Some(Probe { connection, health, expiry }) = &self.probe else {
             return match (self.capi, &eks::not_ready(self.cluster)) {
                 (Err(cause), _) | (_, Some((Readiness::Stalled, cause))) => down(cause.clone()),
                 _ => connecting,
             };
         };
+        status.credentials_expire_at = expiry.map(|time| format!("{time:.0}"));
         let endpoint = connection.as_ref().and_then(|(_, server)| endpoint(server));
         let is_same_server = endpoint.is_none() || endpoint == status.api_server;
         // Once a cluster is known, another server has to show that it is the same one before templates see it.
@@ -232,7 +233,11 @@ mod tests {
             addons: &[],
             capi: &capi,
             capi_status: None,
-            probe: has_control_plane(&cluster, &capi).then(|| Probe { connection: Some((0, SERVER.into())), health }),
+            probe: has_control_plane(&cluster, &capi).then(|| Probe {
+                expiry: None,
+                connection: Some((0, SERVER.into())),
+                health,
+            }),
             eks_kubeconfig_failure: None,
             is_discovery_suspended: false,
             is_upgrade_hinted: false,

@@ -10,17 +10,19 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use outfitter_api::{
     ClusterAddonSpec, ClusterPlan, Companions, InventoryEntry, ManagedCluster, ManagedClusterSpec, ManagedService,
-    Plan, PlannedAction, PlannedChange, Revision, brief_list, plan_summary,
+    PIN_REVISION, Plan, PlannedAction, PlannedChange, Revision, RevisionContent, ServiceRevisionSpec, brief_list,
+    plan_summary,
 };
-use outfitter_apiserver::registry::{Advisor, ApiError, Filter};
+use outfitter_apiserver::registry::{Advisor, ApiError, Filter, Reference};
 use outfitter_drivers::ClusterInfo;
 use outfitter_plan::{
     fleet::{Fleet, orders_removal},
     guard::{self, RemovalKind},
+    history::History,
     restore::Restorable,
     rollout,
 };
-use outfitter_remote::{Hub, cluster_api};
+use outfitter_remote::{Hub, Waker, cluster_api};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -32,7 +34,8 @@ use self::{
 };
 use crate::{
     addons::{Change, Proposal, Resolver, StoredOwners},
-    clock, service,
+    clock, rights,
+    service::{self, Values},
     store::Store,
 };
 
@@ -46,6 +49,7 @@ const ERRORS_SHOWN: usize = 10;
 pub(crate) struct Previewer {
     pub(crate) addons: Store<ClusterAddonSpec>,
     pub(crate) clusters: Store<ManagedClusterSpec>,
+    pub(crate) revisions: Store<ServiceRevisionSpec>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) resolver: Resolver,
 }
@@ -67,6 +71,13 @@ struct Proposed<'a> {
     reconcile_at: String,
     /// The clusters without those changes.
     stored: &'a [ManagedCluster],
+}
+
+/// What takes the place of the spec.
+struct Pin {
+    content: RevisionContent,
+    skips_gates: bool,
+    warning: String,
 }
 
 /// A cluster that the service selects, or would uninstall from.
@@ -98,7 +109,26 @@ impl Advisor for Previewer {
         let prune =
             holds.first().map(|(_, first)| format!("it would wait for approval on {clusters}, to prune {first}"));
         let summary = dry_run.then(|| plan_summary(&plan.clusters));
-        summary.into_iter().chain(plan.hold.clone()).chain(prune).chain(plan.warnings.clone()).chain(errors).collect()
+        summary
+            .into_iter()
+            .chain(plan.hold.clone())
+            .chain(prune)
+            .chain(plan.refusal.clone())
+            .chain(plan.warnings.clone())
+            .chain(errors)
+            .collect()
+    }
+
+    async fn references(&self, object: &Value, old: Option<&Value>) -> Result<Vec<Reference>, ApiError> {
+        let pin = &object["metadata"]["annotations"][PIN_REVISION];
+        let is_as_it_was =
+            |old: &Value| old["metadata"]["annotations"][PIN_REVISION] == *pin && old["spec"] == object["spec"];
+        if pin.is_null() || old.is_some_and(is_as_it_was) {
+            return Ok(Vec::new());
+        }
+        let service = ManagedService::deserialize(object).map_err(ApiError::internal)?;
+        let history = History::new(&service, self.revisions.of_service(&service.metadata).await?);
+        Ok(history.pinned().into_iter().flatten().flat_map(|record| rights::references(&record.spec)).collect())
     }
 
     async fn plan(&self, object: &Value, after: &str) -> Result<Value, ApiError> {
@@ -108,9 +138,14 @@ impl Advisor for Previewer {
 
 impl Previewer {
     async fn preview(&self, object: &Value, depth: Depth<'_>) -> Result<Plan, ApiError> {
-        let service = ManagedService::deserialize(object).map_err(ApiError::internal)?;
+        let mut service = ManagedService::deserialize(object).map_err(ApiError::internal)?;
         let children = self.addons.of_service(&service.metadata).await?;
-        if children.is_empty() && service.spec.rollout.is_none() && matches!(depth, Depth::Guard) {
+        let pin = match self.pin(&service).await? {
+            Some(Err(refusal)) => return Ok(Plan { refusal: Some(refusal), ..Plan::default() }),
+            pin => pin.and_then(Result::ok),
+        };
+        pin.iter().for_each(|pin| service.spec.bundle = pin.content.bundle.clone());
+        if children.is_empty() && service.spec.rollout.is_none() && pin.is_none() && matches!(depth, Depth::Guard) {
             return Ok(Default::default());
         }
         let stored = self.clusters.list(&service.metadata.namespace, Filter::All).await?;
@@ -124,8 +159,8 @@ impl Previewer {
         } else {
             service.metadata.reconcile_at().into()
         };
-        let proposed =
-            Proposed { service: &service, resolver, reconcile_at, pins: companions::pins(&with), stored: &stored };
+        let pins = pin.as_ref().map_or_else(|| companions::pins(&with), |pin| pin.content.revision.clone());
+        let proposed = Proposed { service: &service, resolver, reconcile_at, pins, stored: &stored };
         let fleet = Fleet::new(&service, &clusters, &children);
         let removals = match orders_removal(&service, None) {
             true => service::removals(&self.addons, &fleet, &service.spec.bundle).await?,
@@ -137,6 +172,11 @@ impl Previewer {
         if service.restored().is_some() {
             warnings.push("it is from a backup, and changes no cluster until its components or selector change, or someone approves".into());
         }
+        let policy = rollout::policy(&service, pin.as_ref().is_some_and(|pin| pin.skips_gates));
+        let waves = policy
+            .map(|policy| rollout::waves(&policy, fleet.targets.iter().map(|(cluster, _)| *cluster)))
+            .unwrap_or_default();
+        warnings.extend(pin.map(|pin| pin.warning));
 
         let mut affected = BTreeMap::<&str, _>::new();
         for (cluster, _) in &fleet.targets {
@@ -162,7 +202,27 @@ impl Previewer {
         let (clusters, unfinished) =
             page::fill(found, &cursor, deadline, |cluster, change| self.detail(cluster, change, depth)).await;
         let next = unfinished.or_else(|| clusters.last().filter(|_| has_more).map(|last| last.name.clone()));
-        Ok(Plan { clusters, next, hold, warnings })
+        Ok(Plan { clusters, next, hold, warnings, waves, refusal: None })
+    }
+
+    /// `None` if the service has no pin. The inner error says why it cannot be followed.
+    async fn pin(&self, service: &ManagedService) -> Result<Option<Result<Pin, String>>, ApiError> {
+        let Some(number) = service.pin() else { return Ok(None) };
+        let (metadata, history) =
+            (&service.metadata, History::new(service, self.revisions.of_service(&service.metadata).await?));
+        let Some(record) = history.pinned() else { return Ok(None) };
+        let values = Values {
+            service: metadata,
+            hub: &self.hub,
+            installation: &self.resolver.installation,
+            waker: &Waker::noop(),
+        };
+        let warning = format!(
+            "it is pinned to revision {number}, so no edit of its components reaches a cluster until `outfitter rollback -n {} {} --release`",
+            metadata.namespace, metadata.name
+        );
+        let content = async { values.restore(&record?.spec).await }.await.map_err(|cause| cause.message);
+        Ok(Some(content.map(|content| Pin { content, skips_gates: history.skips_gates(), warning })))
     }
 
     /// The part of a cluster's plan that is about one change.

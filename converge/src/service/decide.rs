@@ -5,18 +5,22 @@ use std::{collections::HashSet, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
     Cause, ClusterAddon, KnownChart, ManagedService, ManagedServiceStatus, Readiness, RevisionContent, RolloutPhase,
+    RolloutStatus, ServiceRevision,
 };
 use outfitter_plan::{
     fleet::{ChildWrite, Fleet},
     guard::{self, Assessment, Removals},
+    history::History,
     restore::Restorable,
     rollout::{self, Planner},
 };
 
-use super::{revision::Current, summary::summarize};
+use super::{events, revision::Current, summary::summarize};
 
 pub(super) struct Observed<'a> {
     pub(super) fleet: &'a Fleet<'a>,
+    pub(super) history: &'a History<'a>,
+    /// The pinned revision, or else the spec's.
     pub(super) current: &'a Current,
     /// Why a source cannot be asked for anything newer.
     pub(super) outage: Option<Cause>,
@@ -35,14 +39,30 @@ pub(super) struct RolloutFacts<'a> {
     pub(super) is_last_good_usable: bool,
 }
 
+impl RolloutFacts<'_> {
+    /// `current`, unless that has been reverted.
+    pub(super) fn in_force<'c>(
+        &'c self,
+        service: &ManagedService,
+        current: &'c RevisionContent,
+    ) -> &'c RevisionContent {
+        self.last_good.as_ref().filter(|_| rollout::is_reverted(service, current)).unwrap_or(current)
+    }
+}
+
 pub(super) struct Plan<'a> {
     pub(super) status: ManagedServiceStatus,
     pub(super) readiness: (Readiness, Cause),
     /// What the guard has let go, or how far the rollout has come, has changed. That must outlast a restart.
     pub(super) must_record_first: bool,
     pub(super) writes: Vec<Write<'a>>,
-    /// During a soak, what is left of it.
-    pub(super) soak_left: Option<Duration>,
+    /// Until a soak ends, or a window opens.
+    pub(super) wake_after: Option<Duration>,
+    /// To be sent once the status is stored.
+    pub(super) events: Vec<Cause>,
+    /// Records with a new status, and those that are to go.
+    pub(super) outcomes: Vec<ServiceRevision>,
+    pub(super) surplus: Vec<&'a ServiceRevision>,
 }
 
 pub(super) enum Write<'a> {
@@ -53,14 +73,7 @@ pub(super) enum Write<'a> {
 
 impl<'a> Observed<'a> {
     pub(super) fn decide(self, now: Timestamp) -> Plan<'a> {
-        let Self {
-            fleet,
-            current,
-            outage,
-            charts,
-            removals,
-            rollout: RolloutFacts { edited, last_good, is_last_good_usable },
-        } = self;
+        let Self { fleet, history, current, outage, charts, removals, rollout: facts } = self;
         let service = fleet.service;
         let mut status =
             ManagedServiceStatus { observed_generation: service.metadata.generation, charts, ..service.status.clone() };
@@ -68,7 +81,7 @@ impl<'a> Observed<'a> {
         let content = current.as_ref().ok().filter(|_| !service.metadata.is_deleting());
         status.restored = service.restored().cloned();
         if fleet.may_act() && status.restored.is_some() {
-            let content = content.map(|current| rollout::reverted_to(service, current).unwrap_or(current));
+            let content = content.map(|current| facts.in_force(service, current));
             children.extend(content.iter().flat_map(|content| rollout::after_restore(fleet, content)));
             let is_as_restored =
                 children.is_empty() && fleet.leftovers.is_empty() && !fleet.children().any(ClusterAddon::is_paused);
@@ -77,12 +90,26 @@ impl<'a> Observed<'a> {
             let Assessment { held, recent, mut approved_prunes, uncleared, clearances } =
                 guard::assess(fleet, &removals, now);
             if let Some(current) = content {
-                let planner =
-                    Planner { fleet, current, uncleared: &uncleared, is_removal_held: held.is_some(), edited: &edited };
-                (status.rollout, children) = match &service.spec.rollout {
+                let planner = Planner {
+                    fleet,
+                    current,
+                    uncleared: &uncleared,
+                    is_removal_held: held.is_some(),
+                    edited: &facts.edited,
+                    now,
+                };
+                status.revision = history.active().or(status.revision);
+                (status.rollout, children) = match rollout::policy(service, history.skips_gates()) {
                     Some(policy) => {
-                        let (rollout, writes) = planner.in_waves(policy, last_good, is_last_good_usable, now);
-                        (Some(rollout), writes)
+                        let (progress, writes) =
+                            planner.in_waves(&policy, facts.last_good.as_ref(), facts.is_last_good_usable);
+                        let good = if progress.phase == RolloutPhase::Complete {
+                            Some(current)
+                        } else {
+                            facts.last_good.as_ref()
+                        };
+                        let last_good = good.map(|good| history.reference(&good.revision.id));
+                        (Some(RolloutStatus { revision: current.revision.clone(), progress, last_good }), writes)
                     }
                     None => (None, planner.slow_start()),
                 };
@@ -99,12 +126,27 @@ impl<'a> Observed<'a> {
             writes.extend(children.into_iter().map(|write| Write::Child(write.into())));
         }
         status.conditions.report_charts(&status.charts, status.observed_generation, now);
-        let readiness = match (summarize(fleet, current, &mut status, now), outage) {
+        let (readiness, opening) = summarize((fleet, history), current, &mut status, now);
+        let readiness = match (readiness, outage) {
             ((Readiness::Ready, _), Some(cause)) => (Readiness::Stalled, cause),
             (readiness, _) => readiness,
         };
         let must_record_first = checkpoint(&status) != checkpoint(&service.status);
-        Plan { soak_left: soak_left(service, &status, now), status, readiness, must_record_first, writes }
+        let (outcomes, surplus) = match content.is_some() && fleet.may_act() && status.restored.is_none() {
+            true => (history.outcomes(fleet, &status, now), history.surplus(fleet, &status)),
+            false => Default::default(),
+        };
+        let until_opening = opening.map(|opening| opening.duration_since(now).unsigned_abs());
+        Plan {
+            wake_after: soak_left(service, &status, now).into_iter().chain(until_opening).min(),
+            events: events::between(fleet, history, &status),
+            status,
+            readiness,
+            must_record_first,
+            writes,
+            outcomes,
+            surplus,
+        }
     }
 }
 
@@ -112,7 +154,14 @@ impl<'a> Observed<'a> {
 fn checkpoint(status: &ManagedServiceStatus) -> impl PartialEq {
     let mut rollout = status.rollout.clone();
     rollout.iter_mut().for_each(|rollout| rollout.progress.message.clear());
-    (rollout, &status.held_removal, &status.recent_removals, &status.approved_prunes, &status.restored)
+    (
+        rollout,
+        &status.revision,
+        &status.held_removal,
+        &status.recent_removals,
+        &status.approved_prunes,
+        &status.restored,
+    )
 }
 
 fn soak_left(service: &ManagedService, status: &ManagedServiceStatus, now: Timestamp) -> Option<Duration> {
@@ -156,8 +205,10 @@ mod tests {
         };
         let fleet = Fleet::new(&service, &clusters, &children);
         let removals = guard::removals(&fleet, &service.spec.bundle);
+        let history = History::new(&service, Vec::new());
         let observed = Observed {
             fleet: &fleet,
+            history: &history,
             outage: None,
             charts: Vec::new(),
             current: &current,

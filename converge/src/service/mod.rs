@@ -1,6 +1,8 @@
 //! The ManagedService controller: one ClusterAddon for each selected cluster, and their sum in the status.
 
 mod decide;
+mod events;
+mod records;
 mod revision;
 mod summary;
 
@@ -9,19 +11,21 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use outfitter_api::{
     Bundle, CLEARED_REMOVALS, Cause, ClusterAddon, ClusterAddonSpec, ManagedClusterSpec, ManagedService,
-    ManagedServiceSpec, ManagedServiceStatus, NamespacedName, Readiness, Reason,
+    ManagedServiceSpec, ManagedServiceStatus, NamespacedName, Readiness, Reason, ServiceRevisionSpec,
 };
 use outfitter_apiserver::registry::{ApiError, Filter};
 use outfitter_plan::{
     Installation,
     fleet::{ChildWrite, Fleet},
     guard::{self, Removals},
+    history::History,
     rollout,
 };
 use outfitter_remote::Hub;
 use outfitter_sources::Sources;
 use tokio::time::Instant;
 
+pub(crate) use self::revision::Values;
 use self::{
     decide::{Observed, Plan, RolloutFacts, Write},
     revision::{Current, Revisions},
@@ -40,6 +44,7 @@ pub(crate) struct ServiceController {
     pub(crate) services: Store<ManagedServiceSpec>,
     pub(crate) clusters: Store<ManagedClusterSpec>,
     pub(crate) addons: Store<ClusterAddonSpec>,
+    pub(crate) records: Store<ServiceRevisionSpec>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) sources: Sources,
     pub(crate) installation: Installation,
@@ -79,31 +84,47 @@ impl ServiceController {
         limit.next_pass = Instant::now() + (REST_FACTOR * started.elapsed()).min(5 * STATUS_INTERVAL);
         let fleet = Fleet::new(&service, &clusters, &children);
         if fleet.is_released() {
+            records::forget(&self.records, &service).await?;
             return self.services.remove_finalizer(service).await.map(|()| None);
         }
-        let waker = self.queue.waker(Key::Service(service.metadata.namespaced_name()));
+        let mut history = records::load(&self.records, &service).await?;
+        let last = history.latest().map(|latest| &latest.spec.revision);
         let revisions = Revisions {
             service: &service,
             hub: &self.hub,
             sources: &self.sources,
             installation: &self.installation,
-            waker,
+            waker: self.queue.waker(Key::Service(service.metadata.namespaced_name())),
+            last: last.or(service.status.rollout.as_ref().map(|rollout| &rollout.revision)).cloned(),
         };
-        let (current, outage) = revisions.current(&fleet).await;
-        let (observed, charts) =
-            (self.observe(&fleet, &current, &revisions).await?, revisions.known_charts(&current).await);
+        let (mut current, mut outage) = revisions.current(&fleet).await;
+        if let Ok(content) = &current
+            && fleet.may_act()
+            && !service.metadata.is_deleting()
+        {
+            let refusal = records::complete(&self.records, &mut history, (&self.installation, &fleet), content).await?;
+            current = refusal.map_or(current, |cause| Err((Readiness::Stalled, cause)));
+        }
+        if let Some(pinned) = history.pinned() {
+            let content = async { revisions.values().restore(&pinned?.spec).await }.await;
+            (current, outage) = (content.map_err(|cause| (Readiness::Stalled, cause)), None);
+        }
+        let observed = self.observe((&fleet, &history), &current, &revisions).await?;
+        let charts = revisions.known_charts(&current, history.last_good()).await;
         let plan = Observed { outage, charts, ..observed }.decide(clock::now());
+        records::update(&self.records, &plan.outcomes, &plan.surplus).await?;
         self.commit(service.clone(), plan, limit).await
     }
 
     async fn observe<'a>(
         &self,
-        fleet: &'a Fleet<'a>,
+        (fleet, history): (&'a Fleet<'a>, &'a History<'a>),
         current: &'a Current,
         revisions: &Revisions<'_>,
     ) -> Result<Observed<'a>, ApiError> {
         let mut observed = Observed {
             fleet,
+            history,
             current,
             outage: None,
             charts: Vec::new(),
@@ -113,31 +134,39 @@ impl ServiceController {
         if !fleet.may_act() {
             return Ok(observed);
         }
-        let (service, current) = (fleet.service, current.as_ref().ok());
-        let reverted = current.and_then(|current| rollout::reverted_to(service, current));
-        observed.removals =
-            removals(&self.addons, fleet, reverted.map_or(&service.spec.bundle, |good| &good.bundle)).await?;
-        if let Some(current) = current.filter(|_| service.spec.rollout.is_some()) {
-            let edited = rollout::edited_children(&self.installation, fleet);
-            let last_good = rollout::last_good(fleet, current, &edited);
-            let is_last_good_usable = match &last_good {
-                Some(good) => revisions.is_usable(&good.revision).await,
-                None => false,
-            };
-            observed.rollout = RolloutFacts { edited, last_good, is_last_good_usable };
+        let (service, current, facts) = (fleet.service, current.as_ref().ok(), &mut observed.rollout);
+        if service.spec.rollout.is_some() || fleet.targets.iter().any(|(cluster, _)| !cluster.spec.windows.is_empty()) {
+            facts.edited = rollout::edited_children(&self.installation, fleet);
         }
+        if let Some(current) = current.filter(|_| service.spec.rollout.is_some()) {
+            facts.last_good = match service.status.rollout {
+                Some(_) => history.last_good(),
+                None => rollout::first_good(fleet, current, &facts.edited),
+            };
+            if let Some(good) = &facts.last_good {
+                facts.is_last_good_usable = revisions.values().lost(&good.revision).await == Ok(None);
+            }
+        }
+        let wanted = current.map(|current| facts.in_force(service, current));
+        let pinned = || Some(&history.pinned()?.ok()?.spec.content);
+        let bundle = wanted.map(|wanted| &wanted.bundle).or_else(pinned).unwrap_or(&service.spec.bundle);
+        observed.removals = removals(&self.addons, fleet, bundle).await?;
         Ok(observed)
     }
 
     async fn commit(&self, mut service: ManagedService, plan: Plan<'_>, limit: &mut RateLimit) -> Reconciled {
-        let Plan { status, mut readiness, must_record_first, writes, soak_left } = plan;
+        let Plan { status, mut readiness, must_record_first, writes, wake_after, mut events, .. } = plan;
         if must_record_first
-            && let Some(pause) = self.record(&mut service, status.clone(), readiness.clone(), limit).await?
+            && let Some(pause) =
+                self.record(&mut service, status.clone(), readiness.clone(), &mut events, limit).await?
         {
             return Ok(Some(pause));
         }
         let next_pass = match writes.is_empty() && !must_record_first {
-            true => soak_left.map_or(self.resync_interval, |left| if left.is_zero() { STATUS_INTERVAL } else { left }),
+            true => match wake_after {
+                Some(Duration::ZERO) => STATUS_INTERVAL,
+                other => other.map_or(self.resync_interval, |left| left.min(self.resync_interval)),
+            },
             false => STATUS_INTERVAL,
         };
         let writes: Vec<_> = writes.into_iter().map(|write| self.write(write)).collect();
@@ -147,16 +176,17 @@ impl ServiceController {
             readiness =
                 (Readiness::Stalled, Cause::new(Reason::AddonRefused, format!("cannot write a ClusterAddon: {error}")));
         }
-        let pause = self.record(&mut service, status, readiness, limit).await?;
+        let pause = self.record(&mut service, status, readiness, &mut events, limit).await?;
         failure.map_or(Ok(pause.or(Some(next_pass))), Err)
     }
 
-    /// Writes the status, or says how long it is until it may be written.
+    /// Writes the status and sends its Events, or says how long it is until it may be written.
     async fn record(
         &self,
         service: &mut ManagedService,
         status: ManagedServiceStatus,
         readiness: (Readiness, Cause),
+        events: &mut Vec<Cause>,
         limit: &mut RateLimit,
     ) -> Result<Option<Duration>, ApiError> {
         // Someone may be waiting for this one, and it can come only once for each of the others.
@@ -166,6 +196,7 @@ impl ServiceController {
         let pause = Some(limit.next_status - Instant::now()).filter(|pause| !pause.is_zero() && !is_news);
         if pause.is_none() && self.services.write_status(service, status, readiness).await? {
             limit.next_status = Instant::now() + STATUS_INTERVAL;
+            events.drain(..).for_each(|cause| self.services.record_event(service, false, &cause));
         }
         Ok(pause)
     }

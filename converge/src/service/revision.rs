@@ -1,8 +1,8 @@
 //! Reads what a service's revision pins: what its ranges and branches mean, and what Secrets and ConfigMaps hold.
 
 use outfitter_api::{
-    Cause, Chart, ConfigKind, KnownChart, ManagedService, PinnedSource, PinnedValues, PinnedVersion, Readiness,
-    Revision, RevisionContent, Source,
+    Cause, Chart, ConfigKind, KnownChart, ManagedService, Metadata, PinnedSource, PinnedValues, PinnedVersion,
+    Readiness, Reason, Revision, RevisionContent, ServiceRevisionSpec, Source,
 };
 use outfitter_plan::{
     Installation,
@@ -21,6 +21,8 @@ pub(super) struct Revisions<'a> {
     pub(super) sources: &'a Sources,
     pub(super) installation: &'a Installation,
     pub(super) waker: Waker,
+    /// That of its spec when it was last known.
+    pub(super) last: Option<Revision>,
 }
 
 impl Revisions<'_> {
@@ -42,7 +44,7 @@ impl Revisions<'_> {
                     pin => pin.map(|pin| pins.versions.push(pin)),
                 },
                 Input::Values(source) => {
-                    let pin = self.values(source.kind, &source.name, &source.key).await;
+                    let pin = self.values().pin(source.kind, &source.name, &source.key).await;
                     pin.map(|pin| pins.values.push(pin)).map_err(|cause| (Readiness::Stalled, cause))
                 }
                 Input::Source(source) => {
@@ -64,27 +66,15 @@ impl Revisions<'_> {
     }
 
     /// The record of the charts that its clusters may get.
-    pub(super) async fn known_charts(&self, current: &Current) -> Vec<KnownChart> {
+    pub(super) async fn known_charts(&self, current: &Current, last_good: Option<RevisionContent>) -> Vec<KnownChart> {
         let (service, stored) = (self.service, &self.service.status.charts);
         let Ok(current) = current else { return stored.clone() };
-        let in_use = service.last_good().into_iter().chain([current]).flat_map(charts_of).collect();
+        let in_use = last_good.iter().chain([current]).flat_map(charts_of).collect();
         self.sources.charts.review(in_use, stored, (&service.metadata.namespace, self.hub), self.asker()).await
     }
 
-    /// Whether the values that an earlier revision pinned can still be had.
-    pub(super) async fn is_usable(&self, earlier: &Revision) -> bool {
-        for pin in earlier.values.iter().filter(|pin| pin.content.is_none()) {
-            if self.values(pin.kind, &pin.name, &pin.key).await.as_ref() != Ok(pin) {
-                return false;
-            }
-        }
-        true
-    }
-
-    async fn values(&self, kind: ConfigKind, name: &str, key: &str) -> Result<PinnedValues, Cause> {
-        let object = self.hub.config_data(kind, self.service.metadata.sibling(name), &self.waker).await?;
-        let content = object.and_then(|object| object.content(key).ok());
-        Ok(pin_values(self.installation, (kind, name, key), content.as_deref()))
+    pub(super) fn values(&self) -> Values<'_> {
+        Values { service: &self.service.metadata, hub: self.hub, installation: self.installation, waker: &self.waker }
     }
 
     async fn version(&self, fleet: &Fleet<'_>, chart: &Chart) -> Result<PinnedVersion, (Readiness, Cause)> {
@@ -92,7 +82,7 @@ impl Revisions<'_> {
             Ok(source) => self.sources.charts.newest(&source, &chart.version, self.asker()),
             Err(cause) => Some(Err(cause)),
         };
-        pin_version(fleet, chart, newest)
+        pin_version(fleet, self.last.as_ref(), chart, newest)
     }
 
     async fn head(&self, fleet: &Fleet<'_>, source: &Source) -> Answer<PinnedSource> {
@@ -101,6 +91,48 @@ impl Revisions<'_> {
                 Ok(location) => self.sources.files.head(&location, source.interval(), self.asker()),
                 Err(cause) => Answer { value: None, failure: Some(cause) },
             };
-        Answer { value: source.origin().and_then(|origin| pin_source(fleet, &origin, value.as_deref())), failure }
+        Answer {
+            value: source.origin().and_then(|origin| pin_source(fleet, self.last.as_ref(), &origin, value.as_deref())),
+            failure,
+        }
+    }
+}
+
+/// What the Secrets and ConfigMaps beside a service hold now.
+pub(crate) struct Values<'a> {
+    pub(crate) service: &'a Metadata,
+    pub(crate) hub: &'a Hub,
+    pub(crate) installation: &'a Installation,
+    pub(crate) waker: &'a Waker,
+}
+
+impl Values<'_> {
+    async fn pin(&self, kind: ConfigKind, name: &str, key: &str) -> Result<PinnedValues, Cause> {
+        let object = self.hub.config_data(kind, self.service.sibling(name), self.waker).await?;
+        let content = object.and_then(|object| object.content(key).ok());
+        Ok(pin_values(self.installation, (kind, name, key), content.as_deref()))
+    }
+
+    /// The first that an earlier revision has pinned, and that can no longer be had.
+    pub(super) async fn lost<'r>(&self, earlier: &'r Revision) -> Result<Option<&'r PinnedValues>, Cause> {
+        for pin in earlier.values.iter().filter(|pin| pin.content.is_none()) {
+            if self.pin(pin.kind, &pin.name, &pin.key).await? != *pin {
+                return Ok(Some(pin));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The content of a revision that is pinned, if it can be rolled out.
+    pub(crate) async fn restore(&self, record: &ServiceRevisionSpec) -> Result<RevisionContent, Cause> {
+        let Some(PinnedValues { kind, name, .. }) = self.lost(&record.revision).await? else {
+            return Ok(record.whole());
+        };
+        let message = format!(
+            "revision {} needs the {kind:?} {name:?} as it was then, of which only a digest is kept; put that content back, or \
+             take another revision",
+            record.number
+        );
+        Err(Cause::new(Reason::RevisionUnusable, message))
     }
 }

@@ -319,12 +319,13 @@ impl History {
         "lose the store, and apply everything again".into()
     }
 
-    async fn restore(&mut self, Objects { services, clusters, addons }: Objects) -> String {
+    async fn restore(&mut self, Objects { services, clusters, addons, revisions }: Objects) -> String {
         let nonce = &self.serial.to_string();
         let objects = Objects {
             services: restored(services, nonce),
             clusters: restored(clusters, nonce),
             addons: restored(addons, nonce),
+            revisions,
         };
         self.replace_store(objects).await;
         self.rules.lock().is_as_restored = true;
@@ -382,7 +383,7 @@ impl History {
                 return;
             }
         }
-        let Objects { services, clusters, addons } = self.api.objects();
+        let Objects { services, clusters, addons, .. } = self.api.objects();
         let conditions = clusters.iter().map(|cluster| (&cluster.metadata.name, cluster.status.conditions.latest()));
         let conditions =
             conditions.chain(addons.iter().map(|addon| (&addon.metadata.name, addon.status.conditions.latest())));
@@ -394,7 +395,7 @@ impl History {
     }
 
     fn has_converged(&self) -> bool {
-        let (Objects { services, clusters, addons }, world) = (self.api.objects(), self.world.lock());
+        let (Objects { services, clusters, addons, .. }, world) = (self.api.objects(), self.world.lock());
         let is_ready = |service: &ManagedService| {
             matches!(service.status.conditions.readiness(service.metadata.generation), Some((Readiness::Ready, _)))
         };

@@ -11,7 +11,7 @@ use http::{Request, Response};
 use kube::client::Body;
 use outfitter_api::{
     ClusterAddon, ClusterAddonSpec, ManagedCluster, ManagedClusterSpec, ManagedService, ManagedServiceSpec, Object,
-    Spec,
+    ServiceRevision, ServiceRevisionSpec, Spec,
 };
 use outfitter_apiserver::registry::Change;
 use outfitter_drivers::Drivers;
@@ -47,6 +47,7 @@ pub(super) struct Objects {
     pub(super) services: Vec<ManagedService>,
     pub(super) clusters: Vec<ManagedCluster>,
     pub(super) addons: Vec<ClusterAddon>,
+    pub(super) revisions: Vec<ServiceRevision>,
 }
 
 #[derive(Clone)]
@@ -59,7 +60,7 @@ fn memory<S: Spec>(store: &Store<S>) -> &MemoryStore<S> {
 
 impl Api {
     /// `revision` lies above all of the store that it replaces.
-    pub(super) fn new(Objects { services, clusters, addons }: Objects, revision: u64) -> Self {
+    pub(super) fn new(Objects { services, clusters, addons, revisions }: Objects, revision: u64) -> Self {
         fn store<S: Spec>(objects: Vec<Object<S>>, revision: u64) -> Store<S> {
             Store { backend: Backend::Memory(MemoryStore::new(objects, revision)).into(), events: Events::discarded() }
         }
@@ -67,6 +68,7 @@ impl Api {
             services: store(services, revision),
             clusters: store(clusters, revision),
             addons: store(addons, revision),
+            revisions: store(revisions, revision),
             discoveries: store(Vec::new(), revision),
             templates: store(Vec::new(), revision),
         })
@@ -84,8 +86,17 @@ impl Api {
         memory(&self.0.addons)
     }
 
+    pub(super) fn revisions(&self) -> &MemoryStore<ServiceRevisionSpec> {
+        memory(&self.0.revisions)
+    }
+
     pub(super) fn objects(&self) -> Objects {
-        Objects { services: self.services().all(), clusters: self.clusters().all(), addons: self.addons().all() }
+        Objects {
+            services: self.services().all(),
+            clusters: self.clusters().all(),
+            addons: self.addons().all(),
+            revisions: self.revisions().all(),
+        }
     }
 
     pub(super) async fn when_an_inventory_grows(&self, react: impl Fn()) {
@@ -133,6 +144,7 @@ impl Api {
             upgrade_hints: Default::default(),
             fence: Default::default(),
             resync_interval: RESYNC_INTERVAL,
+            watches_clusters: false,
             stores,
             hub,
         };
@@ -160,7 +172,7 @@ fn network(world: Arc<Mutex<World>>) -> Hub {
     let hub = client(None);
     let dialer: Dialer = Arc::new(move |config| {
         let (client, index) = (client.clone(), index_at(&config.cluster_url.to_string()));
-        Ok(Arc::new(move || Ok(client(index))))
+        Ok(Arc::new(move |_| Ok(client(index))))
     });
     Hub::with_dialer(kube::Config::new("https://127.0.0.1:1".parse().unwrap()), hub, dialer).unwrap()
 }

@@ -6,6 +6,7 @@ use outfitter_api::{
     Clearance, ClusterAddon, ClusterAddonSpec, HeldRemoval, HoldReason, InventoryEntry, ManagedCluster, ManagedService,
     ObjectRef, RolloutPhase, Spec,
 };
+use outfitter_plan::history::History;
 use serde_json::Value;
 
 use super::{
@@ -120,7 +121,7 @@ impl Rules {
                 let is_relabelled = cluster.is_some_and(|cluster| cluster.metadata.labels["env"] != "prod");
                 let is_unwanted = is_relabelled
                     || !is_named && !self.proved.contains(&key)
-                    || !service.as_ref().is_some_and(|service| lists(service, entry));
+                    || !service.as_ref().is_some_and(|service| lists(&self.api, service, entry));
                 if !is_unwanted && is_named {
                     self.kept.remove(&key);
                 }
@@ -208,11 +209,11 @@ impl Rules {
 }
 
 /// A revert takes clusters back to the last good components.
-fn lists(service: &ManagedService, entry: &InventoryEntry) -> bool {
+fn lists(api: &Api, service: &ManagedService, entry: &InventoryEntry) -> bool {
     let is_reverted =
         service.status.rollout.as_ref().is_some_and(|rollout| rollout.progress.phase == RolloutPhase::Reverted);
-    let good = service.last_good().filter(|_| is_reverted).map(|good| &good.bundle);
-    let mut bundles = good.into_iter().chain([&service.spec.bundle]);
+    let good = History::new(service, api.revisions().all()).last_good().filter(|_| is_reverted);
+    let mut bundles = good.iter().map(|good| &good.bundle).chain([&service.spec.bundle]);
     !service.metadata.is_deleting()
         && bundles.all(|bundle| {
             bundle.components.iter().any(|component| component.name == entry.component && component.install)

@@ -6,8 +6,8 @@ mod changes;
 use std::time::Duration;
 
 use outfitter_api::{
-    Bundle, CONTROL_PLANE_READY, ClusterAddon, ClusterDiscovery, DISCOVERY_LABEL, ManagedCluster, ManagedService,
-    Metadata, ServiceTemplate,
+    CONTROL_PLANE_READY, ClusterAddon, ClusterDiscovery, DISCOVERY_LABEL, ManagedCluster, ManagedService,
+    ServiceTemplate,
 };
 use outfitter_apiserver::registry::{ApiError, Filter};
 
@@ -22,10 +22,6 @@ const DELETION_DEBOUNCE: Duration = Duration::from_millis(100);
 
 pub(crate) async fn follow(stores: &Stores, queue: &Queue) {
     let add_cluster_of = |addon: &ClusterAddon| queue.add(Key::Cluster(addon.cluster()));
-    // A template that is being deleted waits for its last user.
-    let add_templates_of = |metadata: &Metadata, bundle: &Bundle| {
-        bundle.service_templates().for_each(|name| queue.add(Key::Template(metadata.sibling(name))));
-    };
     tokio::join!(
         addon::follow(&stores.addons, queue),
         each_change(&stores.clusters, async |cluster: &ManagedCluster, previous, more_than_status| follow_cluster(
@@ -46,15 +42,15 @@ pub(crate) async fn follow(stores: &Stores, queue: &Queue) {
             Ok(())
         }),
         each_change(&stores.services, async |service: &ManagedService, previous, more_than_status| {
-            if let Some(good) = previous
-                .and_then(ManagedService::last_good)
-                .filter(|good| more_than_status || service.last_good() != Some(good))
-            {
-                add_templates_of(&service.metadata, &good.bundle);
+            // A template that is being deleted waits for its last user.
+            let may_have_let_go = |old: &ManagedService| more_than_status || old.last_good() != service.last_good();
+            if previous.is_some_and(may_have_let_go) {
+                let templates = stores.templates.list(&service.metadata.namespace, Filter::All).await?;
+                let deleted = templates.iter().filter(|template| template.metadata.is_deleting());
+                deleted.for_each(|template| queue.add(Key::Template(template.metadata.namespaced_name())));
             }
             if more_than_status {
                 queue.add(Key::Service(service.metadata.namespaced_name()));
-                previous.inspect(|old| add_templates_of(&old.metadata, &old.spec.bundle));
                 stores.addons.of_service(&service.metadata).await?.iter().for_each(add_cluster_of);
             }
             Ok(())

@@ -12,7 +12,7 @@ pub(crate) struct Run<'a> {
     pub(super) verb: &'static str,
     pub(super) release: &'a ReleaseRef,
     pub(super) timeout: Duration,
-    pub(super) has_hooks: bool,
+    pub(crate) has_hooks: bool,
     pub(super) arguments: Vec<OsString>,
     /// Flags whose value is a file, with its content.
     pub(super) files: Vec<(&'static str, String)>,

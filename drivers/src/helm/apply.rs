@@ -1,25 +1,18 @@
 //! Brings a release to its content: observe, take one step, and observe again.
 
 use k8s_openapi::jiff::Timestamp;
-use outfitter_api::{Cause, DIGEST, DriftPolicy, FailurePolicy, OWNER_MARK, Reason};
-use outfitter_plan::Manifest;
+use outfitter_api::{Cause, DIGEST, FailurePolicy, OWNER_MARK, Reason};
 use serde_json::json;
 
 use super::{
-    crds,
     decide::{Desired, Step, attempt_id, next_step},
     deploy::Deployer,
+    verify::verify,
 };
 use crate::{
     Applied, Attempt,
-    objects::{
-        drift::{self, DriftReport},
-        wait,
-    },
-    release::{
-        History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, is_of_another, obstacles,
-        refusal, uninstall,
-    },
+    objects::drift::DriftReport,
+    release::{NameTaken, REJECTED_LABEL, REVISION_LABEL, Release, Revision, adopt, refusal, uninstall},
 };
 
 /// More steps than any path takes, unless someone else keeps changing the release.
@@ -28,8 +21,10 @@ const STEP_LIMIT: usize = 10;
 pub(super) async fn apply(deployer: &Deployer<'_>) -> Result<Applied, Cause> {
     let Deployer { release, content, .. } = deployer;
     let outcome = converge(deployer).await;
-    let failure =
-        outcome.as_ref().err().filter(|cause| [Reason::Unhealthy, Reason::UpgradeFailed].contains(&cause.reason));
+    let failure = outcome
+        .as_ref()
+        .err()
+        .filter(|cause| [Reason::TestFailed, Reason::Unhealthy, Reason::UpgradeFailed].contains(&cause.reason));
     let outcome = match failure
         .filter(|_| content.on_failure == FailurePolicy::Rollback && release.at.checkpoint().in_progress)
     {
@@ -96,74 +91,6 @@ async fn unlock(at: &Attempt<'_>, pending: &Revision) -> Result<(), Cause> {
     let mut record = pending.record(at.connection).await?;
     record.set_failed("Interrupted, and marked as failed by Outfitter");
     pending.amend(at.connection, json!({"status": "failed", OWNER_MARK: at.owner.mark}), Some(&record)).await
-}
-
-/// Deals with drift, and waits for health if that has not been proved.
-async fn verify(
-    deployer: &Deployer<'_>,
-    history: &History,
-    latest: &Revision,
-    just_deployed: bool,
-    mut drifted: DriftReport,
-) -> Result<Applied, Cause> {
-    let (Deployer { release, content, policy, .. }, Release { at, id, .. }) = (deployer, deployer.release);
-    let checks_drift = policy.drift.policy != DriftPolicy::Ignore && !just_deployed;
-    if !just_deployed && let Some(conflict) = release.namespace().set(at, policy, &mut drifted).await? {
-        return Ok(Applied::Conflict(conflict));
-    }
-    let needs_objects = checks_drift || !at.is_proven() || !policy.replaces.is_empty();
-    let record = if needs_objects { Some(latest.record(at.connection).await?) } else { None };
-    let objects = record.as_ref().map_or(Ok(Vec::new()), |record| record.objects(id))?;
-    // A move that is called off may have taken some.
-    if !policy.replaces.is_empty() {
-        let moved = obstacles::find(at.connection, id, &objects, &[]).await?;
-        obstacles::hand_over(release, &moved, &policy.replaces, false).await?;
-    }
-    match &record {
-        // Helm makes objects of one kind all at once.
-        Some(record) if just_deployed => {
-            correct(deployer, &record.repeated_objects(id)?, DriftPolicy::Correct, &mut DriftReport::default()).await?
-        }
-        Some(record) if checks_drift && record.may_have_crds() => {
-            crds::check(release, deployer.charts, content, policy.drift.policy, &mut drifted).await?;
-        }
-        Some(_) | None => {}
-    }
-    if !latest.is_made_by_us() {
-        drifted.add(format!("revision {} of {id} was made by hand", latest.number));
-    }
-    if checks_drift {
-        correct(deployer, &objects, policy.drift.policy, &mut drifted).await?;
-    }
-    if policy.wait && !at.is_proven() {
-        wait::until_healthy(at, objects.iter().collect()).await?;
-    }
-    if !at.is_proven() {
-        history.trim(at.connection, content.switches.max_history).await?;
-    }
-    let note = drifted.note(if just_deployed { DriftPolicy::Correct } else { policy.drift.policy });
-    Ok(Applied::Installed { revision: Some(latest.number), version: None, note })
-}
-
-async fn correct(
-    deployer: &Deployer<'_>,
-    objects: &[Manifest],
-    policy: DriftPolicy,
-    drifted: &mut DriftReport,
-) -> Result<(), Cause> {
-    let (Release { at, id, .. }, writer) = (deployer.release, deployer.content.switches.writer());
-    for object in objects {
-        let live = at.connection.read(&object.id).await?;
-        if live.as_ref().is_none_or(|live| !is_of_another(live, id)) {
-            let wanted =
-                drift::with_ignored_fields(object.clone(), live.as_ref(), &deployer.policy.drift.ignore, writer);
-            if let Some(paths) = drifted.check(at, (&wanted, live.as_ref()), writer, policy).await? {
-                at.begin_change(Reason::CorrectingDrift, format!("putting {} back", object.id));
-                writer.put_back(at.connection, &wanted, &paths).await?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Rolls back, and fails with the cause of that. With no good revision to return to, it does nothing.

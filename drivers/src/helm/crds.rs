@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::crd_age::is_older;
 use crate::{
-    objects::{HELM_MANAGER, difference::owners, drift::DriftReport, wait},
+    Attempt,
+    objects::{HELM_MANAGER, Writer, difference::owners, drift::DriftReport, wait},
     release::{Release, ReleaseContent, is_of_another},
 };
 
@@ -70,30 +71,37 @@ pub(super) async fn apply(
     wait::until_healthy(at, crds.iter().collect()).await
 }
 
-/// One that is missing is drift. One that differs is not, since another chart may ship it too.
-pub(super) async fn check(
+/// Those that are to exist.
+pub(super) async fn expected(
     Release { at, id, .. }: &Release<'_>,
     charts: &Charts,
     content: &ReleaseContent,
-    policy: DriftPolicy,
-    drifted: &mut DriftReport,
-) -> Result<(), Cause> {
+) -> Result<Vec<Manifest>, Cause> {
     if content.crds == CrdPolicy::Skip {
-        return Ok(());
+        return Ok(Vec::new());
     }
     // While the repository is down, what is installed stays Ready.
     let Ok(Ok(chart)) = tokio::time::timeout(at.timeout, content.archive(charts)).await else {
         tracing::warn!(release = %id, "its chart cannot be downloaded, so its CRDs are not checked");
-        return Ok(());
+        return Ok(Vec::new());
     };
-    for crd in of_chart(&chart, content).await? {
-        if at.connection.read(&crd.id).await?.is_none() {
-            drifted.add(format!("{} was deleted", crd.id));
-            if policy == DriftPolicy::Correct {
-                at.begin_change(Reason::CorrectingDrift, format!("putting {} back", crd.id));
-                at.connection.apply(&crd.id, HELM_MANAGER, &crd.body).await?;
-                wait::until_healthy(at, vec![&crd]).await?;
-            }
+    of_chart(&chart, content).await
+}
+
+/// One that is missing is drift. One that differs is not, since another chart may ship it too.
+pub(super) async fn check(
+    at: &Attempt<'_>,
+    crds: &[Manifest],
+    policy: DriftPolicy,
+    drifted: &mut DriftReport,
+) -> Result<(), Cause> {
+    for crd in crds.iter().filter(|crd| at.monitor.is_due(&crd.id)) {
+        if at.monitor.read(at.connection, &crd.id).await?.is_none()
+            && drifted.check(at, (crd, None), Writer::Helm, policy).await?.is_some()
+        {
+            at.begin_correction(&crd.id);
+            at.monitor.wrote(&crd.id, &at.connection.apply(&crd.id, HELM_MANAGER, &crd.body).await?);
+            wait::until_healthy(at, vec![crd]).await?;
         }
     }
     Ok(())

@@ -53,12 +53,12 @@ pub(super) fn next_step(history: &History, desired: &Desired, now: i64) -> Step 
     let Some(latest) = history.latest() else { return Step::Install };
     let ours = history.is_owned_by(owner);
     let as_wanted = latest.label(DIGEST) == Some(digest);
+    let is_recent = now.saturating_sub(latest.modified_at()) <= timeout.as_secs() as i64;
     match latest.status() {
         "uninstalled" if history.owner().is_none() => Step::Install,
         _ if !ours && policy.adopt == AdoptPolicy::Never => Step::Refuse,
         pending if pending.starts_with("pending") => {
-            let abandoned =
-                (ours && latest.is_made_by_us()) || now.saturating_sub(latest.modified_at()) > timeout.as_secs() as i64;
+            let abandoned = (ours && latest.is_made_by_us()) || !is_recent;
             match (abandoned, ours) {
                 (false, _) => Step::AwaitWriter,
                 (true, true) => Step::Unlock,
@@ -67,6 +67,8 @@ pub(super) fn next_step(history: &History, desired: &Desired, now: i64) -> Step 
         }
         _ if !ours => Step::Adopt,
         _ if history.owner() != Some(&owner.mark) => Step::Claim,
+        // Ours is never the helm that uninstalls what is Ready.
+        "uninstalling" if proven && is_recent => Step::AwaitWriter,
         "uninstalling" => Step::Unlock,
         "uninstalled" => Step::FinishRemoval,
         _ if latest.label(REJECTED_LABEL) == Some(attempt) => Step::StayRolledBack,

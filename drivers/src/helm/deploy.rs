@@ -76,8 +76,8 @@ impl Deployer<'_> {
             .await?;
 
         at.begin_revision(history.deployed().map(|deployed| deployed.number));
-        at.progress(doing, subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
-        let Err(output) = release.helm.run(at, run).await else { return Ok(None) };
+        at.progress(doing.clone(), subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
+        let Err(output) = release.run(run, doing).await else { return Ok(None) };
         let (current, output) = (record.as_ref(), &output);
         let message = current.map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(output);
         let cause = Cause::uncut(failure, message);
@@ -174,7 +174,7 @@ impl Deployer<'_> {
     }
 
     pub(super) async fn roll_back(&self, history: &History, failed: &Revision, good: &Revision) -> Result<(), Cause> {
-        let Release { at, helm, id, .. } = self.release;
+        let Release { at, id, .. } = self.release;
         let (restored, kept) = prune::protect(self.release, good, |_| false).await?;
         let is_new = |object: &ObjectRef| kept.iter().all(|(kept, _)| kept.id.identity() != object.identity());
         // Nobody has cleared the loss of what the failed revision has stored.
@@ -182,7 +182,7 @@ impl Deployer<'_> {
         history.move_to(at.connection, &id.namespace).await?;
         let mut run = Run::changing("rollback", id, at, restored.has_hooks());
         run.add([good.number.to_string(), KEEP_HISTORY.into()]).add(self.apply_flags());
-        let outcome = helm.run(at, run).await;
+        let outcome = self.release.run(run, Reason::Upgrading).await;
         outcome
             .map_err(|message| Cause::uncut(Reason::RollbackFailed, restored.redactor(&Value::Null).redact(&message)))
     }

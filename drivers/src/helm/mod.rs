@@ -6,6 +6,7 @@ mod crds;
 mod decide;
 mod deploy;
 mod unblock;
+mod verify;
 
 use std::sync::Arc;
 

@@ -39,12 +39,19 @@ pub(super) async fn apply(
     policy: &ApplyPolicy,
 ) -> Result<Applied, Cause> {
     let (connection, mark) = (at.connection, &at.owner.mark);
+    let share = match (content.is_copy, &content.implied_namespace, &content.objects[..]) {
+        (true, Some(namespace), [(_, copy)]) => Some(Share::new(namespace, &copy.id)),
+        _ => None,
+    };
+    let tracked = content.objects.iter().map(|(_, manifest)| (manifest, policy.role())).collect();
+    at.monitor.track(tracked, share.iter().filter_map(|share| share.signal(policy)).collect(), false).await;
+    let needs_all = !at.is_proven() || !unwanted.is_empty();
+    let due =
+        Vec::from_iter(content.objects.iter().filter(|(_, manifest)| needs_all || at.monitor.is_due(&manifest.id)));
     // Ownership of everything is settled before anything is changed.
     let (mut observed, mut unread) = (Vec::new(), None);
-    let reads = stream::iter(Vec::from_iter(content.objects.iter().map(|(_, manifest)| connection.get(&manifest.id))));
-    for ((digest, manifest), read) in
-        content.objects.iter().zip(reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await)
-    {
+    let reads = stream::iter(Vec::from_iter(due.iter().map(|(_, manifest)| at.monitor.get(connection, &manifest.id))));
+    for ((digest, manifest), read) in due.iter().zip(reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await) {
         let mut live = match read {
             // The others may bring the server of its API, or its conversion webhook.
             Err(error @ CallError::Refused { code: 500.., .. }) => {
@@ -81,8 +88,8 @@ pub(super) async fn apply(
     };
 
     let (was_proven, mut drifted, mut pending) = (at.is_proven(), DriftReport::default(), Vec::new());
-    if let (true, Some(namespace), [(_, copy)]) = (content.is_copy, &content.implied_namespace, &content.objects[..])
-        && let Some(cause) = Share::new(namespace, &copy.id).set(at, policy, &mut drifted).await?
+    if let Some(share) = &share
+        && let Some(cause) = share.set(at, policy, &mut drifted).await?
     {
         return Ok(Applied::Conflict(cause));
     }
@@ -113,7 +120,12 @@ pub(super) async fn apply(
                 DriftPolicy::Ignore => false,
                 policy => drifted.check(at, (&wanted, live.as_ref()), Writer::Outfitter, policy).await?.is_some(),
             };
-            match if needed { apply_one(at, content, &wanted, live.as_ref(), policy).await? } else { Ok(Value::Null) } {
+            match (needed, is_current) {
+                (false, _) => continue,
+                (true, true) => at.begin_correction(&wanted.id),
+                (true, false) => at.begin_change(Reason::Applying, "applying its objects".into()),
+            }
+            match apply_one(at, content, &wanted, live.as_ref(), policy).await? {
                 Ok(applied) => kept.extend(applied["metadata"].get("uid").cloned()),
                 Err(cause) => {
                     refusal.get_or_insert(cause);
@@ -159,7 +171,6 @@ async fn apply_one(
     live: Option<&Value>,
     policy: &ApplyPolicy,
 ) -> Result<Result<Value, Cause>, Cause> {
-    at.begin_change(Reason::Applying, "applying its objects".into());
     if let Some(namespace) = content.implied_namespace.as_ref().filter(|_| live.is_none()) {
         ensure_namespace(at.connection, namespace).await?;
     }
@@ -185,6 +196,7 @@ async fn apply_one(
         }
         Err(error) => return Ok(Err(error.about(id))),
     };
+    at.monitor.wrote(id, &applied);
     if is_deferred {
         managers::claim(at.connection, wanted, &applied, FIELD_MANAGER, true).await?;
     }

@@ -1,19 +1,21 @@
 //! Finding what others have changed or deleted.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{Cause, DriftPolicy, IgnoreRule, ObjectRef, Reason, brief_list};
 use outfitter_plan::Manifest;
 use outfitter_remote::{CallError, Connection};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Writer,
     difference::{covers, differences, overwrite, owners},
     filled_in::placeholders,
-    health,
     managers::is_shared,
 };
-use crate::Attempt;
+use crate::{Attempt, monitor::health};
 
 pub(crate) fn ignored_paths<'a>(rules: &'a [IgnoreRule], id: &'a ObjectRef) -> impl Iterator<Item = &'a String> {
     let applies = |rule: &&IgnoreRule| {
@@ -65,11 +67,22 @@ pub(crate) async fn changed_paths(
     Ok(paths)
 }
 
+/// Without a namespace if its kind has none.
+fn as_served(id: &ObjectRef, live: &Value) -> ObjectRef {
+    ObjectRef { namespace: live["metadata"]["namespace"].as_str().unwrap_or_default().into(), ..id.clone() }
+}
+
+/// The others who have these places.
+fn managers<'a>(live: &'a Value, paths: &[String], writer: Writer) -> Vec<&'a str> {
+    let all = paths.iter().flat_map(|path| owners(live, path)).filter(|owner| *owner != writer.manager());
+    Vec::from_iter(BTreeSet::from_iter(all))
+}
+
 /// What has drifted, in words that give places and never values.
 #[derive(Default)]
 pub(crate) struct DriftReport {
     found: Vec<String>,
-    /// What no policy puts back.
+    /// What is not put back, or not yet.
     standing: Vec<String>,
 }
 
@@ -89,50 +102,38 @@ impl DriftReport {
             None if health::expires(wanted) || (id.is_in_passing_version() && !at.connection.serves(id).await?) => {
                 return Ok(None);
             }
-            None => {
-                self.add(format!("{id} was deleted"));
-                Vec::new()
-            }
-            Some(live) => match self.changes(at, wanted, live, writer, policy).await? {
-                paths if paths.is_empty() => return Ok(None),
-                paths => paths,
+            None => Vec::new(),
+            Some(live) => match changed_paths(at.connection, wanted, live, writer).await {
+                Err(error) if error.has_code(422) => {
+                    self.standing
+                        .push(format!("{} was changed in a way that the cluster refuses to undo", as_served(id, live)));
+                    at.monitor.leave(id);
+                    return Ok(None);
+                }
+                Ok(paths) if paths.is_empty() => return Ok(None),
+                outcome => outcome.map_err(|error| error.about(id))?,
             },
         };
-        Ok((policy == DriftPolicy::Correct).then_some(paths))
-    }
-
-    /// The places that are worth putting back.
-    async fn changes(
-        &mut self,
-        at: &Attempt<'_>,
-        wanted: &Manifest,
-        live: &Value,
-        writer: Writer,
-        policy: DriftPolicy,
-    ) -> Result<Vec<String>, Cause> {
-        let namespace = live["metadata"]["namespace"].as_str().unwrap_or_default().into();
-        let id = &ObjectRef { namespace, ..wanted.id.clone() };
-        let paths = match changed_paths(at.connection, wanted, live, writer).await {
-            Err(error) if error.has_code(422) => {
-                self.standing.push(format!("{id} was changed in a way that the cluster refuses to undo"));
-                return Ok(Vec::new());
-            }
-            outcome => outcome.map_err(|error| error.about(id))?,
-        };
-        let mut others: Vec<_> =
-            paths.iter().flat_map(|path| owners(live, path)).filter(|owner| *owner != writer.manager()).collect();
-        others.sort_unstable();
-        others.dedup();
+        let (name, others) =
+            live.map_or((id.clone(), Vec::new()), |live| (as_served(id, live), managers(live, &paths, writer)));
         let by = if others.is_empty() { String::new() } else { format!(" by {}", others.join(" and ")) };
-        let is_by_hand = others.iter().any(|manager| manager.starts_with("kubectl"));
-        if policy == DriftPolicy::Correct && at.corrections.are_in_vain(id, &paths) && !is_by_hand {
-            let places = brief_list(&paths);
-            self.standing
-                .push(format!("{id} keeps being changed at {places}{by}, and is left so; add that to drift.ignore"));
-            return Ok(Vec::new());
+        let what = if paths.is_empty() { "deleted".into() } else { format!("changed at {}{by}", brief_list(&paths)) };
+        let may_be_a_fight =
+            policy == DriftPolicy::Correct && !others.iter().any(|manager| manager.starts_with("kubectl"));
+        let pause = may_be_a_fight.then(|| at.corrections.pause(id, &paths, Instant::now())).flatten();
+        match pause {
+            None => self.found.push(format!("{name} was {what}")),
+            Some(pause) if paths.is_empty() => self.standing.push(format!("{name} keeps being deleted, and is put back after a pause of {pause:?}")),
+            Some(pause) => self.standing.push(format!(
+                "{name} keeps being {what}, and is put back after a pause of {pause:?}; to leave it so, add to drift.ignore: {}",
+                json!({"kind": id.kind, "name": id.name, "paths": paths})
+            )),
         }
-        self.found.extend((!paths.is_empty()).then(|| format!("{id} was changed at {}{by}", brief_list(&paths))));
-        Ok(paths)
+        let is_put_back = policy == DriftPolicy::Correct && pause.is_none();
+        if !is_put_back {
+            at.monitor.leave(id);
+        }
+        Ok(is_put_back.then_some(paths))
     }
 
     pub(crate) fn add(&mut self, finding: String) {
@@ -150,7 +151,7 @@ impl DriftReport {
         match policy {
             DriftPolicy::Correct if !self.found.is_empty() => {
                 let message = format!("{}; put back at {:.0}", brief_list(&self.found), Timestamp::now());
-                Some(Cause::uncut(Reason::DriftCorrected, message))
+                drifted(self.standing.iter().collect()).or(Some(Cause::uncut(Reason::DriftCorrected, message)))
             }
             DriftPolicy::Correct | DriftPolicy::Report => drifted(self.standing.iter().chain(&self.found).collect()),
             DriftPolicy::Ignore => None,

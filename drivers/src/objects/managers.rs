@@ -5,19 +5,7 @@ use outfitter_plan::{Manifest, merge};
 use outfitter_remote::{Connection, Patch};
 use serde_json::{Value, json};
 
-/// Those that apply whole objects, unlike a controller or a person that sets single fields.
-const INSTALLERS: [&str; 10] = [
-    "argocd-application-controller",
-    "argocd-controller",
-    "before-first-apply",
-    "helm",
-    "helm-controller",
-    "kubectl",
-    "kubectl-client-side-apply",
-    "kubectl-create",
-    "kustomize-controller",
-    "outfitter",
-];
+use crate::monitor::INSTALLERS;
 
 fn entries(live: &Value) -> &[Value] {
     live["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)

@@ -5,7 +5,6 @@ pub(crate) mod difference;
 pub(crate) mod drift;
 pub(crate) mod dry_run;
 mod filled_in;
-mod health;
 pub(crate) mod immutable;
 pub(crate) mod managers;
 pub(crate) mod namespace;

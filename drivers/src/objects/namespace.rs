@@ -56,6 +56,11 @@ impl Share {
         Self { id: ObjectRef::new(NAMESPACE, "", namespace), manager }
     }
 
+    /// The namespace, if a change of it can be drift.
+    pub(crate) fn signal(&self, policy: &ApplyPolicy) -> Option<ObjectRef> {
+        (!policy.namespace_metadata.is_empty() && policy.drift.policy != DriftPolicy::Ignore).then(|| self.id.clone())
+    }
+
     /// Makes them what the policy says. Returns a conflict if someone else wants another value.
     pub(crate) async fn set(
         &self,

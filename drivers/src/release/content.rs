@@ -51,6 +51,7 @@ pub(crate) struct Switches {
     pub(crate) server_side_apply: bool,
     pub(crate) disable_hooks: bool,
     pub(crate) skip_schema_validation: bool,
+    pub(crate) test: bool,
     /// 0 keeps all.
     pub(crate) max_history: usize,
 }
@@ -62,6 +63,7 @@ impl Switches {
             server_side_apply: helm.server_side_apply.unwrap_or(true),
             disable_hooks: helm.disable_hooks,
             skip_schema_validation: helm.skip_schema_validation,
+            test: helm.test,
             max_history: helm.max_history.map_or(DEFAULT_HISTORY, |limit| limit.unsigned_abs() as usize),
         }
     }
@@ -72,6 +74,7 @@ impl Switches {
             (!self.server_side_apply, " client-side"),
             (self.disable_hooks, " no-hooks"),
             (self.skip_schema_validation, " no-schema"),
+            (self.test, " test"),
         ];
         set.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)).collect()
     }

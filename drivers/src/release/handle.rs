@@ -1,18 +1,21 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use outfitter_api::{Cause, Reason, ReleaseRef};
+use outfitter_remote::poll_pause;
 use outfitter_sources::{Archive, Charts};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     content::ReleaseContent,
     history::{History, NameTaken},
 };
-use crate::{Attempt, HelmCli, Keep, objects::namespace::Share};
+use crate::{Attempt, HelmCli, Keep, cli::Run, objects::namespace::Share};
 
 /// A download has this long even under a shorter timeout, and is not mentioned unless it takes the second.
 const SHORTEST_DOWNLOAD: Duration = Duration::from_secs(5);
 const QUIET_DOWNLOAD: Duration = Duration::from_secs(1);
+/// A hook that ends sooner is not mentioned.
+const QUIET_HOOK: Duration = Duration::from_secs(2);
 
 /// One release, during one attempt.
 pub(crate) struct Release<'a> {
@@ -65,6 +68,31 @@ impl<'a> Release<'a> {
         };
         let late = format!("cannot get {source}: the download of version {version} has not ended after {limit:?}");
         outcome.unwrap_or_else(|_| Err(Cause::new(Reason::RepositoryUnavailable, late)))
+    }
+
+    /// Runs helm, and names the hook that it waits for. Fails with helm's words.
+    pub(crate) async fn run(&self, run: Run<'_>, doing: Reason) -> Result<(), String> {
+        let (has_hooks, started) = (run.has_hooks, Instant::now());
+        let name_hooks = async {
+            loop {
+                sleep(poll_pause(started.elapsed()).max(QUIET_HOOK)).await;
+                if let Some(hook) = self.running_hook().await {
+                    (self.at.report)(
+                        Cause::uncut(doing.clone(), format!("{} waits for the hook {hook}", self.id)),
+                        Keep::AnyFailure,
+                    );
+                }
+            }
+        };
+        tokio::select! {
+            outcome = self.helm.run(self.at, run) => outcome,
+            never = name_hooks, if has_hooks => never,
+        }
+    }
+
+    async fn running_hook(&self) -> Option<String> {
+        let history = History::load(self.at.connection, &self.id, None).await.ok()?.ok()?;
+        history.latest()?.record(self.at.connection).await.ok()?.running_hook()
     }
 
     /// `None` if it is absent, or someone else's.

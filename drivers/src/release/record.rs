@@ -103,6 +103,23 @@ impl Record {
         self.0["hooks"].as_array().is_some_and(|hooks| !hooks.is_empty())
     }
 
+    pub(crate) fn has_tests_to_pass(&self) -> bool {
+        let is_test = |hook: &&Value| hook["events"].as_array().is_some_and(|events| events.contains(&"test".into()));
+        self.0["hooks"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(is_test)
+            .any(|hook| hook["last_run"]["phase"] != "Succeeded")
+    }
+
+    /// In words, with its events.
+    pub(super) fn running_hook(&self) -> Option<String> {
+        let hook = self.0["hooks"].as_array()?.iter().find(|hook| hook["last_run"]["phase"] == "Running")?;
+        let events = Vec::from_iter(hook["events"].as_array()?.iter().filter_map(Value::as_str)).join(", ");
+        Some(format!("{} {} ({events})", hook["kind"].as_str()?, hook["name"].as_str()?))
+    }
+
     /// For the values that differ from `current`.
     pub(crate) fn redactor(&self, current: &Value) -> Redactor {
         let mut redactor = Redactor::default();

@@ -17,7 +17,7 @@ use crate::{cli::Run, objects::wait};
 
 /// A release that is not ours is left alone, and counts as gone.
 pub(crate) async fn uninstall(release: &Release<'_>) -> Result<(), Cause> {
-    let (Release { at, helm, id, .. }, connection) = (release, release.at.connection);
+    let (Release { at, id, .. }, connection) = (release, release.at.connection);
     let Ok(mut history) = release.history().await? else { return Ok(()) };
     let Some(latest) = history.latest() else { return release.namespace().give_up(connection).await };
     if !history.is_owned_by(at.owner) {
@@ -39,7 +39,7 @@ pub(crate) async fn uninstall(release: &Release<'_>) -> Result<(), Cause> {
         let failed = |message: String| {
             Cause::uncut(Reason::UninstallFailed, format!("{advice}{}", record.redactor(&Value::Null).redact(&message)))
         };
-        helm.run(at, run).await.map_err(failed)?;
+        release.run(run, Reason::Uninstalling).await.map_err(failed)?;
         history = release.own_history().await?.unwrap_or_default();
     }
     // Helm has deleted them all, so one that is not being deleted has been made again by someone else.

@@ -1,6 +1,7 @@
 //! One look at a release that Sveltos delivers. It waits for nothing: it is run again when Sveltos changes something.
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, OWNER_MARK, Reason};
+use outfitter_plan::Manifest;
 use outfitter_remote::{Connection, FIELD_MANAGER, Patch, address, annotation, is_terminating};
 use outfitter_sources::{Charts, Login};
 use serde_json::{Value, json};
@@ -16,7 +17,8 @@ use super::{
 };
 use crate::{
     Applied, ApplyPolicy,
-    objects::{difference::owners, drift::DriftReport},
+    monitor::Role,
+    objects::{difference::owners, drift::DriftReport, wait},
     release::{Release, ReleaseContent},
 };
 
@@ -95,7 +97,8 @@ pub(super) async fn apply(
             if !summary.is_some_and(|summary| summary::has_version(&summary, &wanted.version)) {
                 return provisioning("Sveltos is installing it".into());
             }
-            secrets::prune(hub, at.owner, target, Some(&secrets)).await.map(|()| installed)
+            secrets::prune(hub, at.owner, target, Some(&secrets)).await?;
+            follow_health(release, policy).await.map(|()| installed)
         }
         (Ok(Applied::Pending(_)), Some(why)) => Ok(Applied::Pending(Cause::new(Reason::AwaitingSveltos, why))),
         (Ok(applied), _) => Ok(applied),
@@ -106,6 +109,23 @@ pub(super) async fn apply(
             Err(Cause { message: secrets::redact(hub, target, &wanted.values, &cause.message).await?, ..cause })
         }
     }
+}
+
+/// Sveltos looks after drift and waits for the workloads, and knows nothing of `healthChecks`.
+async fn follow_health(release @ Release { at, id, .. }: &Release<'_>, policy: &ApplyPolicy) -> Result<(), Cause> {
+    if at.is_proven() && at.monitor.is_quiet() {
+        return Ok(());
+    }
+    let history = release.history().await?.unwrap_or_default();
+    let Some(deployed) = history.deployed() else { return Ok(()) };
+    let objects = deployed.record(at.connection).await?.objects(id)?;
+    at.monitor
+        .track(objects.iter().map(|object| (object, Role::Health)).collect(), Vec::new(), at.checkpoint().has_changed)
+        .await;
+    let is_awaited = |object: &&Manifest| {
+        policy.wait && !at.is_proven() && policy.health_checks.iter().any(|check| check.covers(&object.id))
+    };
+    wait::until_healthy(at, objects.iter().filter(is_awaited).collect()).await
 }
 
 /// Sveltos asks a registry for this very tag. What has been installed by one spelling keeps it.

@@ -51,7 +51,10 @@ impl Installation {
             json!(soaked),
         ];
         let namespace = Some(&component.namespace_metadata).filter(|metadata| !metadata.is_empty());
-        self.digest(&always.into_iter().chain(namespace.map(Recipe::recipe)).collect())
+        let checks = Some(&component.health_checks).filter(|checks| !checks.is_empty());
+        let test = component.helm.as_ref().filter(|helm| helm.test).map(|_| json!("test"));
+        let if_set = [namespace.map(Recipe::recipe), checks.map(Recipe::recipe), test];
+        self.digest(&always.into_iter().chain(if_set.into_iter().flatten()).collect())
     }
 }
 

@@ -1,6 +1,11 @@
 //! How one cluster stands with a revision.
 
-use outfitter_api::{Cause, ClusterAddon, Contested, ManagedCluster, Phase, Readiness, Reason, service_of};
+use k8s_openapi::jiff::Timestamp;
+use outfitter_api::{
+    Cause, ClusterAddon, ComponentStatus, Contested, ManagedCluster, Phase, Readiness, Reason, service_of,
+};
+
+use crate::windows;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -25,6 +30,7 @@ pub(super) enum State {
 pub(super) enum Deferral {
     Unreachable,
     Suspended,
+    OutsideWindow,
 }
 
 #[derive(Debug, Clone)]
@@ -40,6 +46,8 @@ pub(super) struct Member<'a> {
     pub(super) recheck: &'a str,
     /// Why it is failing.
     pub(super) failure: String,
+    /// Why it is not Healthy.
+    pub(super) ailment: Option<&'a str>,
 }
 
 fn deferral(cluster: &ManagedCluster, child: Option<&ClusterAddon>) -> Option<Deferral> {
@@ -62,6 +70,12 @@ pub fn is_deferred(cluster: &ManagedCluster, child: Option<&ClusterAddon>) -> bo
     deferral(cluster, child).is_some()
 }
 
+/// The next opening, if the cluster can have no other revision until then. A first install waits for none.
+pub fn awaited_window(cluster: &ManagedCluster, child: Option<&ClusterAddon>, now: Timestamp) -> Option<Timestamp> {
+    child.filter(|child| child.status.components.iter().any(ComponentStatus::was_installed))?;
+    windows::closed_until(&cluster.spec, now)
+}
+
 impl<'a> Member<'a> {
     /// In the first wave, and with nothing held. `has_failed` says that it was failing at the last look.
     pub(super) fn new(
@@ -71,8 +85,16 @@ impl<'a> Member<'a> {
         has_failed: bool,
     ) -> Self {
         let (name, deferred) = (&cluster.metadata.name, deferral(cluster, child));
-        let mut member =
-            Self { name, wave: 0, state: State::Missing, deferred, held: false, recheck: "", failure: String::new() };
+        let mut member = Self {
+            name,
+            wave: 0,
+            state: State::Missing,
+            deferred,
+            held: false,
+            recheck: "",
+            failure: String::new(),
+            ailment: None,
+        };
         let Some(child) = child else { return member };
         let (readiness, components) = (child.readiness(), &child.status.components);
         let has_it = !child.is_paused() || child.has_reason(&Reason::AsSpecified);
@@ -86,10 +108,13 @@ impl<'a> Member<'a> {
         member.deferred.take_if(|deferral| is_suspect && *deferral == Deferral::Unreachable);
         let was_ready =
             own.soaked || !own.recheck.is_empty() || components.iter().all(|component| component.phase.is_settled());
-        member.recheck = &own.recheck;
+        (member.recheck, member.ailment) = (&own.recheck, child.ailment());
         member.state = match readiness {
             _ if child.metadata.is_deleting() => State::Updating { waiting: false },
-            Some((Readiness::Ready, _)) => State::Ready { soaked: own.soaked },
+            // What waits for a window is a change of this cluster's own, after the revision.
+            Some((Readiness::Ready, _) | (_, Cause { reason: Reason::OutsideWindow, .. })) => {
+                State::Ready { soaked: own.soaked }
+            }
             Some((Readiness::Stalled, Cause { reason: Reason::ClusterUnreachable, .. })) if !is_suspect => {
                 member.deferred.get_or_insert(Deferral::Unreachable);
                 if was_ready && !components.is_empty() {

@@ -8,15 +8,18 @@ use std::collections::HashSet;
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    APPROVE_WAVE, ClusterAddon, ManagedCluster, ManagedService, Reason, Revision, RevisionContent, Rollout,
-    RolloutPhase, RolloutStatus,
+    APPROVE_WAVE, ClusterAddon, LAST_WAVE, ManagedCluster, ManagedService, PlannedWave, Progress, Reason, Revision,
+    RevisionContent, Rollout, RolloutFailurePolicy, RolloutPhase,
 };
 
-pub use self::{member::is_deferred, waves::stays_reverted};
 use self::{
-    member::{Member, State},
+    member::{Deferral, Member, State},
     slots::Slots,
     waves::{LastGood, Observed, wave_of},
+};
+pub use self::{
+    member::{awaited_window, is_deferred},
+    waves::stays_reverted,
 };
 use crate::{
     Installation,
@@ -24,14 +27,44 @@ use crate::{
     revision::is_intact,
 };
 
-/// The last good revision, if the rollout of `current` has been reverted to it.
-pub fn reverted_to<'a>(service: &'a ManagedService, current: &RevisionContent) -> Option<&'a RevisionContent> {
-    let rollout = service
-        .status
-        .rollout
-        .as_ref()
-        .filter(|rollout| service.spec.rollout.is_some() && rollout.revision.id == current.revision.id)?;
-    rollout.last_good.as_ref().filter(|_| stays_reverted(&rollout.progress, service.metadata.reconcile_at()))
+/// Whether the rollout of `current` has been reverted to the last good revision.
+pub fn is_reverted(service: &ManagedService, current: &RevisionContent) -> bool {
+    service.spec.rollout.is_some()
+        && service.status.rollout.as_ref().is_some_and(|rollout| {
+            rollout.revision.id == current.revision.id
+                && stays_reverted(&rollout.progress, service.metadata.reconcile_at())
+        })
+}
+
+/// The service's policy. A pinned revision is never reverted, since the last good one may be what the pin gets away from.
+pub fn policy(service: &ManagedService, skips_gates: bool) -> Option<Rollout> {
+    let mut policy = service.spec.rollout.clone()?;
+    if service.pin().is_some() {
+        policy.on_failure = RolloutFailurePolicy::Halt;
+    }
+    for wave in policy.waves.iter_mut().filter(|_| skips_gates) {
+        (wave.manual, wave.soak.0) = (false, "0s".into());
+    }
+    Some(policy)
+}
+
+/// The waves that have clusters, in order. The gate of one that has none stands before the next.
+pub fn waves<'a>(policy: &Rollout, clusters: impl Iterator<Item = &'a ManagedCluster>) -> Vec<PlannedWave> {
+    let named = policy.waves.iter().map(|wave| PlannedWave {
+        name: wave.name.clone(),
+        clusters: Vec::new(),
+        manual: wave.manual,
+        soak: if wave.soak.span().is_zero() { String::new() } else { wave.soak.0.clone() },
+    });
+    let (mut all, mut is_manual) =
+        (Vec::from_iter(named.chain([PlannedWave { name: LAST_WAVE.into(), ..PlannedWave::default() }])), false);
+    clusters.for_each(|cluster| all[wave_of(policy, &cluster.labels())].clusters.push(cluster.metadata.name.clone()));
+    all.retain_mut(|wave| {
+        wave.manual |= is_manual;
+        is_manual = wave.manual && wave.clusters.is_empty();
+        !wave.clusters.is_empty()
+    });
+    all
 }
 
 /// What is likely a mistake in a service's waves.
@@ -56,11 +89,8 @@ pub fn edited_children<'a>(installation: &Installation, fleet: &Fleet<'a>) -> Ha
     fleet.children().filter(|child| !is_intact(installation, child)).map(|child| child.metadata.name.as_str()).collect()
 }
 
-/// The recorded one. A service that has only now been given a rollout takes it from a child that is Ready.
-pub fn last_good(fleet: &Fleet, current: &RevisionContent, edited: &HashSet<&str>) -> Option<RevisionContent> {
-    if let Some(rollout) = &fleet.service.status.rollout {
-        return rollout.last_good.clone();
-    }
+/// The last good revision of a service that has only now been given a rollout: that of a child which is Ready.
+pub fn first_good(fleet: &Fleet, current: &RevisionContent, edited: &HashSet<&str>) -> Option<RevisionContent> {
     let mut ready = fleet.children().filter(|child| child.is_ready() && !edited.contains(child.metadata.name.as_str()));
     ready.find_map(|child| {
         let revision = child.spec.revision.clone().filter(|revision| revision.id != current.revision.id)?;
@@ -99,25 +129,33 @@ pub struct Planner<'a> {
     pub is_removal_held: bool,
     /// Children that someone else has edited.
     pub edited: &'a HashSet<&'a str>,
+    pub now: Timestamp,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn members(&self, policy: Option<&Rollout>) -> Vec<Member<'_>> {
         let id = &self.current.revision.id;
         let last =
             self.fleet.service.status.rollout.as_ref().filter(|last| policy.is_some() && last.revision.id == *id);
-        let members = self.fleet.targets.iter().map(|(cluster, child)| Member {
-            wave: policy.map_or(0, |policy| wave_of(policy, &cluster.labels())),
-            held: self.uncleared.contains(cluster.metadata.name.as_str())
-                || (cluster.metadata.is_deleting() && !cluster.is_deletion_cleared()),
-            ..Member::new(
-                cluster,
-                *child,
-                id,
-                last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name)),
-            )
-        });
-        members.collect()
+        let member = |(cluster, child): &(&'a ManagedCluster, Option<&'a ClusterAddon>)| {
+            let has_failed = last.is_some_and(|last| last.progress.failed.contains(&cluster.metadata.name));
+            let member = Member::new(cluster, *child, id, has_failed);
+            let is_outside = !member.has_begun()
+                && self.fleet.service.pin().is_none()
+                && awaited_window(cluster, *child, self.now).is_some();
+            Member {
+                wave: policy.map_or(0, |policy| wave_of(policy, &cluster.labels())),
+                held: self.uncleared.contains(cluster.metadata.name.as_str())
+                    || (cluster.metadata.is_deleting() && !cluster.is_deletion_cleared()),
+                deferred: if is_outside { Some(Deferral::OutsideWindow) } else { member.deferred },
+                ..member
+            }
+        };
+        self.fleet.targets.iter().map(member).collect()
+    }
+
+    fn is_edited(&self, child: Option<&ClusterAddon>) -> bool {
+        child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()))
     }
 
     /// With no rollout, the revision starts on a few clusters, and goes to all others once one has proved it.
@@ -132,6 +170,10 @@ impl Planner<'_> {
         let write = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
             let content = match &members[index] {
                 member if member.held => None,
+                // It keeps what it has, and so is still looked after.
+                member if member.deferred == Some(Deferral::OutsideWindow) => {
+                    Some(&paused).filter(|_| self.is_edited(*child) || child.is_some_and(ClusterAddon::is_paused))
+                }
                 member if start.contains(&index) || (member.has_begun() && !member.is_stranded()) => Some(self.current),
                 member => {
                     Some(&paused).filter(|_| member.deferred.is_some() || child.is_some_and(ClusterAddon::is_paused))
@@ -142,19 +184,18 @@ impl Planner<'_> {
         self.fleet.targets.iter().enumerate().filter_map(write).collect()
     }
 
-    /// The status must be stored before the writes are made.
+    /// The progress must be stored before the writes are made.
     pub fn in_waves(
         &self,
         policy: &Rollout,
-        good: Option<RevisionContent>,
+        good: Option<&RevisionContent>,
         is_usable: bool,
-        now: Timestamp,
-    ) -> (RolloutStatus, Vec<ChildWrite>) {
+    ) -> (Progress, Vec<ChildWrite>) {
         let (service, current, members) = (self.fleet.service, self.current, self.members(Some(policy)));
         let observed = Observed {
             policy,
             members: &members,
-            last_good: match &good {
+            last_good: match good {
                 None => LastGood::None,
                 Some(good) if good.revision.id == current.revision.id => LastGood::Current,
                 Some(_) if is_usable => LastGood::Usable,
@@ -164,17 +205,17 @@ impl Planner<'_> {
             approval: service.metadata.annotation(APPROVE_WAVE),
             reconcile_at: service.metadata.reconcile_at(),
             nonce: &service.metadata.resource_version,
-            now,
+            now: self.now,
         };
         let last = service.status.rollout.as_ref().filter(|last| last.revision.id == current.revision.id);
         let (progress, moves) = observed.advance(last.map(|last| &last.progress));
         let is_complete = progress.phase == RolloutPhase::Complete;
         // The guard has judged the way back only if the revert was already stored.
-        let reverted = reverted_to(service, current);
+        let reverted = good.filter(|_| is_reverted(service, current));
         let start: HashSet<_> = HashSet::from_iter(&moves.start);
         let write = |(index, (cluster, child)): (usize, &(&ManagedCluster, Option<&ClusterAddon>))| {
             let (member, is_in) = (&members[index], |moves: &[usize]| moves.binary_search(&index).is_ok());
-            let is_edited = child.is_some_and(|child| self.edited.contains(child.metadata.name.as_str()));
+            let is_edited = self.is_edited(*child);
             let proving =
                 |soaked, recheck: &str| with(current, |own| (own.soaked, own.recheck) = (soaked, recheck.into()));
             let content = match member.state {
@@ -187,20 +228,19 @@ impl Planner<'_> {
                 _ if member.is_stranded() && !is_complete => Some(with(current, |own| own.paused = true)),
                 // Once it is repaired, it must not apply again what has cut it off.
                 State::Behind { .. }
-                    if member.deferred.is_some() && child.is_some_and(ClusterAddon::has_unproved_change) =>
+                    if is_deferred(cluster, *child) && child.is_some_and(ClusterAddon::has_unproved_change) =>
                 {
                     Some(with(current, |own| own.paused = true))
                 }
                 _ if is_in(&moves.end_soak) => Some(proving(true, member.recheck)),
                 State::Ready { soaked } if is_in(&moves.recheck) => Some(proving(soaked, &progress.recheck)),
-                State::Missing => good.clone(),
-                State::Behind { .. } => good.as_ref().filter(|_| is_edited).cloned(),
+                State::Missing => good.cloned(),
+                State::Behind { .. } => good.filter(|_| is_edited).cloned(),
                 _ => is_edited.then(|| current.clone()),
             };
             self.fleet.write(cluster, *child, content.as_ref())
         };
         let writes = self.fleet.targets.iter().enumerate().filter_map(write).collect();
-        let last_good = if is_complete { Some(current.clone()) } else { good };
-        (RolloutStatus { revision: current.revision.clone(), progress, last_good }, writes)
+        (progress, writes)
     }
 }

@@ -1,6 +1,6 @@
 //! From credentials to clients.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
@@ -10,25 +10,45 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::ConfigExt;
+use rustls::ClientConfig;
 use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder};
 
 use super::route::{Route, route};
 use crate::tls;
 
+/// A connection that watches have to themselves is pinged this often, and has as long to answer.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Requests,
+    /// They share one connection, if the server speaks HTTP/2.
+    Watches,
+}
+
 /// Makes clients for one set of credentials. No two share a connection.
-pub type Clients = Arc<dyn Fn() -> kube::Result<kube::Client> + Send + Sync>;
+pub type Clients = Arc<dyn Fn(Purpose) -> kube::Result<kube::Client> + Send + Sync>;
 pub type Dialer = Arc<dyn Fn(kube::Config) -> kube::Result<Clients> + Send + Sync>;
 
 /// Its clients share their TLS sessions, which kube's own do not. So the new connection that ends each proof costs neither
 /// side a signature.
 pub(crate) fn network() -> Dialer {
     Arc::new(|config| {
-        let mut connector = TimeoutConnector::new(connector(config.clone()).map_err(kube::Error::Service)?);
-        connector.set_connect_timeout(config.connect_timeout);
-        Ok(Arc::new(move || {
-            let http =
-                legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector.clone());
+        let (settings, route) = (
+            tls_settings(config.clone()).map_err(kube::Error::Service)?,
+            route(&config).map_err(kube::Error::Service)?,
+        );
+        Ok(Arc::new(move |purpose| {
+            let connector =
+                connector(&config, settings.clone(), route.clone(), purpose).map_err(kube::Error::Service)?;
+            let mut http = legacy::Builder::new(TokioExecutor::new());
+            if purpose == Purpose::Watches {
+                // The pool takes a connection for idle however many watches are open on it.
+                http.pool_idle_timeout(None).timer(TokioTimer::new());
+                http.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_INTERVAL);
+            }
+            let http = http.pool_timer(TokioTimer::new()).build(connector);
             let service = ServiceBuilder::new()
                 .layer(config.base_uri_layer())
                 .option_layer(config.auth_layer()?)
@@ -40,7 +60,7 @@ pub(crate) fn network() -> Dialer {
     })
 }
 
-fn connector(mut config: kube::Config) -> Result<HttpsConnector<Route>, BoxError> {
+fn tls_settings(mut config: kube::Config) -> Result<ClientConfig, BoxError> {
     let auth = &mut config.auth_info;
     let identity = auth.client_key_data.take_if(|_| auth.client_certificate_data.is_some());
     let identity = identity.and_then(|key| Some((auth.client_certificate_data.take()?, key)));
@@ -52,9 +72,23 @@ fn connector(mut config: kube::Config) -> Result<HttpsConnector<Route>, BoxError
     if let (Some(trusted), None, false) = (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs) {
         tls::trust_only(&mut settings, trusted.iter().map(|der| der.clone().into()).collect())?;
     }
+    Ok(settings)
+}
+
+fn connector(
+    config: &kube::Config,
+    settings: ClientConfig,
+    route: Route,
+    purpose: Purpose,
+) -> Result<TimeoutConnector<HttpsConnector<Route>>, BoxError> {
     let mut builder = HttpsConnectorBuilder::new().with_tls_config(settings).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
         builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
     }
-    Ok(builder.enable_http1().wrap_connector(route(&config)?))
+    let mut connector = TimeoutConnector::new(match purpose {
+        Purpose::Requests => builder.enable_http1().wrap_connector(route),
+        Purpose::Watches => builder.enable_all_versions().wrap_connector(route),
+    });
+    connector.set_connect_timeout(config.connect_timeout);
+    Ok(connector)
 }

@@ -26,11 +26,21 @@ impl Connection {
     }
 
     pub(super) async fn collection(&self, id: &ObjectRef) -> Result<String, CallError> {
-        let unknown = || CallError::UnknownKind { api_version: id.api_version.clone(), kind: id.kind.clone() };
-        let resource = self.resource(id).await?.ok_or_else(unknown)?;
+        let resource = self.known_resource(id).await?;
         let scope =
             if resource.namespaced { format!("/namespaces/{}", escape(id.identity()[2])) } else { String::new() };
         Ok(format!("{}{scope}/{}", root(id), escape(&resource.name)))
+    }
+
+    /// Of the objects of its kind in all namespaces, in a version that is served.
+    pub(crate) async fn whole_collection(&self, like: &ObjectRef) -> Result<String, CallError> {
+        let id = &self.in_served_version(like).await?.unwrap_or_else(|| like.clone());
+        Ok(format!("{}/{}", root(id), escape(&self.known_resource(id).await?.name)))
+    }
+
+    async fn known_resource(&self, id: &ObjectRef) -> Result<APIResource, CallError> {
+        let unknown = || CallError::UnknownKind { api_version: id.api_version.clone(), kind: id.kind.clone() };
+        self.resource(id).await?.ok_or_else(unknown)
     }
 
     async fn resource(&self, id: &ObjectRef) -> Result<Option<APIResource>, CallError> {

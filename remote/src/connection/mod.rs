@@ -1,5 +1,6 @@
 //! One cluster's client, credentials and limits.
 
+pub(crate) mod changes;
 pub(crate) mod dial;
 mod discovery;
 mod error;
@@ -27,7 +28,7 @@ use tokio::sync::{
 };
 
 pub use self::{
-    dial::{Clients, Dialer},
+    dial::{Clients, Dialer, Purpose},
     error::CallError,
     relay::Relay,
     requests::{FIELD_MANAGER, Patch},

@@ -1,10 +1,16 @@
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
+use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{Cause, Reason, describe};
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use x509_parser::pem::parse_x509_pem;
 
-use super::dial::{Clients, Dialer};
+use super::dial::{Clients, Dialer, Purpose};
 use crate::address;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -14,6 +20,7 @@ pub struct Session {
     pub(super) config: kube::Config,
     clients: Clients,
     pub(super) client: kube::Client,
+    for_watches: OnceLock<kube::Client>,
 }
 
 fn unusable(error: kube::Error) -> Cause {
@@ -24,13 +31,37 @@ impl Session {
     pub(crate) fn new(mut config: kube::Config, dialer: &Dialer) -> Result<Self, Cause> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let clients = dialer(config.clone()).map_err(unusable)?;
-        Ok(Self { config, client: clients().map_err(unusable)?, clients })
+        Ok(Self {
+            config,
+            client: clients(Purpose::Requests).map_err(unusable)?,
+            clients,
+            for_watches: OnceLock::new(),
+        })
     }
 
     /// The same credentials, on a connection that is yet to be opened.
     pub(crate) fn reopened(&self) -> Result<Self, Cause> {
-        let client = (self.clients)().map_err(unusable)?;
-        Ok(Self { config: self.config.clone(), clients: self.clients.clone(), client })
+        let client = (self.clients)(Purpose::Requests).map_err(unusable)?;
+        Ok(Self { config: self.config.clone(), clients: self.clients.clone(), client, for_watches: OnceLock::new() })
+    }
+
+    pub(super) fn client_for_watches(&self) -> kube::Result<kube::Client> {
+        let client = self.for_watches.get().cloned().map_or_else(|| (self.clients)(Purpose::Watches), Ok)?;
+        Ok(self.for_watches.get_or_init(|| client).clone())
+    }
+
+    /// The earlier of the times that its token and its client certificate state.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        let auth = &self.config.auth_info;
+        let of_token = || {
+            let claims = BASE64_URL_SAFE_NO_PAD.decode(auth.token.as_ref()?.expose_secret().split('.').nth(1)?).ok()?;
+            serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()
+        };
+        let of_certificate = || {
+            let chain = BASE64_STANDARD.decode(auth.client_certificate_data.as_ref()?).ok()?;
+            Some(parse_x509_pem(&chain).ok()?.1.parse_x509().ok()?.validity().not_after.timestamp())
+        };
+        Timestamp::from_second(of_token().into_iter().chain(of_certificate()).min()?).ok()
     }
 
     pub fn server(&self) -> String {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::{
-    Method, Request,
+    Method, Request, Response,
     header::{ACCEPT, CONTENT_TYPE},
 };
 use http_body_util::{BodyExt, Limited};
@@ -24,7 +24,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 const BUSY_TRIES: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// Several times the largest object.
-const BODY_LIMIT: usize = 16 << 20;
+pub(super) const BODY_LIMIT: usize = 16 << 20;
 pub(super) const JSON: &str = "application/json";
 
 pub(super) fn escape(text: &str) -> impl std::fmt::Display {
@@ -47,9 +47,20 @@ pub(super) fn request(
     request.map_err(|error| CallError::Refused { code: 400, message: format!("cannot make a request: {error}") })
 }
 
-async fn read_json(body: Limited<kube::client::Body>) -> Result<Result<Value, JsonError>, CallError> {
+pub(super) async fn read_json(body: Limited<kube::client::Body>) -> Result<Result<Value, JsonError>, CallError> {
     let body = body.collect().await.map_err(|error| CallError::NoAnswer(describe(&*error)))?;
     Ok(json::parse(&body.to_bytes()))
+}
+
+/// The body of a success, with no limit.
+pub(super) async fn accepted(response: Response<kube::client::Body>) -> Result<kube::client::Body, CallError> {
+    let (status, body) = (response.status(), response.into_body());
+    if status.is_success() {
+        return Ok(body);
+    }
+    let answer = read_json(Limited::new(body, BODY_LIMIT)).await?;
+    let message = answer.ok().and_then(|answer| Some(answer["message"].as_str()?.to_owned()));
+    Err(CallError::Refused { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
 }
 
 impl Connection {
@@ -67,12 +78,7 @@ impl Connection {
             }
             tries += 1;
         };
-        let (status, body) = (response.status(), Limited::new(response.into_body(), BODY_LIMIT));
-        if status.is_success() {
-            return Ok(body);
-        }
-        let message = read_json(body).await?.ok().and_then(|answer| Some(answer["message"].as_str()?.to_owned()));
-        Err(CallError::Refused { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
+        Ok(Limited::new(accepted(response).await?, BODY_LIMIT))
     }
 
     async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Value, CallError> {

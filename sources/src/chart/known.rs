@@ -19,13 +19,15 @@ impl Charts {
     /// The record of the charts that are `in_use`, given the `stored` one. A chart enters it once it has been downloaded.
     pub async fn review(
         self: &Arc<Self>,
-        in_use: Vec<(Chart, Version)>,
+        mut in_use: Vec<(Chart, Version)>,
         stored: &[KnownChart],
         (namespace, hub): (&str, &Hub),
         asker: Asker<'_>,
     ) -> Vec<KnownChart> {
         let mut reviewed = Vec::<KnownChart>::new();
-        for (chart, version) in in_use.iter().filter(|(chart, _)| chart.digest.is_empty() && chart.git.is_none()) {
+        // A digest that one component gives must not become another's.
+        in_use.sort_by_key(|(chart, _)| !chart.digest.is_empty());
+        for (chart, version) in in_use.iter().filter(|(chart, _)| chart.git.is_none()) {
             let is_it = |known: &&KnownChart| known.is(chart, &version.to_string());
             let known = stored.iter().find(is_it).cloned();
             if reviewed.iter().any(|other| is_it(&other)) {
@@ -35,15 +37,22 @@ impl Charts {
                 reviewed.extend(known);
                 continue;
             };
-            let at_hand = self.cache.at_hand(&source, version).await;
-            let first = |archive: &Arc<Archive>| KnownChart {
+            let with_digest = |digest| KnownChart {
                 repository: chart.repository.clone(),
                 name: chart.name.clone(),
                 version: version.to_string(),
-                digest: archive.digest(),
-                republished: String::new(),
+                digest,
+                ..KnownChart::default()
             };
-            let Some(mut known) = known.or_else(|| at_hand.as_ref().map(first)) else { continue };
+            let last = known.as_ref().map(|known| known.newest.clone()).unwrap_or_default();
+            let newest = || self.newest(&source, "*", asker).and_then(Result::ok).map_or(last, |it| it.to_string());
+            if !chart.digest.is_empty() {
+                reviewed.push(KnownChart { newest: newest(), ..with_digest(chart.digest.clone()) });
+                continue;
+            }
+            let at_hand = self.cache.at_hand(&source, version).await;
+            let Some(known) = known.or_else(|| Some(with_digest(at_hand.as_ref()?.digest()))) else { continue };
+            let mut known = KnownChart { newest: newest(), ..known };
             let key = key(namespace, &source, &known.digest);
             match at_hand.filter(|archive| archive.has_digest(&known.digest)) {
                 // Without it, a changed chart is refused after a restart.

@@ -2,7 +2,7 @@ use outfitter_api::Reason;
 
 /// The next thing to do about a reason. `object` is as kubectl takes it.
 pub(super) fn advice(reason: &Reason, object: &str) -> String {
-    let retry = format!("kubectl annotate {object} --overwrite outfitter.dev/reconcile-at=\"$(date)\"");
+    let retry = format!("outfitter reconcile {object}");
     match reason {
         Reason::RemovalHeld => {
             format!("to go on, run: outfitter approve {object}; to leave it all in place, add --keep")
@@ -14,7 +14,9 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         }
         Reason::WaitingForApproval => format!("outfitter approve {object}"),
         Reason::RolloutHalted => {
-            "mend or undo the edit; the rollout also goes on if the clusters recover, or are suspended".into()
+            format!(
+                "mend the edit, or run: outfitter rollback {object}; the rollout also goes on if the clusters recover, or are suspended"
+            )
         }
         Reason::RolloutReverted | Reason::RolledBack => format!("mend the spec, or try it again: {retry}"),
         Reason::Unreachable => {
@@ -45,10 +47,15 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         Reason::DecryptionFailed => "give `decrypt` a Secret with the age key that the file is encrypted for".into(),
         Reason::VerificationFailed => "find out who published it; then sign it, or mend the key or the digest".into(),
         Reason::ChartChanged => "find out why it was published again; then set chart.digest, or another version".into(),
-        Reason::Unhealthy => "look at the pods of that workload; it becomes Ready by itself when they are".into(),
+        Reason::Unhealthy => "look at the pods of that workload; it recovers by itself when they do".into(),
+        Reason::TestFailed => "look at the log of the test's pod; the tests are run again until they pass".into(),
+        Reason::NotWatched => "let its credentials list and watch that kind in all namespaces".into(),
+        Reason::RevisionUnusable => format!("pin another revision, or run: outfitter rollback {object} --release"),
         Reason::NotOwned => "choose another name, or set adopt unless the message names an owner".into(),
         Reason::WantedTwice => "give one of the two a higher priority, or remove it".into(),
-        Reason::Drifted => "undo the change on the cluster, or set drift.policy: Correct".into(),
+        Reason::Drifted => {
+            "undo the change on the cluster, add the field to drift.ignore, or set drift.policy: Correct".into()
+        }
         Reason::RemovalTimedOut | Reason::UninstallFailed => {
             "clear what holds it on the cluster, or set deletionPolicy: Orphan".into()
         }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use self::report::Report;
 use super::{
     Hub, ServiceFlags,
-    terminal::{Page, Style, print_error},
+    terminal::{Page, print_error},
 };
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub(crate) struct Flags {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// A row for every cluster, and every problem.
+    /// A row for every cluster, each component's last change and check, and every problem.
     Wide,
     Json,
 }
@@ -65,9 +65,12 @@ async fn page(hub: &Hub, flags: &Flags) -> Result<Page> {
         hub.list(everywhere, "")
     )?;
     addons.retain(|addon| flags.services.service.as_deref().is_none_or(|name| addon.service_name() == Some(name)));
-    let (report, mut page) = (Report::new(&services, &clusters, &addons, flags.selector.is_some()), Page::new());
+    let (mut report, mut page) = (Report::new(&services, &clusters, &addons, flags.selector.is_some()), Page::new());
+    if report.has_old_revisions() {
+        report.number_revisions(&hub.list_if_allowed(everywhere).await?);
+    }
     match flags.output {
-        Some(Format::Json) => drop(page.line(Style::Plain, serde_json::to_string_pretty(&report)?)),
+        Some(Format::Json) => _ = page.json(&report)?,
         format => show::show(&report, format == Some(Format::Wide), &mut page),
     }
     Ok(page)

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{
-    Cause, ClusterAddon, ClusterCounts, Conditions, HeldRemoval, ManagedCluster, ManagedService, Metadata, Phase,
-    Progress, Readiness, Reason,
+    ActiveRevision, Cause, ClusterAddon, ClusterCounts, ComponentHealth, Condition, Conditions, HEALTHY, HealthState,
+    HeldRemoval, LastChange, LastCheck, ManagedCluster, ManagedService, Metadata, Phase, Progress, Readiness, Reason,
+    ServiceRevision,
 };
+use outfitter_plan::rollout::{awaited_window, waves};
 use serde::Serialize;
 
 use super::advice::advice;
@@ -24,24 +27,40 @@ pub(super) struct Service {
     pub(super) name: String,
     pub(super) reason: Reason,
     pub(super) counts: Option<ClusterCounts>,
+    pub(super) revision: Option<ActiveRevision>,
     pub(super) rollout: Option<Progress>,
     pub(super) held_removal: Option<HeldRemoval>,
     pub(super) clusters: Vec<Row>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Row {
     pub(super) name: String,
     /// What sets the cluster apart, if anything: `not started`, `old revision`, `no longer matches`, `removing`, `suspended` or `unreachable`.
     pub(super) note: &'static str,
+    /// Empty if the service has no waves.
+    pub(super) wave: String,
+    /// The number of the one that it has.
+    pub(super) revision: Option<i32>,
+    #[serde(skip)]
+    revision_id: String,
+    /// The opening that it waits for.
+    pub(super) next_window: Option<Timestamp>,
     pub(super) components: Vec<Component>,
 }
 
-#[derive(PartialEq, Serialize)]
+pub(super) const OLD_REVISION: &str = "old revision";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Component {
     pub(super) name: String,
     pub(super) phase: Phase,
     pub(super) version: String,
+    pub(super) health: Option<ComponentHealth>,
+    pub(super) last_change: Option<LastChange>,
+    pub(super) last_check: Option<LastCheck>,
 }
 
 #[derive(Serialize)]
@@ -61,21 +80,37 @@ fn readiness(metadata: &Metadata, conditions: &Conditions) -> (Readiness, Cause)
 }
 
 fn row(addon: &ClusterAddon, owner: Option<&ManagedService>, cluster: Option<&ManagedCluster>) -> Row {
-    let revision = owner.and_then(|service| Some(&service.status.rollout.as_ref()?.revision.id));
+    let active = owner.and_then(|service| service.status.revision.as_ref());
+    let revision_id = addon.spec.revision.iter().filter(|own| !own.paused).map(|own| own.id.as_str()).collect();
     let note = match readiness(&addon.metadata, &addon.status.conditions) {
         (_, cause) if cause.reason == Reason::ClusterUnreachable => "unreachable",
-        (Readiness::Suspended, _) => "suspended",
+        (_, cause) if cause.reason == Reason::Suspended => "suspended",
         _ if addon.metadata.is_deleting() => "removing",
         _ if owner.zip(cluster).is_some_and(|(service, cluster)| !service.spec.selects(cluster)) => "no longer matches",
-        _ if revision.is_some_and(|id| addon.spec.revision.as_ref().is_none_or(|own| own.id != *id)) => "old revision",
+        _ if active.is_some_and(|active| active.id != revision_id) => OLD_REVISION,
         _ => "",
     };
     let components = addon.status.components.iter().map(|status| Component {
         name: status.name.clone(),
         phase: status.phase,
         version: status.version.clone(),
+        health: status.health.clone(),
+        last_change: status.last_change.clone(),
+        last_check: status.last_check.clone(),
     });
-    Row { name: addon.spec.cluster_ref.name.clone(), note, components: components.collect() }
+    let may_wait = (note == OLD_REVISION && active.is_some_and(|active| active.pinned_over.is_none()))
+        || addon.has_reason(&Reason::OutsideWindow);
+    Row {
+        name: addon.spec.cluster_ref.name.clone(),
+        note,
+        wave: String::new(),
+        revision: active.filter(|active| active.id == revision_id).map(|active| active.number),
+        revision_id,
+        next_window: cluster
+            .filter(|_| may_wait)
+            .and_then(|cluster| awaited_window(cluster, Some(addon), Timestamp::now())),
+        components: components.collect(),
+    }
 }
 
 impl Report {
@@ -101,16 +136,18 @@ impl Report {
             let selected = clusters
                 .iter()
                 .filter(|cluster| cluster.metadata.namespace == metadata.namespace && spec.selects(cluster));
+            let policy = spec.rollout.as_ref().filter(|policy| !policy.waves.is_empty());
             let rows = selected.map(|cluster| {
-                (
-                    cluster.metadata.name.clone(),
-                    Row { name: cluster.metadata.name.clone(), note: "not started", components: Vec::new() },
-                )
+                let (name, wave) =
+                    (&cluster.metadata.name, policy.and_then(|policy| waves(policy, [cluster].into_iter()).pop()));
+                let wave = wave.map(|wave| wave.name).unwrap_or_default();
+                (name.clone(), Row { name: name.clone(), note: "not started", wave, ..Row::default() })
             });
             let rollout = status.rollout.as_ref().map(|rollout| rollout.progress.clone());
             let service = Service {
                 reason: cause.reason,
                 counts: status.clusters,
+                revision: status.revision.clone(),
                 rollout,
                 held_removal: status.held_removal.clone(),
                 ..Service::default()
@@ -136,7 +173,9 @@ impl Report {
                     )
                 };
                 let row = row(addon, owners.get(&key(metadata, name)).copied(), cluster);
-                groups.entry(key(metadata, name)).or_insert_with(own).1.insert(row.name.clone(), row);
+                let place =
+                    groups.entry(key(metadata, name)).or_insert_with(own).1.entry(row.name.clone()).or_default();
+                *place = Row { wave: std::mem::take(&mut place.wave), ..row };
                 report.note_addon(addon, name);
             }
         }
@@ -148,6 +187,19 @@ impl Report {
         };
         report.services = groups.into_iter().map(finish).collect();
         report
+    }
+
+    pub(super) fn has_old_revisions(&self) -> bool {
+        self.services.iter().flat_map(|service| &service.clusters).any(|row| row.note == OLD_REVISION)
+    }
+
+    pub(super) fn number_revisions(&mut self, records: &[ServiceRevision]) {
+        for Service { namespace, name, clusters, .. } in &mut self.services {
+            let own =
+                records.iter().filter(|record| (&record.metadata.namespace, &record.spec.service) == (namespace, name));
+            let numbers: HashMap<_, _> = own.map(|record| (&record.spec.revision.id, record.spec.number)).collect();
+            clusters.iter_mut().for_each(|row| row.revision = row.revision.or(numbers.get(&row.revision_id).copied()));
+        }
     }
 
     fn note_addon(&mut self, addon: &ClusterAddon, service: &str) {
@@ -162,7 +214,9 @@ impl Report {
         match readiness(metadata, &addon.status.conditions) {
             // The cluster tells of that.
             (_, cause) if [Reason::ClusterUnreachable, Reason::ClusterChanged].contains(&cause.reason) => {}
-            (Readiness::Stalled, cause) if failing.is_empty() => self.note(metadata, service, cluster, &cause, object),
+            (Readiness::Stalled, cause) if failing.is_empty() => {
+                self.note(metadata, service, cluster, &cause, object.clone())
+            }
             _ => failing.iter().for_each(|status| {
                 self.note(
                     metadata,
@@ -172,6 +226,21 @@ impl Report {
                     object.clone(),
                 );
             }),
+        }
+        let healthy = addon.status.conditions.get(HEALTHY).map(Condition::cause).unwrap_or_default();
+        if healthy.reason == Reason::NotWatched {
+            self.note(metadata, service, cluster, &healthy, object.clone());
+        }
+        for status in addon
+            .status
+            .components
+            .iter()
+            .filter(|status| healthy.reason == Reason::Unhealthy && !status.phase.is_failing())
+        {
+            if let Some(health) = status.health.as_ref().filter(|health| health.state == HealthState::Unhealthy) {
+                let cause = Cause::new(Reason::Unhealthy, health.describe());
+                self.note(metadata, &format!("{service}/{}", status.name), cluster, &cause, object.clone());
+            }
         }
     }
 

@@ -1,10 +1,9 @@
 //! The report as text.
 
-use outfitter_api::brief_list;
-use outfitter_api::{Phase, RolloutPhase};
+use outfitter_api::{ActiveRevision, ClusterCounts, HealthState, LastChange, Phase, RolloutPhase, brief_list};
 
-use super::report::{Component, Report, Row, Service};
-use crate::client::terminal::{Cell, Page, Style};
+use super::report::{Component, OLD_REVISION, Report, Row, Service};
+use crate::client::terminal::{Cell, Page, Style, heading};
 
 /// Above this many clusters, those in the same state share a row.
 const ROW_LIMIT: usize = 20;
@@ -18,13 +17,20 @@ pub(super) fn show(report: &Report, wide: bool, page: &mut Page) {
         page.gap()
             .add(Style::Bold, format!("{}/{}", service.namespace, service.name))
             .add(Style::Plain, format!(": {}", service.reason));
-        page.line(
-            Style::Plain,
-            service
-                .counts
-                .map(|counts| format!(", {} of {} clusters ready", counts.ready, counts.matched))
-                .unwrap_or_default(),
-        );
+        let number = service.revision.as_ref().map(|active| active.number);
+        let progress = service.counts.map(|ClusterCounts { ready, matched, unhealthy, .. }| {
+            let ailing = if unhealthy > 0 { format!(", {unhealthy} unhealthy") } else { String::new() };
+            match number.filter(|_| service.clusters.iter().any(|row| row.note == OLD_REVISION)) {
+                Some(number) => format!(", revision {number} is ready on {ready} of {matched} clusters{ailing}"),
+                None => format!(", {ready} of {matched} clusters ready{ailing}"),
+            }
+        });
+        page.line(Style::Plain, progress.unwrap_or_default());
+        if let Some(ActiveRevision { number, by, pinned_over: Some(_), .. }) = &service.revision {
+            let (by, Service { namespace, name, .. }) =
+                (if by.is_empty() { String::new() } else { format!(" by {by}") }, service);
+            page.line(Style::Busy, format!("pinned to revision {number}{by}; to follow the spec again: outfitter rollback -n {namespace} {name} --release"));
+        }
         if let Some(rollout) = service
             .rollout
             .as_ref()
@@ -33,6 +39,9 @@ pub(super) fn show(report: &Report, wide: bool, page: &mut Page) {
             page.line(Style::Busy, format!("wave {}: {}", rollout.wave, rollout.message));
         }
         grid(service, wide, page);
+        if wide {
+            details(service, page);
+        }
     }
     let shown = if wide { usize::MAX } else { PROBLEM_LIMIT };
     for problem in report.problems.iter().take(shown) {
@@ -52,34 +61,56 @@ pub(super) fn show(report: &Report, wide: bool, page: &mut Page) {
 }
 
 fn cell(component: Option<&Component>) -> Cell {
-    match component.filter(|component| component.phase != Phase::Absent) {
-        None => (Style::Faint, "-".into()),
-        Some(Component { phase, version, .. }) => {
-            let style = if phase.is_failing() {
-                Style::Bad
-            } else if phase.is_settled() {
-                Style::Good
-            } else {
-                Style::Busy
-            };
-            (style, format!("{version} {phase:?}").trim_start().into())
+    let Some(Component { phase, version, health, last_change, .. }) = component.filter(|it| it.phase != Phase::Absent)
+    else {
+        return (Style::Faint, "-".into());
+    };
+    let (style, state) = match phase {
+        Phase::Ready if health.as_ref().is_some_and(|health| health.state == HealthState::Unhealthy) => {
+            (Style::Bad, "Unhealthy".into())
         }
-    }
+        _ if phase.is_failing() => (Style::Bad, format!("{phase:?}")),
+        _ => (if phase.is_settled() { Style::Good } else { Style::Busy }, format!("{phase:?}")),
+    };
+    let versions = match last_change.as_ref().filter(|change| change.finished_at.is_none() && *phase != Phase::Deleting)
+    {
+        Some(LastChange { from, to, .. }) if !from.is_empty() && from != to => format!("{from} -> {to}"),
+        Some(LastChange { to, .. }) => to.clone(),
+        None => version.clone(),
+    };
+    (style, format!("{versions} {state}").trim_start().into())
+}
+
+/// What sets a cluster apart.
+fn remark(row: &Row) -> String {
+    let note = row
+        .revision
+        .filter(|_| row.note == OLD_REVISION)
+        .map_or(row.note.into(), |number| format!("revision {number}"));
+    let parts = [
+        Some(note).filter(|note| !note.is_empty()),
+        row.next_window.map(|opening| format!("next window {opening:.0}")),
+    ];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(", "))
+        .filter(|text| !text.is_empty())
+        .map_or(String::new(), |text| format!(" ({text})"))
 }
 
 fn grid(service: &Service, wide: bool, page: &mut Page) {
-    let (mut columns, mut groups) = (Vec::<&String>::new(), Vec::<(&Row, Vec<&String>)>::new());
-    let is_brief = !wide && service.clusters.len() > ROW_LIMIT;
+    let (mut columns, mut groups) = (Vec::<&str>::new(), Vec::<((String, Vec<Cell>), Vec<&String>)>::new());
+    for Component { name, .. } in service.clusters.iter().flat_map(|row| &row.components) {
+        columns.extend((!columns.contains(&name.as_str())).then_some(name.as_str()));
+    }
+    let (is_brief, has_waves) =
+        (!wide && service.clusters.len() > ROW_LIMIT, service.clusters.iter().any(|row| !row.wave.is_empty()));
     for row in &service.clusters {
-        for Component { name, .. } in &row.components {
-            columns.extend((!columns.contains(&name)).then_some(name));
-        }
-        match groups
-            .iter_mut()
-            .find(|(like, _)| is_brief && (like.note, &like.components) == (row.note, &row.components))
-        {
+        let cells =
+            columns.iter().map(|column| cell(row.components.iter().find(|component| component.name == *column)));
+        let look =
+            (remark(row), has_waves.then(|| (Style::Plain, row.wave.clone())).into_iter().chain(cells).collect());
+        match groups.iter_mut().find(|(like, _)| is_brief && *like == look) {
             Some((_, names)) => names.push(&row.name),
-            None => groups.push((row, vec![&row.name])),
+            None => groups.push((look, vec![&row.name])),
         }
     }
     groups.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
@@ -88,22 +119,34 @@ fn grid(service: &Service, wide: bool, page: &mut Page) {
         .iter()
         .map(|(_, names)| names.len())
         .sum();
-    let heading = ["cluster"]
-        .into_iter()
-        .chain(columns.iter().map(|name| name.as_str()))
-        .map(|name| (Style::Bold, name.to_uppercase()));
-    let mut rows = vec![heading.collect::<Vec<_>>()];
-    for (row, names) in &groups {
-        let name =
-            if row.note.is_empty() { brief_list(names) } else { format!("{} ({})", brief_list(names), row.note) };
-        let cells =
-            columns.iter().map(|column| cell(row.components.iter().find(|component| component.name == **column)));
-        rows.push([(Style::Plain, name)].into_iter().chain(cells).collect());
+    let mut rows = vec![heading(["cluster"].into_iter().chain(has_waves.then_some("wave")).chain(columns))];
+    for ((remark, cells), names) in groups {
+        rows.push([(Style::Plain, brief_list(names) + &remark)].into_iter().chain(cells).collect());
     }
-    if !groups.is_empty() {
+    if rows.len() > 1 {
         page.table(&rows);
     }
     if hidden > 0 {
         page.line(Style::Faint, format!("and {hidden} more clusters; -o wide shows all"));
+    }
+}
+
+fn details(service: &Service, page: &mut Page) {
+    let mut rows = vec![heading(["cluster", "component", "last checked", "last change"])];
+    for (row, Component { name, last_change, last_check, .. }) in
+        service.clusters.iter().flat_map(|row| row.components.iter().map(move |it| (row, it)))
+    {
+        let check = last_check
+            .iter()
+            .map(|check| format!("{}{}", check.time, if check.watched { ", watched since" } else { "" }));
+        let change = last_change.iter().map(|change| {
+            change.finished_at.as_ref().map_or(format!("being {change}"), |time| format!("{change}, at {time}"))
+        });
+        rows.push(
+            [row.name.clone(), name.clone(), check.collect(), change.collect()].map(|text| (Style::Plain, text)).into(),
+        );
+    }
+    if rows.len() > 1 {
+        page.gap().table(&rows);
     }
 }

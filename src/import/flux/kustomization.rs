@@ -31,6 +31,21 @@ pub(super) fn common_metadata(fields: &mut Fields) -> Option<Value> {
         .map(|metadata| for_all(json!({"kind": ".*"}), json!({"metadata": metadata})))
 }
 
+/// From `healthCheckExprs`, in which `inProgress` goes before the others.
+pub(super) fn health_checks(fields: &mut Fields) -> Value {
+    let check = |rule: &Value| {
+        let settled = |field: &str| {
+            Some(
+                rule["inProgress"]
+                    .as_str()
+                    .map_or(rule[field].as_str()?.into(), |busy| format!("!({busy}) && ({})", text(&rule[field]))),
+            )
+        };
+        json!({"apiVersion": rule["apiVersion"], "kind": rule["kind"], "current": settled("current"), "failed": settled("failed")})
+    };
+    items(&fields.take("healthCheckExprs")).iter().map(check).collect()
+}
+
 /// Whether those that depend on it wait for its health.
 pub(super) fn proves_health(Node { object, .. }: &Node) -> bool {
     object["spec"]["wait"] == true || !items(&object["spec"]["healthChecks"]).is_empty()
@@ -51,7 +66,7 @@ impl Cluster<'_> {
         let (kustomize, timeout, force) =
             (kustomize_fields(&node.object["spec"]), fields.take("timeout"), fields.take("force"));
         let (mut patches, images) = (Vec::from(items(&fields.take("patches"))), fields.take("images"));
-        let checks = fields.take("healthChecks");
+        let (checks, own_checks) = (fields.take("healthChecks"), health_checks(fields));
         for taken in [
             "sourceRef",
             "path",
@@ -104,7 +119,7 @@ impl Cluster<'_> {
         outfitter_plan::merge(&mut manifests, self.substitution(node, fields));
         Ok(Some(json!({
             "name": COMPONENT, "adopt": "IfIdentical", "wait": (has_releases || !proves_health(node)).then_some(false), "timeout": timeout,
-            "recreateOnImmutable": force, "manifests": manifests, "patches": patches, "images": images,
+            "recreateOnImmutable": force, "healthChecks": own_checks, "manifests": manifests, "patches": patches, "images": images,
         })))
     }
 

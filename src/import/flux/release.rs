@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     cluster::{Cluster, Node, namespace_of},
-    kustomization::common_metadata,
+    kustomization::{common_metadata, health_checks},
 };
 use crate::import::{
     fields::{Fields, items, text},
@@ -71,6 +71,7 @@ impl Cluster<'_> {
             "wait": on_either(&mut fields, "disableWait").then_some(false),
             "timeout": fields.take("timeout"),
             "drift": drift(&mut fields),
+            "healthChecks": health_checks(&mut fields),
             "helm": helm, "patches": patches, "images": images,
         });
         let depends_on = fields.take("dependsOn");
@@ -155,6 +156,7 @@ fn switches(fields: &mut Fields) -> Value {
         "disableHooks": on_either(fields, "disableHooks").then_some(true),
         "skipSchemaValidation": on_either(fields, "disableSchemaValidation").then_some(true),
         "maxHistory": fields.take("maxHistory"),
+        "test": (fields.is_set("test.enable") & !fields.is_set("test.ignoreFailures")).then_some(true),
     })
 }
 

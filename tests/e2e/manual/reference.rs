@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fs};
 
-use outfitter_api::{
+use outfitter_api::{ServiceRevisionSpec, 
     ClusterAddonSpec, ClusterDiscoverySpec, ManagedClusterSpec, ManagedServiceSpec, ServiceTemplateSpec, Spec, schema,
 };
 use serde_json::Value;
@@ -77,6 +77,7 @@ fn it_is_what_the_types_say() {
     page.kind::<ManagedServiceSpec>();
     page.kind::<ClusterAddonSpec>();
     page.kind::<ManagedClusterSpec>();
+    page.kind::<ServiceRevisionSpec>();
     page.kind::<ServiceTemplateSpec>();
     page.kind::<ClusterDiscoverySpec>();
     if std::env::var_os("OUTFITTER_REGENERATE").is_some() {

@@ -6,7 +6,7 @@ use outfitter_plan::Identity;
 
 use crate::addons::{
     addon::Addon,
-    job::{Job, Site, Task, TaskSpec},
+    job::{Job, Site, Task, TaskKey, TaskSpec},
 };
 
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub(super) struct Draft {
     pub(super) components: Vec<ComponentStatus>,
     pub(super) inventory: Vec<InventoryEntry>,
     pub(super) tasks: Vec<Task>,
+    /// Those that go on with what they have, while its change waits for a window.
+    pub(super) kept: Vec<TaskKey>,
     pub(super) left_in_place: Vec<Identity>,
 }
 

@@ -1,11 +1,13 @@
 //! The decision for one component of the spec: whether its job may run, the job, and its status.
 
-use outfitter_api::{Cause, Component, ComponentStatus, Drift, InventoryEntry, Phase, Reason, Run, brief_list};
+use outfitter_api::{
+    Cause, Component, ComponentStatus, Drift, HealthState, InventoryEntry, Phase, Reason, Run, brief_list,
+};
 use outfitter_drivers::{ApplyPolicy, Checkpoint, Request, Unresolved};
-use outfitter_plan::{Identity, guard::prune_clearance};
+use outfitter_plan::{Identity, guard::prune_clearance, windows};
 
 use super::{
-    dependencies,
+    change, dependencies,
     draft::{Draft, task_spec, with_phase},
     inventory,
     snapshot::Snapshot,
@@ -108,6 +110,15 @@ impl Install<'_, '_> {
         let Self { snapshot, addon, component, identity } = *self;
         let mut entry = inventory::entry(snapshot, addon, component, identity, stored);
         entry.held_prune.take_if(|held| content.as_ref().is_ok_and(|content| content.resolved.digest != held.digest));
+        if let (Some(opening), Ok(content)) = (addon.occasion.closed_until, content)
+            && addon
+                .stored(&component.name)
+                .is_some_and(|status| status.was_installed() && change::is_new(addon, status, content))
+        {
+            draft.kept.extend(stored.map(|entry| TaskKey::of_entry(addon.name(), entry)));
+            draft.inventory.extend(stored.cloned());
+            return self.in_phase(Phase::Pending, windows::outside(opening));
+        }
         let (content, site) = match self.gate(content, stored.is_some(), draft.run.as_ref()) {
             Ok(open) => open,
             Err(status) => {
@@ -131,6 +142,7 @@ impl Install<'_, '_> {
             held.revision.clone_from(&revision.id);
         }
         let mut status = self.status(content, report, &entry);
+        status.last_change = change::describe(addon, &status, content);
         if status.phase == Phase::Ready {
             status.source.clone_from(&content.resolved.source);
         }
@@ -187,6 +199,7 @@ impl Install<'_, '_> {
             adopt: component.adopt,
             drift,
             wait: component.wait,
+            health_checks: component.health_checks.clone(),
             prune: prune_clearance(&addon.object, entry),
             recreate_on_immutable: component.recreate_on_immutable,
             namespace_metadata: component.namespace_metadata.clone(),
@@ -266,6 +279,12 @@ impl Install<'_, '_> {
         };
         let is_past_precondition =
             [Phase::Applying, Phase::WaitingForPostCondition, Phase::Ready].contains(&status.phase);
-        Resume { checkpoint, is_past_precondition }
+        let health = self
+            .addon
+            .stored(&self.component.name)
+            .filter(|stored| stored.phase == Phase::Ready)
+            .and_then(|stored| stored.health.as_ref());
+        let is_starting = health.is_some_and(|health| health.state == HealthState::Progressing);
+        Resume { checkpoint, is_past_precondition, is_starting }
     }
 }

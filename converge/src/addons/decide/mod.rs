@@ -1,7 +1,9 @@
 //! From what was observed to statuses and tasks. It is pure.
 
+mod change;
 mod dependencies;
 mod draft;
+mod health;
 mod inspect;
 mod install;
 mod inventory;
@@ -34,6 +36,8 @@ pub(super) struct Decision {
     pub(super) tasks: Vec<Task>,
     /// While the cluster is away: the tasks that may see their change to its end, as a helm that is run by hand would.
     pub(super) spared: Vec<TaskKey>,
+    /// The tasks that go on with what they have, while its change waits for a window.
+    pub(super) kept: Vec<TaskKey>,
     pub(super) left_in_place: Vec<Identity>,
     /// A new value for its annotation `cleared-removals`.
     pub(super) clearances: Option<String>,
@@ -107,7 +111,7 @@ fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
         ClusterAddonStatus { observed_generation: addon.object.metadata.generation, ..addon.object.status.clone() };
     status.restored = addon.object.restored().cloned();
     let (mut draft, mut clearances) = (Draft::default(), None);
-    let write = match &addon.intent {
+    let mut write = match &addon.intent {
         Intent::Wait | Intent::Peer => Write::Nothing,
         Intent::Inspect(_) => {
             status.inventory.iter_mut().for_each(|entry| snapshot.claims.inherit_marks(addon, entry));
@@ -135,6 +139,7 @@ fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
                 remove::decide(snapshot, addon, entry, &mut draft);
             }
             note_unproved_changes(snapshot, addon, &mut draft);
+            health::note_findings(snapshot, addon, &mut draft);
             (status.run, status.components, status.inventory) = (draft.run, draft.components, draft.inventory);
             (status.held_removal, clearances) = match addon.guard {
                 Guard::Own => assess_own(&addon.object, &status.inventory),
@@ -145,15 +150,20 @@ fn decide_for<'a>(snapshot: &Snapshot<'a>, addon: &'a Addon) -> Decision {
             } else {
                 let readiness = summary::unreachable(addon, &status, snapshot.connectivity)
                     .unwrap_or_else(|| summary::readiness(addon, &status));
+                status.admitted.clone_from(&addon.occasion.admitted);
+                status.admitted.iter_mut().for_each(|admitted| admitted.finished |= readiness.0 == Readiness::Ready);
                 Write::Status(Box::new(status), readiness)
             }
         }
     };
+    if let Write::Status(status, _) = &mut write {
+        health::set_condition(addon, status, snapshot.connectivity);
+    }
     let is_away = matches!(snapshot.connectivity, Connectivity::Down(_))
         && matches!(addon.intent, Intent::Converge(_) | Intent::Uninstall { .. });
     let spared =
         addon.inventory().iter().filter(|_| is_away).map(|entry| TaskKey::of_entry(addon.name(), entry)).collect();
-    Decision { write, spared, tasks: draft.tasks, left_in_place: draft.left_in_place, clearances }
+    Decision { write, spared, tasks: draft.tasks, kept: draft.kept, left_in_place: draft.left_in_place, clearances }
 }
 
 /// A change counts as begun from before its task starts, so that a restart cannot forget it. Only a task that is known to

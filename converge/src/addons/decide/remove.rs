@@ -7,6 +7,7 @@ use outfitter_drivers::{AnyTarget, ProfileTarget};
 use outfitter_plan::{
     Claim, Identity,
     guard::{Guard, HoldEvent, is_orphaned, removal_clearance},
+    windows,
 };
 
 use super::{
@@ -90,6 +91,9 @@ impl<'a> Removal<'_, 'a> {
         let stage = stages::blocked_by(snapshot, addon, draft.run.as_ref(), &entry.component);
         if let Some(cause) = stage.or_else(|| self.blocked_by(&draft.components)) {
             return Some((Phase::Deleting, cause));
+        }
+        if let (Some(opening), Intent::Converge(_)) = (addon.occasion.closed_until, &addon.intent) {
+            return Some((Phase::Deleting, windows::outside(opening)));
         }
         let mut unwanted = addon.unwanted_objects(entry);
         let inherited = ObjectSet::new(heirs.iter().flat_map(|(_, record)| &record.objects));

@@ -8,7 +8,7 @@ use outfitter_drivers::ClusterInfo;
 use crate::addons::{
     addon::{Addon, Desired, DesiredState, service_of},
     claims::Claims,
-    job::{Report, Site, TaskKey, TaskSpec, TaskStates},
+    job::{Report, Site, TaskKey, TaskSpec, TaskState, TaskStates},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,6 +66,10 @@ impl<'a> Snapshot<'a> {
     /// What the task with exactly this spec has said.
     pub(super) fn report(&self, key: &TaskKey, spec: &TaskSpec) -> Option<&'a Report> {
         self.tasks.get(key).filter(|task| *task.spec == *spec)?.report.as_ref()
+    }
+
+    pub(super) fn task(&self, key: &TaskKey) -> Option<&'a TaskState> {
+        self.tasks.get(key)
     }
 
     /// Whether a change of the entry's things has begun, and is not proved. With no task to ask, it is as was stored.

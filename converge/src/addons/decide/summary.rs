@@ -69,6 +69,8 @@ pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus) -> (Readines
         (Readiness::Stalled, Cause::new(Reason::RemovalHeld, hold))
     } else if let Some(cause) = first(&|component| component.phase.is_failing()) {
         (Readiness::Stalled, cause)
+    } else if let Some(cause) = first(&|component| component.reason == Reason::OutsideWindow) {
+        (Readiness::Suspended, cause)
     } else if let Some(cause) = waiting_stage(status) {
         (Readiness::Reconciling, cause)
     } else if let Some(cause) =

@@ -59,6 +59,7 @@ fn observe(object: &ClusterAddon) -> Addon {
         guard,
         lifecycle: Lifecycle::default(),
         charts: Vec::new(),
+        occasion: Default::default(),
     }
 }
 
@@ -125,8 +126,15 @@ impl Cluster {
                     }
                     (_, key) => panic!("a task for {key:?}"),
                 };
-                self.reports
-                    .insert(task.key, TaskState { spec: task.spec.into(), report: Some(report), has_changed: false });
+                self.reports.insert(
+                    task.key,
+                    TaskState {
+                        spec: task.spec.into(),
+                        report: Some(report),
+                        has_changed: false,
+                        findings: Default::default(),
+                    },
+                );
             }
             self.addons.push(object);
         }

@@ -131,12 +131,16 @@ impl Observed<'_> {
         Moves { revert_later: ready.into_iter().skip(self.slots().free_for_revert()).collect(), ..Moves::default() }
     }
 
-    /// Halts or reverts if too many clusters fail. One that has proved the revision fails too if it `must_answer`, and does not.
+    /// Halts or reverts if too many clusters fail. One that has proved the revision fails too if it `must_answer`, and does
+    /// not, or is unhealthy.
     fn stop(&self, progress: &mut Progress, must_answer: impl Fn(&Member) -> bool) -> bool {
         let is_lost = |member: &Member| {
             member.is_ready() && member.deferred == Some(Deferral::Unreachable) && must_answer(member)
         };
-        let failed = self.among(|member| member.is_failing() || is_lost(member));
+        let is_unwell = |member: &Member| {
+            member.is_ready() && member.deferred.is_none() && member.ailment.is_some() && must_answer(member)
+        };
+        let failed = self.among(|member| member.is_failing() || is_lost(member) || is_unwell(member));
         progress.failed = failed.iter().take(FAILURES_KEPT).map(|index| self.members[*index].name.into()).collect();
         if failed.len() <= self.policy.max_failures as usize {
             return false;
@@ -151,6 +155,7 @@ impl Observed<'_> {
         };
         let why = match &self.members[failed[0]] {
             first if is_lost(first) => format!("{}: it stopped answering after its change", Reason::LostAfterChange),
+            first if is_unwell(first) => format!("{}: {}", Reason::Unhealthy, first.ailment.unwrap_or_default()),
             first => first.failure.clone(),
         };
         progress.message = format!("{note}failed on {}: {why}", self.names(&failed));

@@ -11,7 +11,7 @@ use super::*;
 const UPDATING: State = State::Updating { waiting: false };
 
 fn member(wave: usize, state: State) -> Member<'static> {
-    Member { name: "c", wave, state, deferred: None, held: false, recheck: "", failure: "x".into() }
+    Member { name: "c", wave, state, deferred: None, held: false, recheck: "", failure: "x".into(), ailment: None }
 }
 
 fn advance(policy: &Rollout, members: &[Member], last: Option<&Progress>) -> (Progress, Moves) {

@@ -17,6 +17,8 @@ pub(super) fn document(mut value: Value) -> Value {
         return status(&value);
     }
     value.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| *it = document(it.take()));
+    // Outfitter's own record of who has written.
+    value.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("changedBy"));
     let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) else { return value };
     // A CRD's answer to the write that removes an object can have empty fields that would not have been stored.
     metadata.retain(|_, value| ![json!(""), json!(null), json!({}), json!([])].contains(value));

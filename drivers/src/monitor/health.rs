@@ -1,19 +1,40 @@
-//! Whether a workload has done what its spec asks.
+//! Whether an object has done what its spec asks.
 
-use outfitter_api::ObjectRef;
-use outfitter_plan::Manifest;
+use outfitter_api::{HealthCheck, ObjectRef};
+use outfitter_plan::{Manifest, evaluate_health};
 use serde_json::Value;
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Health {
+const NOT_SEEN: &str = "its controller has not seen the change";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Health {
     Good,
     NotYet(String),
     /// Waiting will not help.
     Failed(String),
 }
 
-/// Objects of other kinds are healthy once they are applied.
-pub(super) fn is_checked(id: &ObjectRef) -> bool {
+/// A change waits for no object of another kind.
+pub(crate) fn is_checked(id: &ObjectRef, checks: &[HealthCheck]) -> bool {
+    has_rule(id) || checks.iter().any(|check| check.covers(id))
+}
+
+/// Whether it can have a condition `Ready`, which counts for an object that nothing else checks.
+pub(super) fn may_have_conditions(id: &ObjectRef) -> bool {
+    const WITHOUT: [&str; 8] = [
+        "admissionregistration",
+        "coordination",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "scheduling",
+        "storage",
+    ];
+    id.group().contains('.') && id.group().strip_suffix(".k8s.io").is_none_or(|group| !WITHOUT.contains(&group))
+}
+
+fn has_rule(id: &ObjectRef) -> bool {
     id.is_crd()
         || matches!(
             (id.group(), id.kind.as_str()),
@@ -22,14 +43,56 @@ pub(super) fn is_checked(id: &ObjectRef) -> bool {
 }
 
 /// A Job that deletes itself when it is done is not missed.
-pub(super) fn expires(manifest: &Manifest) -> bool {
+pub(crate) fn expires(manifest: &Manifest) -> bool {
     manifest.id.kind == "Job" && manifest.body["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
-pub(super) fn assess(manifest: &Manifest, live: Option<&Value>) -> Health {
-    let Some(live) = live else {
-        return if expires(manifest) { Health::Good } else { Health::NotYet("it does not exist".into()) };
+/// Its words may have a condition's message.
+pub(crate) async fn assess(id: &ObjectRef, live: &Value, checks: &[HealthCheck]) -> Health {
+    let Some(HealthCheck { current, failed, .. }) = checks.iter().find(|check| check.covers(id)).cloned() else {
+        return if has_rule(id) { by_rule(id, live) } else { by_ready_condition(live) };
     };
+    let live = live.clone();
+    let evaluation = tokio::task::spawn_blocking(move || match is_behind(&live) {
+        true => Health::NotYet(NOT_SEEN.into()),
+        false if !failed.is_empty() && evaluate_health(&failed, &live).is_ok() => {
+            Health::Failed(format!("`{failed}` is true"))
+        }
+        false => evaluate_health(&current, &live).map_or_else(Health::NotYet, |()| Health::Good),
+    });
+    evaluation.await.unwrap_or_else(|error| Health::NotYet(error.to_string()))
+}
+
+fn is_behind(live: &Value) -> bool {
+    live["status"]["observedGeneration"]
+        .as_i64()
+        .is_some_and(|seen| Some(seen) < live["metadata"]["generation"].as_i64())
+}
+
+fn by_ready_condition(live: &Value) -> Health {
+    match live["status"]["conditions"].as_array().into_iter().flatten().find(|condition| condition["type"] == "Ready") {
+        Some(ready) if ready["status"] != "True" => {
+            let words = ["status", "reason", "message"].into_iter().filter_map(|field| ready[field].as_str());
+            Health::NotYet(format!("Ready is {}", Vec::from_iter(words).join(": ")))
+        }
+        Some(_) | None => Health::Good,
+    }
+}
+
+/// How many of a workload's pods serve, and whether they are being replaced. `None` for any other object.
+pub(super) fn pods(id: &ObjectRef, live: &Value) -> Option<(i64, bool)> {
+    let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
+    let (serving, updated, all) = match (id.group(), id.kind.as_str()) {
+        ("apps", "DaemonSet") => ("numberAvailable", "updatedNumberScheduled", "desiredNumberScheduled"),
+        ("apps", "Deployment") => ("availableReplicas", "updatedReplicas", "replicas"),
+        ("apps", "ReplicaSet") => ("availableReplicas", "replicas", "replicas"),
+        ("apps", "StatefulSet") => ("readyReplicas", "updatedReplicas", "replicas"),
+        _ => return None,
+    };
+    Some((count(serving), is_behind(live) || count(updated) < count(all)))
+}
+
+fn by_rule(id: &ObjectRef, live: &Value) -> Health {
     let (spec, status) = (&live["spec"], &live["status"]);
     let count = |field: &str| status[field].as_i64().unwrap_or(0);
     let condition = |kind: &str| {
@@ -50,7 +113,7 @@ pub(super) fn assess(manifest: &Manifest, live: Option<&Value>) -> Health {
         true => 0,
         false => all - spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0),
     };
-    match manifest.id.kind.as_str() {
+    match id.kind.as_str() {
         "CustomResourceDefinition" => unless(condition("Established").is_some(), "it is not established"),
         "Job" => match condition("Failed") {
             Some(failure) => {
@@ -61,7 +124,7 @@ pub(super) fn assess(manifest: &Manifest, live: Option<&Value>) -> Health {
         "Pod" if status["phase"] == "Failed" => Health::Failed("it failed".into()),
         "Pod" => unless(status["phase"] == "Succeeded" || condition("Ready").is_some(), "it is not ready"),
         _ if Some(count("observedGeneration")) < live["metadata"]["generation"].as_i64() => {
-            Health::NotYet("its controller has not seen the change".into())
+            Health::NotYet(NOT_SEEN.into())
         }
         "DaemonSet" => {
             let nodes = count("desiredNumberScheduled");
@@ -135,7 +198,7 @@ mod tests {
         ] {
             status.as_object_mut().unwrap().entry("observedGeneration").or_insert(2.into());
             let object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "a", "generation": 2}, "spec": spec, "status": status});
-            assert_eq!(assess(&Manifest::new(object.clone()).unwrap(), Some(&object)), expected, "{object}");
+            assert_eq!(by_rule(&Manifest::new(object.clone()).unwrap().id, &object), expected, "{object}");
         }
     }
 }
