@@ -42,13 +42,41 @@ groups:
     for: 1h
     labels: {severity: warning}
     annotations: {summary: "The serving certificate expires within three days."}
+# These carry the namespace, and the service or the cluster, so that they can be routed to a team.
+- name: outfitter-fleet
+  rules:
   - alert: OutfitterServiceNeedsAPerson
-    expr: max by (reason) (outfitter_stalled_objects{kind="ManagedService", reason=~"RemovalHeld|Rollout.*"}) > 0
+    expr: max by (namespace, service, reason) (outfitter_service_held) > 0
     for: 5m
     labels: {severity: warning}
-    annotations: {summary: "A service is stopped by {{ $labels.reason }}. Run `outfitter status -A`."}
+    annotations: {summary: "{{ $labels.service }} is stopped by {{ $labels.reason }}. Run `outfitter status -n {{ $labels.namespace }}`."}
+  - alert: OutfitterServicePinned
+    expr: max by (namespace, service) (outfitter_service_pinned_revision)
+    for: 24h
+    labels: {severity: info}
+    annotations: {summary: "{{ $labels.service }} has been pinned for a day, now to revision {{ $value }}, and gets no edit."}
   - alert: OutfitterComponentsFailing
-    expr: max by (phase) (outfitter_components{phase=~"Failed|Conflict"}) > 0
+    expr: max by (namespace, service, cluster, component, phase) (outfitter_component_failing) > 0
     for: 30m
     labels: {severity: warning}
-    annotations: {summary: "{{ $value }} components are {{ $labels.phase }}. Run `outfitter status -A`."}
+    annotations: {summary: "{{ $labels.service }}/{{ $labels.component }} is {{ $labels.phase }} on {{ $labels.cluster }}."}
+  - alert: OutfitterComponentUnhealthy
+    expr: max by (namespace, service, cluster, component) (outfitter_component_unhealthy) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.service }}/{{ $labels.component }} is unhealthy on {{ $labels.cluster }}."}
+  - alert: OutfitterComponentDrifted
+    expr: max by (namespace, service, cluster, component) (max_over_time(outfitter_component_drifted[5m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.service }}/{{ $labels.component }} differs from its spec on {{ $labels.cluster }}."}
+  - alert: OutfitterComponentNotWatched
+    expr: max by (namespace, service, cluster) (outfitter_component_unwatched) > 0
+    for: 1h
+    labels: {severity: info}
+    annotations: {summary: "{{ $labels.cluster }} refuses a watch, so {{ $labels.service }} is checked at each resync only."}
+  - alert: OutfitterKubeconfigExpiring
+    expr: min by (namespace, cluster) (outfitter_kubeconfig_expiry_timestamp_seconds) - time() < 7 * 86400 unless max by (namespace, cluster) (changes(outfitter_kubeconfig_expiry_timestamp_seconds[6h])) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations: {summary: "The kubeconfig of {{ $labels.cluster }} expires within a week, and nothing has renewed it lately."}

@@ -10,12 +10,16 @@ data:
     local ready = current.Ready
     if ready == nil then return health end
     health.message = ready.reason .. ": " .. ready.message
-    if ready.status == "True" then
-      health.status = "Healthy"
-    elseif ready.status == "Unknown" or ready.reason == "WaitingForApproval" then
-      health.status = "Suspended"
-    elseif current.Stalled ~= nil and current.Stalled.status == "True" then
+    local held = {OutsideWindow = true, Pinned = true, WaitingForApproval = true}
+    if current.Stalled ~= nil and current.Stalled.status == "True" then
       health.status = "Degraded"
+    elseif current.Healthy ~= nil and current.Healthy.status == "False" then
+      health.status = "Degraded"
+      health.message = current.Healthy.reason .. ": " .. current.Healthy.message
+    elseif ready.status == "Unknown" or held[ready.reason] then
+      health.status = "Suspended"
+    elseif ready.status == "True" then
+      health.status = "Healthy"
     end
     return health
   resource.customizations.health.outfitter.dev_ClusterAddon: *check

@@ -143,7 +143,8 @@ impl Samples {
     }
 
     fn of_component(&mut self, place: [(&'static str, &str); 3], status: &ComponentStatus) {
-        self.add("components", &[("phase", &format!("{:?}", status.phase))], 1);
+        let phase = &format!("{:?}", status.phase);
+        self.add("components", &[("phase", phase)], 1);
         for (gauge, holds) in [
             ("component_failing", status.phase.is_failing()),
             (
@@ -154,7 +155,7 @@ impl Samples {
             ("component_unwatched", status.last_check.as_ref().is_some_and(|check| !check.message.is_empty())),
         ] {
             if holds {
-                self.add(gauge, &[&place[..], &[("component", &status.name)]].concat(), 1);
+                self.add(gauge, &[&place[..], &[("component", &status.name), ("phase", phase)]].concat(), 1);
             }
         }
     }

@@ -34,6 +34,7 @@ fn a_service_follows_its_selector_and_its_spec_and_survives_a_kill() {
             "clusterdiscoveries cdisc",
             "managedclusters mcl",
             "managedservices msvc",
+            "servicerevisions srev",
             "servicetemplates stpl"
         ]
     );

@@ -45,7 +45,14 @@ fn trap_05_aggregated_discovery_is_served_with_an_etag() {
 #[test]
 fn trap_07_discovery_lists_kinds_that_have_no_objects() {
     let resources = Hub::shared().plane.api().get(ROOT).ok();
-    let kinds = ["clusteraddons", "clusterdiscoveries", "managedclusters", "managedservices", "servicetemplates"];
+    let kinds = [
+        "clusteraddons",
+        "clusterdiscoveries",
+        "managedclusters",
+        "managedservices",
+        "servicerevisions",
+        "servicetemplates",
+    ];
     let expected: Vec<_> = kinds.iter().flat_map(|kind| [json!(kind), json!(format!("{kind}/status"))]).collect();
     assert_eq!(Vec::from_iter(items(&resources["resources"]).iter().map(|it| it["name"].clone())), expected);
 }

@@ -94,6 +94,8 @@ impl Fleet {
             "mcl" => ("outfitter.dev/v1alpha1", "ManagedCluster", "managedclusters"),
             "cdisc" => ("outfitter.dev/v1alpha1", "ClusterDiscovery", "clusterdiscoveries"),
             "stpl" => ("outfitter.dev/v1alpha1", "ServiceTemplate", "servicetemplates"),
+            "srev" => ("outfitter.dev/v1alpha1", "ServiceRevision", "servicerevisions"),
+            "widget" => ("lab.example.com/v1", "Widget", "widgets"),
             "cluster" => ("cluster.x-k8s.io/v1beta2", "Cluster", "clusters"),
             "oldcluster" => ("cluster.x-k8s.io/v1beta1", "Cluster", "clusters"),
             "plane" => ("controlplane.cluster.x-k8s.io/v1beta2", "LabControlPlane", "labcontrolplanes"),

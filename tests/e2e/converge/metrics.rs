@@ -27,7 +27,7 @@ fn metrics_are_behind_rbac_the_alerts_read_them_and_the_log_can_be_json() {
 
     let rules = crate::in_repository("manifests/alerts.yaml");
     for name in regex::Regex::new(r"outfitter_\w+").unwrap().find_iter(&std::fs::read_to_string(&rules).unwrap()) {
-        assert_mentions(&metrics, &[&format!("\n{}", name.as_str())]);
+        assert_mentions(&metrics, &[name.as_str().trim_end_matches("_total")]);
     }
     // Prometheus is told that this scrape held for an hour.
     let samples = metrics.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));

@@ -5,6 +5,7 @@ mod backup;
 mod charts;
 mod cluster_api;
 mod clusters;
+mod day_two;
 mod deadlines;
 mod discovery;
 mod drift;

@@ -76,9 +76,15 @@ fn the_tutorial_runs_as_written_and_every_example_is_valid() {
     let tutorial = fs::read_to_string(in_repository("docs/tutorial.md")).unwrap();
     let script = format!("{}\n{}", demo.shell_setup(&directory), blocks(&tutorial, "sh").collect::<String>());
     let output = Command::isolated("bash".as_ref(), directory.path()).args("-e -o pipefail -c").arg(script).ok();
-    for part in
-        ["+  replicas: 3", "wave canary", "3/3", "RemovalHeld", "managedcluster.outfitter.dev/prod-1 condition met"]
-    {
+    for part in [
+        "+  replicas: 3",
+        "wave canary",
+        "3/3",
+        "Unhealthy",
+        "(pinned)",
+        "RemovalHeld",
+        "managedcluster.outfitter.dev/prod-1 condition met",
+    ] {
         assert!(output.contains(part), "{part:?} is not in:\n{output}");
     }
     assert_eq!(demo.prod.helm("list -A -q").ok(), "");

@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, fs};
 
-use outfitter_api::{ServiceRevisionSpec, 
-    ClusterAddonSpec, ClusterDiscoverySpec, ManagedClusterSpec, ManagedServiceSpec, ServiceTemplateSpec, Spec, schema,
+use outfitter_api::{
+    ClusterAddonSpec, ClusterDiscoverySpec, ManagedClusterSpec, ManagedServiceSpec, ServiceRevisionSpec,
+    ServiceTemplateSpec, Spec, schema,
 };
 use serde_json::Value;
 

@@ -25,6 +25,7 @@ fn only_one_group_approves_or_changes_how_a_service_is_guarded() {
         (SERVICE, "approve-removal"),
         (SERVICE, "approve-keep"),
         (SERVICE, "approve-restore"),
+        (SERVICE, "pin-revision"),
         ("mcl/c00", "approve-cluster"),
         ("cad/edge.c00", "cleared-removals"),
     ] {

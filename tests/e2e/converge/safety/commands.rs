@@ -78,6 +78,15 @@ fn argo_cd_reads_the_health_of_a_service() {
     };
     assert_eq!([SERVICE, "cad/edge.c00", "mcl/c00"].map(|object| health(fleet.get(object))), ["Healthy"; 3]);
     assert_eq!(health(with(fleet.get(SERVICE), json!({"metadata": {"generation": 9}}))), "Progressing");
+    let saying = |index: &str, change: Value| {
+        let mut service = fleet.get(SERVICE);
+        let conditions = service["status"]["conditions"].as_array_mut().unwrap();
+        outfitter_plan::merge(conditions.iter_mut().find(|it| it["type"] == index).unwrap(), change);
+        health(service)
+    };
+    assert_eq!(saying("Healthy", json!({"status": "False"})), "Degraded");
+    assert_eq!(saying("Ready", json!({"reason": "Pinned"})), "Suspended");
+    assert_eq!(saying("Ready", json!({"status": "False", "reason": "OutsideWindow"})), "Suspended");
     for (more, reason, expected) in
         [(json!({"removalLimit": 0}), "RemovalHeld", "Degraded"), (json!({"suspend": true}), "Suspended", "Suspended")]
     {

@@ -16,7 +16,7 @@ use crate::{
 
 const ROOT: &str = "/apis/outfitter.dev/v1alpha1/namespaces/bench";
 /// The default resync interval, so that every check falls into it.
-const IDLE_WINDOW: Duration = Duration::from_secs(600);
+pub(super) const IDLE_WINDOW: Duration = Duration::from_secs(600);
 
 pub(super) struct Fleet {
     pub(super) server: Outfitter,
@@ -40,9 +40,13 @@ pub(super) fn resident(ids: &[u32]) -> f64 {
 
 impl Fleet {
     pub(super) fn start(binary: &Path) -> Self {
+        Self::with_flags(binary, &[])
+    }
+
+    pub(super) fn with_flags(binary: &Path, flags: &[&str]) -> Self {
         let hub = ControlPlane::for_measuring();
         hub.create_namespace("bench");
-        Self { server: Outfitter::start(&hub, binary, &[]), hub }
+        Self { server: Outfitter::start(&hub, binary, flags), hub }
     }
 
     fn create(&self, kind: &str, name: &str, spec: Value) {
@@ -89,7 +93,7 @@ impl Fleet {
     }
 
     /// It rises by one with each write.
-    fn revision(&self) -> f64 {
+    pub(super) fn revision(&self) -> f64 {
         self.hub.api().get(&format!("{ROOT}/managedservices")).ok()["metadata"]["resourceVersion"]
             .as_str()
             .unwrap()

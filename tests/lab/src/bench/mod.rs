@@ -5,6 +5,7 @@ mod fleet;
 mod load;
 mod releases;
 mod table;
+mod watch;
 
 use std::path::Path;
 
@@ -22,6 +23,8 @@ enum Part {
     Isolation,
     /// One service over 100 and 1,000 clusters.
     Fleet,
+    /// Watching 300 clusters of 200 objects. It is run once.
+    Watch,
 }
 
 #[derive(clap::Args)]
@@ -51,6 +54,7 @@ impl Benchmark {
                 Part::Verify => releases::verify(binary, runs),
                 Part::Isolation => releases::isolation(binary, runs),
                 Part::Fleet => fleet::grow(binary, runs),
+                Part::Watch => watch::measure(binary),
             };
             println!("{table}");
         }
