@@ -28,6 +28,10 @@ pub(super) fn decide<'a>(
     let name = &component.name;
     let mut current =
         addon.inventory().iter().filter(|entry| entry.component == *name && snapshot.is_current(addon, entry));
+    // Until the window opens, the task of what is installed goes on correcting it, also while the next content is built.
+    if addon.occasion.closed_until.is_some() {
+        draft.kept.extend(current.clone().map(|entry| TaskKey::of_entry(addon.name(), entry)));
+    }
     let status = match state {
         DesiredState::Absent => {
             with_phase(addon, name, Phase::Absent, Cause::new(Reason::NotInstalled, "it is not to be installed"))
@@ -115,7 +119,6 @@ impl Install<'_, '_> {
                 .stored(&component.name)
                 .is_some_and(|status| status.was_installed() && change::is_new(addon, status, content))
         {
-            draft.kept.extend(stored.map(|entry| TaskKey::of_entry(addon.name(), entry)));
             draft.inventory.extend(stored.cloned());
             return self.in_phase(Phase::Pending, windows::outside(opening));
         }

@@ -50,7 +50,7 @@ fn what_is_changed_or_deleted_is_put_back_also_after_a_restart_and_a_broken_watc
 
 #[test]
 fn a_kind_has_one_watch_which_outlasts_a_410_and_ends_with_its_last_component() {
-    let (fleet, plane) = (Fleet::new(), ControlPlane::workload());
+    let (fleet, plane) = (Fleet::empty(Fleet::new().hub), ControlPlane::workload());
     plane.install_open_crd("lab.example.com/v1", "Widget", "widgets");
     fleet.add_cluster("one", &plane.kubeconfig_text());
     let (configmaps, widgets) = (watches_of(&plane, "configmaps"), fleet.path("widget/w"));
@@ -63,6 +63,7 @@ fn a_kind_has_one_watch_which_outlasts_a_410_and_ends_with_its_last_component() 
     // A change of a CRD ends its watches, and its new cache starts at a later version.
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.lab.example.com";
     plane.api().merge(crd, &json!({"spec": {"names": {"shortNames": ["wd"]}}})).ok();
+    until("the new cache", || plane.api().get(&format!("{widgets}?resourceVersion=0")).text().contains("size"));
     let is_gone = |line: &str| line.contains(&plane.url()) && line.contains("too old resource version");
     until("a 410", || fleet.hub.server.logs().lines().any(is_gone));
     for size in [2, 3] {

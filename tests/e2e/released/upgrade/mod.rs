@@ -21,6 +21,7 @@ fn a_new_version_keeps_every_object_writes_nothing_that_was_ready_and_finishes_t
     for release in releases() {
         let upgrade = Upgrade::start(&release);
         upgrade.assert_that_checks_write_nothing();
+        upgrade.assert_that_each_service_has_a_history();
         upgrade.assert_that_drift_alone_is_corrected();
         let (outcome, file) = (upgrade.approve(), release.join("approved.json"));
         if recording.as_ref() == Some(&release) {
@@ -72,14 +73,45 @@ impl Upgrade {
 
         assert_none("the clusters have changed", &differences(&self.restored, &objects::live(&self.world)));
         assert_eq!((self.server.helm_runs(), self.world.account.changes()), (vec![], vec![]));
+        let expected = self.stored.iter().map(|(key, object)| (key.clone(), lasting(object))).collect();
+        await_none("the store to hold all that it held", || differences(&expected, &self.stored_as_in_format_1()));
+    }
+
+    /// Without the condition Healthy, and with the last good content back in its service.
+    fn stored_as_in_format_1(&self) -> Entries {
         let hub = self.world.hub.api();
-        let (of_the_lab, exact): (Entries, Entries) =
-            self.stored.clone().into_iter().partition(|(_, it)| follows_the_lab(it));
-        let stored =
-            |wanted: bool| objects::stored(&hub).into_iter().filter(|(_, it)| follows_the_lab(it) == wanted).collect();
-        assert_none("the store has changed", &differences(&exact, &stored(false)));
-        let expected = of_the_lab.iter().map(|(key, object)| (key.clone(), without_the_labs_part(object))).collect();
-        await_none("the ManagedClusters to be as they were", || differences(&expected, &stored(true)));
+        let mut stored = objects::stored(&hub);
+        let history = hub.get(&format!("{API}/namespaces/fleet/servicerevisions")).ok();
+        for object in stored.values_mut() {
+            let name = object["metadata"]["name"].clone();
+            if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+                conditions.retain(|condition| condition["type"] != "Healthy");
+            }
+            if let Some(last_good) = object.pointer_mut("/status/rollout/lastGood") {
+                let mut records = items(&history["items"]).iter().map(|record| &record["spec"]);
+                let record = records.find(|it| it["service"] == name && it["number"] == last_good["number"]);
+                *last_good =
+                    record.map_or(Value::Null, |it| json!({"revision": it["revision"], "bundle": it["content"]}));
+            }
+        }
+        stored
+    }
+
+    fn assert_that_each_service_has_a_history(&self) {
+        let columns = "custom-columns=:.metadata.name,:.spec.cause,:.status.outcome";
+        eventually("the first ServiceRevisions", || {
+            let table = self.world.hub.kubectl(&format!("get srev -n fleet --no-headers -o {columns}")).ok();
+            let rows = Vec::from_iter(table.lines().map(|row| Vec::from_iter(row.split_whitespace()).join(" ")));
+            let expected = [
+                "edge.0001 Found Complete",
+                "edge.0002 Found Progressing",
+                "retiring.0001 Found Superseded",
+                "retiring.0002 Found Pending",
+                "reverted.0001 Found Complete",
+                "reverted.0002 Found Reverted",
+            ];
+            (rows == expected).then_some(()).ok_or(table)
+        });
     }
 
     /// Shows that each component is checked and knows its things for its own, which no count of checks can.
@@ -142,23 +174,25 @@ impl Upgrade {
     }
 }
 
-/// A cluster's version and an EKS cluster's CA are of this run. So a ManagedCluster may be written, and one of EKS is
-/// unreachable until its new CA is known, which its ClusterAddons show. A hold's advice is today's. All else must keep its
-/// resourceVersion.
+/// A cluster's version and an EKS cluster's CA are of this run, and one of EKS is unreachable until its new CA is known, which
+/// its ClusterAddons show. A hold's advice is today's.
 fn follows_the_lab(object: &Value) -> bool {
     let is_on_eks = items(&object["status"]["inventory"]).iter().any(|entry| entry["eksAddon"].is_string());
     object["kind"] == "ManagedCluster" || is_on_eks || object["status"]["heldRemoval"].is_object()
 }
 
-fn without_the_labs_part(object: &Value) -> Value {
+/// A status gains fields, so it is written.
+fn lasting(object: &Value) -> Value {
     let mut object = without(
         object,
         &["metadata.resourceVersion", "status.kubernetesVersion", "status.eks.certificateAuthorityData"],
     );
     let advice = if object["status"]["heldRemoval"].is_object() { "message" } else { "" };
-    for (list, time) in [("/metadata/managedFields", "time"), ("/status/conditions", "lastTransitionTime")] {
+    let since = if follows_the_lab(&object) { "lastTransitionTime" } else { "" };
+    for list in ["/metadata/managedFields", "/status/conditions"] {
         let list = object.pointer_mut(list).unwrap();
-        *list = items(list).iter().map(|item| without(item, &[time, advice])).collect();
+        let written = if list[0]["manager"].is_string() { "time" } else { since };
+        *list = items(list).iter().map(|item| without(item, &[written, advice])).collect();
     }
     object
 }
