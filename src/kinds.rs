@@ -63,8 +63,13 @@ impl<S: Spec> Strategy for Typed<S> {
 
     fn note_writer(&self, object: &mut Value, old: Option<&Value>, user: &str) {
         if S::NAMES_WRITERS {
-            for field in changed_parts(object, old.unwrap_or(&Value::Null)) {
-                object["status"]["changedBy"][field] = shorten(user, 256).into();
+            // It starts from what is stored, so that not even a write of the status can put another name there.
+            let old = old.unwrap_or(&Value::Null);
+            let mut writers = old["status"]["changedBy"].as_object().cloned().unwrap_or_default();
+            writers.extend(changed_parts(object, old).into_iter().map(|part| (part.into(), shorten(user, 256).into())));
+            object.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("changedBy"));
+            if !writers.is_empty() {
+                object["status"]["changedBy"] = writers.into();
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Holding on to a chart as it was first downloaded, and noticing that its version has been published again.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use outfitter_api::{Chart, KnownChart};
 use outfitter_plan::Version;
@@ -45,7 +45,7 @@ impl Charts {
                 ..KnownChart::default()
             };
             let last = known.as_ref().map(|known| known.newest.clone()).unwrap_or_default();
-            let newest = || self.newest(&source, "*", asker).and_then(Result::ok).map_or(last, |it| it.to_string());
+            let newest = || self.latest(&source, asker).map_or(last, |it| it.to_string());
             if !chart.digest.is_empty() {
                 reviewed.push(KnownChart { newest: newest(), ..with_digest(chart.digest.clone()) });
                 continue;
@@ -71,11 +71,23 @@ impl Charts {
         let answer =
             self.published.get((source.clone(), version.spelling().into()), self.resync_interval, asker, |is_resync| {
                 let (charts, version) = (self.clone(), version.clone());
-                let max_age =
-                    if is_resync || asker.reconcile_at.trim().is_empty() { self.resync_interval / 2 } else { FRESH };
+                let max_age = self.age_for_reports(is_resync, asker);
                 async move { charts.repositories.published(&source, &version, max_age).await }
             });
         answer.value
+    }
+
+    fn latest(self: &Arc<Self>, source: &ChartSource, asker: Asker) -> Option<Version> {
+        let answer = self.latest.get(source.clone(), self.resync_interval, asker, |is_resync| {
+            let (charts, source, max_age) = (self.clone(), source.clone(), self.age_for_reports(is_resync, asker));
+            async move { charts.repositories.newest(&source, "*", max_age).await }
+        });
+        answer.value
+    }
+
+    /// What is only reported is not worth another download of an index, unless someone has asked.
+    fn age_for_reports(&self, is_resync: bool, asker: Asker) -> Duration {
+        if is_resync || asker.reconcile_at.trim().is_empty() { self.resync_interval / 2 } else { FRESH }
     }
 
     pub(super) async fn kept_archive(&self, source: &ChartSource, expected: &Expected) -> Option<Archive> {

@@ -41,6 +41,8 @@ pub struct Charts {
     files: Arc<Files>,
     /// By range.
     newest: Lookups<(ChartSource, String), Version>,
+    /// Whatever the range.
+    latest: Lookups<ChartSource, Version>,
     /// The digest that a repository has for a version.
     published: Lookups<(ChartSource, String), String>,
     packaged: Memo<Checkout, Archive>,
@@ -60,6 +62,7 @@ impl Charts {
             kept,
             files,
             newest: Lookups::new(),
+            latest: Lookups::new(),
             published: Lookups::new(),
             packaged: Memo::default(),
             resync_interval,

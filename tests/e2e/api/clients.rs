@@ -102,7 +102,7 @@ fn kubectl_finds_and_explains_the_kinds() {
     space.hub.openapi_v2();
     let resources = space.kubectl("api-resources --api-group outfitter.dev --no-headers").ok();
     let short_names: Vec<_> = resources.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
-    assert_eq!(short_names, ["cad", "cdisc", "mcl", "msvc", "stpl"]);
+    assert_eq!(short_names, ["cad", "cdisc", "mcl", "msvc", "srev", "stpl"]);
     contains(&space.kubectl("explain msvc --recursive").ok(), "valuesFrom");
     for output in ["plaintext", "plaintext-openapiv2"] {
         contains(

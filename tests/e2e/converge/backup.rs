@@ -48,13 +48,13 @@ fn a_backup_brings_a_lost_store_back_on_sled_or_etcd_and_no_release_gets_a_new_r
     };
     assert_mentions(&back_up().fails(), &["cannot list"]);
     plane.kubectl("create clusterrolebinding backup --clusterrole outfitter:backup --user alice").ok();
-    until("the role to count", || back_up().run().stderr == "saved 3 objects\n");
+    until("the role to count", || back_up().run().stderr == "saved 4 objects\n");
     let whole = std::fs::read_to_string(&file).unwrap();
     let restore = |text: &str| plane.run(crate::binary(), "restore -f -").stdin(text);
     let into_sled = |text: &str| restore(text).arg("--data-dir").arg(server.data_dir());
     assert_mentions(&into_sled(&whole).fails(), &["in use by another process"]);
     server.kill();
-    assert_mentions(&into_sled(&whole).fails(), &["the store has 3 objects"]);
+    assert_mentions(&into_sled(&whole).fails(), &["the store has 4 objects"]);
 
     std::fs::remove_dir_all(server.data_dir()).unwrap();
     assert_mentions(&into_sled(&whole.replacen("edge", "egde", 1)).fails(), &["checksum does not match"]);

@@ -87,7 +87,8 @@ fn dead_and_hanging_clusters_hold_up_no_other() {
     assert_mentions(&fleet.await_reason("mcl/dead", "Unreachable"), &["refused"]);
     assert_mentions(&fleet.await_reason("mcl/hanging-0", "Unreachable"), &["cannot reach"]);
 
-    let counts = json!({"matched": 42, "updated": 42, "ready": 1, "failed": 0, "deferred": 41, "removing": 0});
+    let counts =
+        json!({"matched": 42, "updated": 42, "ready": 1, "failed": 0, "unhealthy": 0, "deferred": 41, "removing": 0});
     fleet.await_status("msvc/edge", "all counted", |status| (status["clusters"] == counts).then_some(()));
     assert_eq!(fleet.get("msvc/edge")["status"]["problems"].as_array().unwrap().len(), 20);
     assert_eq!(fleet.helm_runs().len(), 2, "helm ran for a cluster that does not answer");

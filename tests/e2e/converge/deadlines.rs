@@ -62,8 +62,11 @@ fn a_service_of_800_kb_rolls_out_and_reverts() {
 #[test]
 fn a_status_that_cannot_be_stored_gets_a_condition_and_an_event() {
     let fleet = Fleet::new();
-    let noise = BASE64_STANDARD.encode(Vec::from_iter((0..630_000).map(|_| rand::random::<u8>())));
-    let web = with(fleet.helm("web", json!({"values": {"noise": noise}})), json!({"install": false}));
+    // The spec is 16 kB short of the limit, and its revision holds these 30 kB too.
+    fleet.apply_object("cm/more", json!({"data": {"values.yaml": format!("more: {}", "a".repeat(30_000))}})).ok();
+    let values =
+        json!({"values": {"padding": "a".repeat(1_548_000)}, "valuesFrom": [{"kind": "ConfigMap", "name": "more"}]});
+    let web = fleet.helm("web", values);
     fleet.apply("msvc/large", json!({"clusterSelector": {}, "components": [web], "rollout": {}}));
     assert_mentions(&fleet.await_reason("msvc/large", "StatusRefused"), &["cannot be stored"]);
     fleet.await_event("StatusRefused");
