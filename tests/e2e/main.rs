@@ -13,12 +13,16 @@ mod released;
 use std::{
     path::{Path, PathBuf},
     sync::{
-        LazyLock,
+        LazyLock, RwLock,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
 use serde_json::Value;
+
+/// Tests that keep the cores busy for minutes hold it to read. One that a hub's request timeout would fail beside them holds it
+/// to write.
+static CORES: RwLock<()> = RwLock::new(());
 
 /// `OUTFITTER_BINARY` names another than the one that was built, such as one that was installed.
 fn binary() -> &'static Path {

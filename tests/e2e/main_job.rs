@@ -43,8 +43,8 @@ fn a_service_follows_its_selector_and_its_spec_and_survives_a_kill() {
     assert!(releases(&staging).is_empty());
     let tables = kubectl("get msvc,cad,mcl").ok();
     let rows = cells(&tables);
-    assert_eq!(rows[0], ["NAME", "READY", "CLUSTERS", "FAILED", "REASON", "MESSAGE", "AGE"]);
-    assert_eq!(rows[1][..5], ["managedservice.outfitter.dev/edge", "True", "1/1", "0", "Converged"]);
+    assert_eq!(rows[0], ["NAME", "READY", "CLUSTERS", "FAILED", "UNHEALTHY", "REVISION", "REASON", "MESSAGE", "AGE"]);
+    assert_eq!(rows[1][..7], ["managedservice.outfitter.dev/edge", "True", "1/1", "0", "0", "1", "Converged"]);
     assert_eq!(rows[4][..4], ["clusteraddon.outfitter.dev/edge.prod-1", "True", "prod-1", "2/2"]);
     assert_eq!(rows[7][..4], ["managedcluster.outfitter.dev/prod-1", "True", rows[7][2], "Connected"]);
     assert!(rows[7][2].starts_with("1.34."), "{tables}");

@@ -120,7 +120,6 @@ fn each_kustomization_becomes_a_service_and_nothing_is_dropped_in_silence() {
             "# Kustomization flux-system/base: spec.serviceAccountName is left out",
             "# OCIRepository flux-system/cni: its signature will NOT be verified",
             "# Alert flux-system/chat: it is left out",
-            "# HelmRelease apps/web: spec.test.enable is left out",
             "copy the Secret apps/db to the hub, as apps-db",
             "copy the Secret flux-system/tokens to the hub, as tokens",
         ],
@@ -153,7 +152,7 @@ fn each_kustomization_becomes_a_service_and_nothing_is_dropped_in_silence() {
         [&json!(["base/cni", "base/objects"]), &json!(["base/cni", "objects"])]
     );
     let helm = json!({
-        "chart": {"repository": "https://charts.invalid", "name": "web", "version": "2.x"}, "releaseName": "web", "namespace": "apps", "crds": "Create",
+        "chart": {"repository": "https://charts.invalid", "name": "web", "version": "2.x"}, "releaseName": "web", "namespace": "apps", "crds": "Create", "test": true,
         "values": {"token": "${TOKEN}", "size": 2, "color": "red"},
         "valuesFrom": [{"kind": "Secret", "name": "apps-db", "key": "password", "targetPath": "db.password"}],
     });

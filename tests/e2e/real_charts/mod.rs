@@ -20,6 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[test]
 fn one_service_installs_upgrades_resyncs_and_removes_its_charts_on_two_clusters() {
+    let _alone = crate::CORES.write();
     let repository = ChartRepository::start();
     let releases = charts::publish(&repository);
     let (hub, clusters) = (ControlPlane::hub(), [Cluster::start(), Cluster::start()]);

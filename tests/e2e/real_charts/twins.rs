@@ -27,6 +27,7 @@ const OWN_FIELDS: [&str; 12] = [
 
 #[test]
 fn the_labs_awkward_charts_end_up_as_with_helm() {
+    let _busy = crate::CORES.read();
     let twins = Twins::start();
     assert_eq!(twins.compare(&Case::all_in(include_str!("awkward.txt"), &twins.repository)), Ok(()));
 }
@@ -34,6 +35,7 @@ fn the_labs_awkward_charts_end_up_as_with_helm() {
 /// `OUTFITTER_MORE_CHARTS` names a folder of others to try in their place, one at a time.
 #[test]
 fn public_charts_end_up_as_with_helm() {
+    let _busy = crate::CORES.read();
     let twins = Twins::start();
     let Some(folder) = std::env::var_os("OUTFITTER_MORE_CHARTS") else {
         let cases = Vec::from_iter(charts::publish(&twins.repository).into_iter().map(Case::of_release));

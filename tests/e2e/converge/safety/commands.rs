@@ -10,7 +10,7 @@ fn status_shows_a_grid_and_then_each_problem_with_the_next_step() {
     WORKLOAD.create_namespace(&fleet.namespace);
     fleet.serve(json!([fleet.web(json!({})), fleet.note("1")]), json!({"overrides": [broken]}));
     let watching = fleet.outfitter("status --watch").spawn();
-    let grid = "CLUSTER   WEB           NOTE\nc00       1.0.0 Ready   Ready\nc01       Failed        Ready\n";
+    let grid = "CLUSTER   WEB            NOTE\nc00       1.0.0 Ready    Ready\nc01       9.9.9 Failed   Ready\n";
     let status = eventually("the grid", || {
         Some(fleet.outfitter("status").ok()).filter(|status| status.contains(grid)).ok_or("not yet".into())
     });
@@ -25,8 +25,13 @@ fn status_shows_a_grid_and_then_each_problem_with_the_next_step() {
     until("the watch to show it", || watching.output().contains(grid));
 
     let report: Value = serde_json::from_str(&fleet.outfitter("status edge -l ring=canary -o json").ok()).unwrap();
-    let components = json!([{"name": "web", "phase": "Ready", "version": "1.0.0"}, {"name": "note", "phase": "Ready", "version": ""}]);
-    assert_eq!(report["services"][0]["clusters"], json!([{"name": "c00", "note": "", "components": components}]));
+    let [row] = &report["services"][0]["clusters"].as_array().unwrap()[..] else { panic!("{report}") };
+    let components = row["components"].as_array().unwrap().iter();
+    let components = Value::from_iter(components.map(|it| json!([it["name"], it["phase"], it["version"]])));
+    assert_eq!(
+        json!([row["name"], row["note"], components]),
+        json!(["c00", "", [["web", "Ready", "1.0.0"], ["note", "Ready", ""]]])
+    );
     assert_mentions(&fleet.hub.plane.run(crate::binary(), "status -A --context lab").ok(), &[grid]);
     assert_mentions(&fleet.outfitter("status nosuch").fails(), &["\"nosuch\" not found"]);
 }

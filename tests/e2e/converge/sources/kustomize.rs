@@ -113,6 +113,7 @@ fn each_overlay_lands_as_kustomize_builds_it_and_clusters_share_a_build() {
 
 #[test]
 fn five_thousand_objects_of_thirty_megabytes_are_installed_pruned_and_removed() {
+    let _busy = crate::CORES.read();
     // The shared cluster would keep them in memory, and the shared hub would be busy.
     let (fleet, cluster) = (Fleet::alone(&[]), outfitter_lab::ControlPlane::workload());
     fleet.add_cluster("large", &cluster.kubeconfig_text());

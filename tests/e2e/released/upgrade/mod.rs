@@ -105,10 +105,10 @@ impl Upgrade {
             let expected = [
                 "edge.0001 Found Complete",
                 "edge.0002 Found Progressing",
-                "retiring.0001 Found Superseded",
-                "retiring.0002 Found Pending",
+                "retiring.0001 Found Complete",
+                "retiring.0002 Edited Progressing",
                 "reverted.0001 Found Complete",
-                "reverted.0002 Found Reverted",
+                "reverted.0002 Edited Reverted",
             ];
             (rows == expected).then_some(()).ok_or(table)
         });
@@ -175,10 +175,15 @@ impl Upgrade {
 }
 
 /// A cluster's version and an EKS cluster's CA are of this run, and one of EKS is unreachable until its new CA is known, which
-/// its ClusterAddons show. A hold's advice is today's.
+/// its ClusterAddons show.
 fn follows_the_lab(object: &Value) -> bool {
     let is_on_eks = items(&object["status"]["inventory"]).iter().any(|entry| entry["eksAddon"].is_string());
-    object["kind"] == "ManagedCluster" || is_on_eks || object["status"]["heldRemoval"].is_object()
+    object["kind"] == "ManagedCluster" || is_on_eks
+}
+
+/// The messages of a hold and of a revert are today's.
+fn is_told_anew(object: &Value) -> bool {
+    object["status"]["heldRemoval"].is_object() || reason(&object["status"]) == "RolloutReverted"
 }
 
 /// A status gains fields, so it is written.
@@ -187,7 +192,7 @@ fn lasting(object: &Value) -> Value {
         object,
         &["metadata.resourceVersion", "status.kubernetesVersion", "status.eks.certificateAuthorityData"],
     );
-    let advice = if object["status"]["heldRemoval"].is_object() { "message" } else { "" };
+    let advice = if is_told_anew(&object) { "message" } else { "" };
     let since = if follows_the_lab(&object) { "lastTransitionTime" } else { "" };
     for list in ["/metadata/managedFields", "/status/conditions"] {
         let list = object.pointer_mut(list).unwrap();
