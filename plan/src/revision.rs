@@ -198,10 +198,9 @@ mod tests {
             (json!([]), outage(), Err(Readiness::Stalled)),
             (json!([]), None, Err(Readiness::Reconciling)),
         ] {
-            let status = json!({"rollout": {"phase": "Complete", "revision": {"id": "", "versions": pins}}});
-            let service =
-                from_value(json!({"metadata": {}, "spec": {"clusterSelector": {}}, "status": status})).unwrap();
-            let pinned = pin_version(&Fleet::new(&service, &[], &[]), None, &chart, newest);
+            let last = from_value(json!({"id": "", "versions": pins})).unwrap();
+            let service = from_value(json!({"metadata": {}, "spec": {"clusterSelector": {}}})).unwrap();
+            let pinned = pin_version(&Fleet::new(&service, &[], &[]), Some(&last), &chart, newest);
             assert_eq!(pinned.map(|pin| pin.version).map_err(|(readiness, _)| readiness), expected);
         }
     }
