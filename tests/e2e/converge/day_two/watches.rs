@@ -60,12 +60,16 @@ fn a_kind_has_one_watch_which_outlasts_a_410_and_ends_with_its_last_component() 
     ["cad/maps", "cad/widget"].into_iter().for_each(|addon| fleet.await_ready(addon));
     assert_eq!(watches_of(&plane, "configmaps"), configmaps + 1);
 
-    // A change of a CRD ends its watches, and its new cache starts at a later version.
+    // A change of a CRD ends its watches five seconds later. If its new cache is up by then, that starts at a later version.
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.lab.example.com";
-    plane.api().merge(crd, &json!({"spec": {"names": {"shortNames": ["wd"]}}})).ok();
-    until("the new cache", || plane.api().get(&format!("{widgets}?resourceVersion=0")).text().contains("size"));
     let is_gone = |line: &str| line.contains(&plane.url()) && line.contains("too old resource version");
-    until("a 410", || fleet.hub.server.logs().lines().any(is_gone));
+    let started = std::time::Instant::now();
+    until("a 410", || {
+        let name = format!("wd{}", started.elapsed().as_secs() / 10);
+        plane.api().merge(crd, &json!({"spec": {"names": {"shortNames": [name]}}})).ok();
+        plane.api().get(&format!("{widgets}?resourceVersion=0"));
+        fleet.hub.server.logs().lines().any(is_gone)
+    });
     for size in [2, 3] {
         plane.api().merge(&widgets, &json!({"spec": {"size": size}})).ok();
         until("the correction", || plane.api().get(&widgets).ok()["spec"]["size"] == 1);
