@@ -11,16 +11,16 @@ RUN release=https://github.com/kubernetes-sigs/kustomize/releases/download/kusto
  && curl -fsSL --remote-name-all "$release/$archive" "$release/checksums.txt" \
  && sha256sum --check --ignore-missing checksums.txt \
  && tar -xzf "$archive" kustomize
+RUN apt-get update && apt-get install --yes --no-install-recommends debian-archive-keyring mmdebstrap
 WORKDIR /source
 COPY . .
+RUN PATH=/tools:$PATH scripts/rootfs /rootfs
 RUN cargo build --locked --release --package outfitter
 
-FROM debian:13-slim
-# ssh does not run for a user that has no name.
-RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
- && rm -r /var/lib/apt/lists \
- && useradd --uid 65532 --no-create-home outfitter
-COPY --from=build /tools/helm /tools/kustomize /source/target/release/outfitter /usr/local/bin/
+# The same as scripts/release makes.
+FROM scratch
+COPY --from=build /rootfs /
+COPY --from=build /source/target/release/outfitter /usr/local/bin/outfitter
+ENV PATH=/usr/local/bin:/usr/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/outfitter"]

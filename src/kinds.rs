@@ -2,8 +2,8 @@
 
 use outfitter_api::{
     APPROVE_KEEP, APPROVE_REMOVAL, APPROVE_RESTORE, APPROVE_WAVE, CATEGORY, ClusterAddonSpec, ClusterDiscoverySpec,
-    Column, FaultKind, Faults, ManagedClusterSpec, ManagedServiceSpec, Object, PIN_REVISION, ServiceRevisionSpec,
-    ServiceTemplateSpec, Spec, shorten,
+    Column, FaultKind, Faults, ManagedClusterSpec, ManagedServiceSpec, Object, PIN_REVISION, PLURALS,
+    ServiceRevisionSpec, ServiceTemplateSpec, Spec, shorten,
 };
 use outfitter_apiserver::registry::{self, FieldError, FieldReason, Kind, Reference, Strategy};
 use outfitter_converge::references;
@@ -11,14 +11,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) fn all() -> Vec<Kind> {
-    vec![
+    let all: [Kind; PLURALS.len()] = [
         kind::<ClusterAddonSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
         kind::<ClusterDiscoverySpec>(|_, _| {}),
         kind::<ManagedClusterSpec>(outfitter_plan::windows::check),
         kind::<ManagedServiceSpec>(|spec, faults| outfitter_plan::check_bundle(&spec.bundle, faults)),
         kind::<ServiceRevisionSpec>(|_, _| {}),
         kind::<ServiceTemplateSpec>(outfitter_plan::check_service_template),
-    ]
+    ];
+    all.into()
 }
 
 fn kind<S: Spec>(check_plan: fn(&S, &mut Faults)) -> Kind {

@@ -1,16 +1,27 @@
 //! The `outfitter` command.
 
+#[cfg(feature = "server")]
+mod agent;
 mod backup;
 mod client;
+#[cfg(feature = "server")]
+mod daemon;
+#[cfg(feature = "server")]
 mod etcd;
+#[cfg(feature = "server")]
 mod import;
+#[cfg(feature = "server")]
 mod kinds;
+#[cfg(feature = "server")]
 mod render;
+#[cfg(feature = "server")]
 mod serve;
+#[cfg(feature = "server")]
+mod server_commands;
 
 use std::{
     io::{ErrorKind, Write},
-    path::PathBuf,
+    path::Path,
     process::ExitCode,
 };
 
@@ -20,27 +31,19 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use crate::client::{
     approve,
     control::{self, Order},
-    history, plan, print_error, rollback, status, versions, wait,
+    history, join, plan, print_error, rollback, status, versions, wait,
 };
-
-/// A write makes and drops hundreds of small JSON values, which is where glibc's allocator is slow.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-const POST_RENDER: &str = "post-render";
 
 /// Keeps add-ons installed on a fleet of Kubernetes clusters.
 #[derive(Parser)]
 #[command(name = "outfitter", version)]
 enum Command {
-    /// Run the API server, and the loop that converges clusters.
-    Serve(Box<serve::Flags>),
+    /// Give the hub a cluster.
+    Join(join::Flags),
     /// Show each cluster's components, and what to do about each problem.
     Status(status::Flags),
     /// Show what applying ManagedServices would change. It exits with 0 for no change, 1 for a change and 2 for an error.
     Plan(plan::Flags),
-    /// Check files, and print what each cluster would get. It needs no hub.
-    Render(render::Flags),
     /// Follow services until they have reached their clusters. It fails if one cannot go on by itself.
     Wait(wait::Flags),
     /// Show held removals and manual waves, and release them.
@@ -59,26 +62,25 @@ enum Command {
     Reconcile(control::Flags),
     /// Save every object of a running server, at one moment, to a file.
     Backup(backup::Flags),
-    /// Load a backup into an empty store.
-    Restore(backup::restore::Flags),
-    /// Turn another tool's add-ons into ManagedServices.
-    #[command(subcommand)]
-    Import(import::Source),
+    #[cfg(feature = "server")]
+    #[command(flatten)]
+    Server(server_commands::Command),
     /// Print a shell's completion script.
     Completion { shell: clap_complete::Shell },
-    /// Run by helm to apply `patches` and `images`, and to keep the fields that `drift.ignore` names.
-    #[command(name = POST_RENDER, hide = true)]
-    PostRender { instructions: PathBuf },
 }
 
+#[cfg(feature = "server")]
+const POST_RENDER: &str = "post-render";
+
+#[cfg(feature = "server")]
 fn post_render_command() -> Result<Vec<String>> {
     Ok(vec![std::env::current_exe()?.to_string_lossy().into(), POST_RENDER.into()])
 }
 
 fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let is_plugin =
-        std::env::args_os().next().is_some_and(|program| program.as_encoded_bytes().ends_with(b"kubectl-outfitter"));
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-outfitter");
     let matches = Command::command().bin_name(if is_plugin { "kubectl outfitter" } else { "outfitter" }).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let failure = if matches!(command, Command::Plan(_)) { plan::ERROR_CODE.into() } else { ExitCode::FAILURE };
@@ -93,10 +95,9 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Serve(flags) => serve::run(*flags)?,
+        Command::Join(flags) => join::run(flags)?,
         Command::Status(flags) => status::run(flags)?,
         Command::Plan(flags) => return plan::run(flags),
-        Command::Render(flags) => render::run(flags)?,
         Command::Wait(flags) => wait::run(flags)?,
         Command::Approve(flags) => approve::run(flags)?,
         Command::History(flags) => history::run(flags)?,
@@ -106,14 +107,13 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Resume(flags) => control::run(Order::Resume, flags)?,
         Command::Reconcile(flags) => control::run(Order::Reconcile, flags)?,
         Command::Backup(flags) => backup::run(flags)?,
-        Command::Restore(flags) => backup::restore::run(flags)?,
-        Command::Import(source) => import::run(source)?,
+        #[cfg(feature = "server")]
+        Command::Server(command) => command.run()?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "outfitter", &mut script);
             std::io::stdout().write_all(&script)?;
         }
-        Command::PostRender { instructions } => outfitter_drivers::post_render(&instructions)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,14 @@ pub type ManagedCluster = Object<ManagedClusterSpec>;
 
 /// The condition on which add-ons start. It needs no node, because nodes need the CNI.
 pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
+
+/// The subresource that an agent opens.
+pub const TUNNEL: &str = "tunnel";
+
+/// With the value `true` on a kubeconfig's Secret, has its ServiceAccount token renewed.
+pub const RENEW_TOKEN: &str = "outfitter.dev/renew-token";
+/// What is asked for such a token. A cluster may grant less.
+pub const TOKEN_LIFETIME: Duration = Duration::from_hours(90 * 24);
 
 /// How to reach the cluster.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,9 +44,12 @@ pub struct ManagedClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16))]
     pub windows: Vec<Window>,
-    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `clusterAPI`, `hub` and `eks`.
+    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `agent`, `clusterAPI`, `hub` and `eks`.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeconfig: Option<KubeconfigAccess>,
+    /// A cluster that dials in, by `outfitter agent`. The hub holds no credential of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent: Option<AgentAccess>,
     /// A Cluster of Cluster API. Its kubeconfig is the Secret `<name>-kubeconfig`, and its labels carry over.
     #[serde(rename = "clusterAPI", skip_serializing_if = "is_default")]
     pub cluster_api: Option<NameRef>,
@@ -56,6 +67,9 @@ pub struct KubeconfigAccess {
     /// The Secret with the kubeconfig. Its server, CA, and token or client certificate must be inline.
     pub secret_ref: SecretKeyRef,
 }
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentAccess {}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKeyRef {
@@ -86,7 +100,7 @@ pub struct ManagedClusterStatus {
     /// The version of the control plane, without the leading `v`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubernetes_version: String,
-    /// Where the API server is.
+    /// Where the API server is, unless it is reached by an agent.
     #[serde(skip_serializing_if = "is_default")]
     pub api_server: Option<Endpoint>,
     /// The UID of the cluster's `kube-system` namespace, if the credentials may read it.
@@ -284,12 +298,13 @@ impl Spec for ManagedClusterSpec {
     }
 
     fn validate(cluster: &ManagedCluster, old: Option<&ManagedCluster>, faults: &mut Faults) {
-        let Self { kubeconfig, cluster_api, hub, eks, .. } = &cluster.spec;
+        let Self { kubeconfig, agent, cluster_api, hub, eks, .. } = &cluster.spec;
         faults.check("metadata.name", &cluster.metadata.name, names::dns_label);
         faults.exactly_one(
             "spec",
             &[
                 ("kubeconfig", kubeconfig.is_some()),
+                ("agent", agent.is_some()),
                 ("clusterAPI", cluster_api.is_some()),
                 ("hub", hub.is_some()),
                 ("eks", eks.is_some()),

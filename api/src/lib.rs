@@ -81,6 +81,16 @@ pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "outfitter.dev/v1alpha1";
 pub const CATEGORY: &str = "outfitter";
 
+/// Of every kind.
+pub const PLURALS: [&str; 6] = [
+    ClusterAddonSpec::PLURAL,
+    ClusterDiscoverySpec::PLURAL,
+    ManagedClusterSpec::PLURAL,
+    ManagedServiceSpec::PLURAL,
+    ServiceRevisionSpec::PLURAL,
+    ServiceTemplateSpec::PLURAL,
+];
+
 pub const FINALIZER: &str = "outfitter.dev/teardown";
 /// The labels of a ClusterAddon that a ManagedService made.
 pub const SERVICE_LABEL: &str = "outfitter.dev/service";

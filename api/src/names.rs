@@ -34,7 +34,7 @@ pub fn release_name(name: &str) -> Result<(), &'static str> {
         .and(dns_subdomain(name))
 }
 
-pub(crate) fn label_value(value: &str) -> Result<(), &'static str> {
+pub fn label_value(value: &str) -> Result<(), &'static str> {
     let valid = value.is_empty() || (value.len() <= 63 && is_word(value, u8::is_ascii_alphanumeric, b"-_."));
     require(valid, "must be at most 63 letters, digits, '-', '_' or '.', and start and end with a letter or digit")
 }

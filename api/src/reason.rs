@@ -41,7 +41,7 @@ reasons! {
 
     // Clusters.
     ClusterAPINotInstalled, ClusterChanged, ClusterGone, ClusterNotFound, ClusterUnreachable, Connected, Connecting, Forbidden,
-    InvalidKubeconfig, NoClustersMatch, RequestFailed, Unauthorized, Unreachable,
+    InvalidKubeconfig, NoClustersMatch, RequestFailed, TokenNotRenewed, Unauthorized, Unreachable,
 
     // Clouds and discovery.
     AccountChanged, AddonFailed, AddonNotFound, Adopting, AwaitingEKS, CloudAccessDenied, CloudBusy, CloudRefused,

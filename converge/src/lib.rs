@@ -27,6 +27,7 @@ mod service;
 mod template;
 
 // What runs them, and what every replica answers.
+mod agents;
 mod hooks;
 mod leader;
 mod preview;
@@ -40,18 +41,23 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::OptionFuture};
-use outfitter_api::{ManagedClusterSpec, ManagedServiceSpec, Spec};
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, OptionFuture},
+};
+use outfitter_api::{ManagedClusterSpec, ManagedServiceSpec, Spec, TUNNEL};
 use outfitter_apiserver::registry::Registry;
 use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli};
 use outfitter_plan::Installation;
-pub use outfitter_remote::Fence;
+pub use outfitter_remote::{Fence, Replicas};
 use outfitter_remote::{Hub, Watches, cluster_api};
 use outfitter_sources::Sources;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     addons::Resolver,
+    agents::Agents,
     channels::UpgradeHints,
     credentials::Credentials,
     deletions::DeletionController,
@@ -79,6 +85,7 @@ pub struct Settings {
     pub cluster_deletion_limit: usize,
     /// `None` if there is no other replica.
     pub fence: Option<Fence>,
+    pub replicas: Replicas,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +120,7 @@ impl Loop {
             clouds,
             cluster_deletion_limit,
             fence,
+            replicas,
         } = settings;
         let hub = Arc::new(Hub::new(hub).map_err(StartError::Hub)?);
         let installation = Installation(match installation_id {
@@ -143,6 +151,7 @@ impl Loop {
         let deletions =
             DeletionController { clusters, addons, services, hub: hub.clone(), limit: cluster_deletion_limit };
         registry.set_advisor(ManagedClusterSpec::PLURAL, Arc::new(DeletionPreviewer(deletions.clone())));
+        registry.set_web_socket(ManagedClusterSpec::PLURAL, TUNNEL, Arc::new(Agents { hub: hub.clone(), replicas }));
         let (capi_watches, upgrade_hints) = (Watches::new(&hub, cluster_api::WATCHED).into(), UpgradeHints::default());
         let leader = Leader {
             stores,
@@ -166,11 +175,22 @@ impl Loop {
 
     /// Converges whenever `leading` is true. After `shutdown` it lets every helm process finish or fail cleanly.
     /// Plans and hooks are served either way.
-    pub async fn run(
+    ///
+    /// Boxed, since a future is compiled where it is polled: all of the loop would be in the binary's crate.
+    pub fn run(
+        self,
+        server: Option<HookServer>,
+        leading: watch::Receiver<bool>,
+        shutdown: CancellationToken,
+    ) -> LocalBoxFuture<'static, ()> {
+        Box::pin(self.run_terms(server, leading, shutdown))
+    }
+
+    async fn run_terms(
         self,
         server: Option<HookServer>,
         mut leading: watch::Receiver<bool>,
-        shutdown: impl Future<Output = ()>,
+        shutdown: CancellationToken,
     ) {
         let Self { leader, helm } = self;
         let Stores { addons, clusters, .. } = leader.stores.clone();
@@ -183,7 +203,7 @@ impl Loop {
             }
         };
         tokio::select! {
-            () = shutdown => {}
+            () = shutdown.cancelled() => {}
             () = terms => {}
             Some(()) = OptionFuture::from(server.map(|server| server.serve(hooks.into()))) => {}
             () = leader.hub.follow(leader.resync_interval) => {}

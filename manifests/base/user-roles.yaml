@@ -20,6 +20,17 @@ rules:
   resources: [clusteraddons, clusterdiscoveries, managedclusters, managedservices, servicetemplates]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
+# For `outfitter join --agent`, since one can grant only what one has. Whoever opens a tunnel gets that cluster's Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "outfitter:tunnels"
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
+rules:
+- apiGroups: [outfitter.dev]
+  resources: [managedclusters/tunnel]
+  verbs: [create, watch]
+---
 # For `outfitter backup`. Bind it with a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

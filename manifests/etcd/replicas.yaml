@@ -12,11 +12,7 @@ metadata: {name: "outfitter:leader", namespace: outfitter-system}
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [outfitter]
-  verbs: [get, update]
+  verbs: [get, list, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -9,12 +9,14 @@ mod fence;
 mod hub;
 mod object_watches;
 mod probe;
+mod replicas;
 pub mod tls;
+pub mod tunnel;
 mod waker;
 mod watches;
 
 pub use self::{
-    access::Access,
+    access::{Access, Renewer, SecretKey},
     backoff::{Backoff, jitter, poll_pause, retry_after},
     connection::{
         CallError, Clients, Connection, Dialer, FIELD_MANAGER, Kind, Patch, Purpose, Relay, SECRET, Session,
@@ -24,6 +26,7 @@ pub use self::{
     hub::{ConfigData, Hub, not_found},
     object_watches::{Listener, ObjectWatches, Sight, Subscription},
     probe::{Health, Prober, probe_anew},
+    replicas::Replicas,
     waker::Waker,
     watches::{Watched, Watches},
 };

@@ -1,4 +1,5 @@
-//! Tells those who have installed objects on a cluster when one changes, by one watch for each kind.
+//! Tells those who have installed objects on a cluster when one changes, by one watch for each kind. Credentials that may
+//! not watch a kind everywhere get one for each of its namespaces.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -51,8 +52,8 @@ pub trait Listener: Send + Sync {
 
 pub struct ObjectWatches {
     connection: Arc<Connection>,
-    /// By group and kind. Each lasts as long as its subscriptions.
-    kinds: Mutex<HashMap<[String; 2], Weak<Running>>>,
+    /// By group, kind and namespace, which is empty for all. Each lasts as long as its subscriptions.
+    kinds: Mutex<HashMap<[String; 3], Weak<Running>>>,
     /// Watches that opened at once would each dial a connection.
     opening: Arc<tokio::sync::Mutex<()>>,
 }
@@ -68,7 +69,10 @@ enum State {
     Open,
     /// It is likely to be open again in a moment.
     Interrupted,
-    Failing(String),
+    Failing {
+        why: String,
+        is_forbidden: bool,
+    },
 }
 
 /// By the hash of an object's namespace and name, and by subscription.
@@ -100,8 +104,12 @@ impl ObjectWatches {
     pub fn subscribe(&self, objects: &[ObjectRef], listener: &Arc<dyn Listener>) -> Subscription {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, mut kinds) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), HashMap::new());
+        let mut narrow = HashMap::new();
         for (index, object) in objects.iter().enumerate() {
-            let running = kinds.entry([object.group(), &object.kind]).or_insert_with(|| self.of_kind(object));
+            let kind = [object.group(), &object.kind];
+            let is_narrow = *narrow.entry(kind).or_insert_with(|| self.is_confined(object));
+            let namespace = if is_narrow { object.identity()[2] } else { "" };
+            let running = kinds.entry((kind, namespace)).or_insert_with(|| self.of_kind(object, namespace));
             // Whether the kind has namespaces is not known before its CRD is there.
             for namespace in [object.identity()[2], ""] {
                 running.watch.listeners.lock().insert((key(namespace, &object.name), id), (listener.clone(), index));
@@ -110,13 +118,20 @@ impl ObjectWatches {
         Subscription { id, kinds: kinds.into_values().collect() }
     }
 
-    fn of_kind(&self, like: &ObjectRef) -> Arc<Running> {
-        let mut kinds = self.kinds.lock();
-        let known = kinds.entry([like.group().into(), like.kind.clone()]).or_default();
+    /// Whether a watch of the kind in all namespaces is refused, or has been and is done without.
+    fn is_confined(&self, like: &ObjectRef) -> bool {
+        let kinds = self.kinds.lock();
+        let of_kind = kinds.iter().filter(|([group, kind, _], _)| group == like.group() && *kind == like.kind);
+        let mut running = of_kind.filter_map(|(_, running)| running.upgrade());
+        running.any(|running| !running.watch.like.namespace.is_empty() || running.watch.is_forbidden())
+    }
+
+    fn of_kind(&self, like: &ObjectRef, namespace: &str) -> Arc<Running> {
+        let (mut kinds, like) = (self.kinds.lock(), ObjectRef { namespace: namespace.into(), ..like.clone() });
+        let known = kinds.entry([like.group(), &like.kind, namespace].map(Into::into)).or_default();
         known.upgrade().unwrap_or_else(|| {
             let state = watch::Sender::new(State::Opening);
-            let watch =
-                Arc::new(KindWatch { like: like.clone(), listeners: Mutex::default(), state, retry: Notify::new() });
+            let watch = Arc::new(KindWatch { like, listeners: Mutex::default(), state, retry: Notify::new() });
             let task = tokio::spawn(watch.clone().run(self.connection.clone(), self.opening.clone()));
             let running = Arc::new(Running { watch, _task: AbortOnDropHandle::new(task) });
             *known = Arc::downgrade(&running);
@@ -133,11 +148,16 @@ impl Subscription {
             match state.borrow_and_update().clone() {
                 State::Open => return,
                 State::Opening => {}
-                State::Interrupted | State::Failing(_) => running.watch.retry.notify_one(),
+                State::Interrupted | State::Failing { .. } => running.watch.retry.notify_one(),
             }
             _ = state.changed().await;
         });
         _ = timeout(OPENING_TIME, join_all(Vec::from_iter(tries))).await;
+    }
+
+    /// Whether the credentials have turned out to lack the right to a watch of all namespaces.
+    pub fn is_too_wide(&self) -> bool {
+        self.kinds.iter().any(|running| running.watch.like.namespace.is_empty() && running.watch.is_forbidden())
     }
 
     pub fn is_open(&self) -> bool {
@@ -147,7 +167,7 @@ impl Subscription {
     /// Why some kind cannot be watched, unless that is likely to pass.
     pub fn failure(&self) -> Option<String> {
         let failure = |running: &Arc<Running>| match &*running.watch.state.borrow() {
-            State::Failing(why) => Some(why.clone()),
+            State::Failing { why, .. } => Some(why.clone()),
             State::Opening | State::Open | State::Interrupted => None,
         };
         self.kinds.iter().filter_map(failure).min()
@@ -161,6 +181,10 @@ impl Drop for Subscription {
 }
 
 impl KindWatch {
+    fn is_forbidden(&self) -> bool {
+        matches!(*self.state.borrow(), State::Failing { is_forbidden: true, .. })
+    }
+
     async fn run(self: Arc<Self>, connection: Arc<Connection>, opening: Arc<tokio::sync::Mutex<()>>) {
         let (mut backoff, mut failures, mut sessions) = (Backoff::default(), 0, connection.sessions());
         loop {
@@ -178,8 +202,9 @@ impl KindWatch {
             if failures == 1 {
                 tracing::info!(server = connection.server, why, "a watch has failed; starting it again");
             }
-            let state = if is_lasting { State::Failing(why) } else { State::Interrupted };
-            if !matches!(self.state.send_replace(state), State::Failing(_)) && is_lasting {
+            let state =
+                if is_lasting { State::Failing { why, is_forbidden: error.has_code(403) } } else { State::Interrupted };
+            if !matches!(self.state.send_replace(state), State::Failing { .. }) && is_lasting {
                 self.notify_all();
             }
             tokio::select! {
@@ -193,7 +218,7 @@ impl KindWatch {
     /// It never resumes after a failure, since the cluster may have been restored to an earlier version.
     async fn follow(&self, connection: &Connection, opening: &tokio::sync::Mutex<()>) -> Result<Infallible, CallError> {
         let started = Instant::now();
-        let collection = Box::pin(connection.whole_collection(&self.like)).await?;
+        let collection = Box::pin(connection.served_collection(&self.like)).await?;
         let turn = timeout(SHORTEST_WATCH, opening.lock()).await;
         let mut version = Box::pin(connection.current_version(&collection)).await?;
         drop(turn);
@@ -204,7 +229,7 @@ impl KindWatch {
                 State::Open => {}
                 // Its subscribers have waited, and read nothing yet.
                 State::Opening if started.elapsed() < OPENING_TIME / 2 => {}
-                State::Opening | State::Interrupted | State::Failing(_) => self.notify_all(),
+                State::Opening | State::Interrupted | State::Failing { .. } => self.notify_all(),
             }
             while let Some((event, text)) = changes.next().await? {
                 self.dispatch(&event, &text);

@@ -46,6 +46,7 @@ pub(super) fn encode(header: &Header, objects: &[Box<RawValue>]) -> Result<Vec<u
 }
 
 /// The header and each object's line, once the whole file has proved sound.
+#[cfg(feature = "server")]
 pub(super) fn decode(bytes: &[u8]) -> Result<(Header, Vec<&[u8]>)> {
     let mut lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
     let first: serde_json::Value = lines.first().and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! `outfitter backup`. It lists every kind at one revision, so it needs no right but `list`.
 
 mod file;
+#[cfg(feature = "server")]
 pub(crate) mod restore;
 
 use std::{
@@ -11,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use http::Method;
-use outfitter_api::API_VERSION;
+use outfitter_api::{API_VERSION, PLURALS};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -26,6 +27,9 @@ pub(crate) struct Flags {
     /// The file to write, or `-` for the standard output. An earlier one is replaced only by a whole backup.
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// How many backups to keep. The earlier ones become FILE.1, FILE.2 and so on.
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    keep: u16,
     #[command(flatten)]
     hub: ConnectionFlags,
 }
@@ -51,19 +55,19 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     });
     let hub_uid = system.ok().and_then(|namespace| Some(namespace["metadata"]["uid"].as_str()?.into()));
     let content = file::encode(&Header::new(revision, hub_uid), &objects)?;
-    save(&flags.output, &content).with_context(|| format!("cannot write {}", flags.output.display()))?;
+    save(&flags.output, &content, flags.keep).with_context(|| format!("cannot write {}", flags.output.display()))?;
     eprintln!("saved {} objects", objects.len());
     Ok(())
 }
 
 async fn snapshot(hub: &Hub) -> Result<(String, Vec<Box<RawValue>>)> {
     let (mut revision, mut objects) = (None::<String>, Vec::new());
-    for kind in crate::kinds::all() {
+    for plural in PLURALS {
         let exactly = revision
             .as_ref()
             .map(|revision| query(&[("resourceVersionMatch", "Exact"), ("resourceVersion", revision)]));
         let list: List = hub
-            .call(Method::GET, &format!("/apis/{API_VERSION}/{}?{}", kind.plural, exactly.unwrap_or_default()), None)
+            .call(Method::GET, &format!("/apis/{API_VERSION}/{plural}?{}", exactly.unwrap_or_default()), None)
             .await?;
         revision = Some(list.metadata["resourceVersion"].as_str().context("a list has no resourceVersion")?.into());
         objects.extend(list.items);
@@ -71,7 +75,7 @@ async fn snapshot(hub: &Hub) -> Result<(String, Vec<Box<RawValue>>)> {
     Ok((revision.unwrap_or_default(), objects))
 }
 
-fn save(path: &Path, content: &[u8]) -> Result<()> {
+fn save(path: &Path, content: &[u8], keep: u16) -> Result<()> {
     if path.as_os_str() == "-" {
         return Ok(std::io::stdout().write_all(content)?);
     }
@@ -84,6 +88,14 @@ fn save(path: &Path, content: &[u8]) -> Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
     draft.as_file().sync_all()?;
+    let aged = |age: u16| if age == 0 { path.clone() } else { path.with_added_extension(age.to_string()) };
+    for age in (1..keep).rev().filter(|age| aged(age - 1).exists()) {
+        std::fs::rename(aged(age - 1), aged(age))?;
+    }
     draft.persist(&path)?;
-    Ok(File::open(folder)?.sync_all()?)
+    // Windows cannot open a folder.
+    if cfg!(unix) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
 }

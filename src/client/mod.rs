@@ -3,6 +3,7 @@
 pub(crate) mod approve;
 pub(crate) mod control;
 pub(crate) mod history;
+pub(crate) mod join;
 pub(crate) mod plan;
 pub(crate) mod rollback;
 pub(crate) mod status;
@@ -87,8 +88,11 @@ pub(crate) fn code_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<StatusError>().map(|status| status.code)
 }
 
+/// A client of the hub, or for `join` of another cluster.
 pub(crate) struct Hub {
     client: kube::Client,
+    /// What errors call it.
+    title: &'static str,
     namespace: String,
 }
 
@@ -101,6 +105,10 @@ impl HubFlags {
 
 impl ConnectionFlags {
     pub(crate) async fn connect(&self) -> Result<Hub> {
+        self.connect_to("the hub").await
+    }
+
+    async fn connect_to(&self, title: &'static str) -> Result<Hub> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => {
@@ -113,7 +121,11 @@ impl ConnectionFlags {
             (None, None) => kube::Config::infer().await.context("there is no usable kubeconfig")?,
         };
         let namespace = config.default_namespace.clone();
-        Ok(Hub { client: config.try_into().context("cannot make a client for the hub")?, namespace })
+        Ok(Hub {
+            client: config.try_into().with_context(|| format!("cannot make a client for {title}"))?,
+            title,
+            namespace,
+        })
     }
 }
 
@@ -138,9 +150,9 @@ impl Hub {
             }
             None => request.body(Vec::new())?,
         };
-        let (head, body) =
-            self.client.send(request.map(Into::into)).await.context("cannot reach the hub")?.into_parts();
-        let body = body.collect().await.context("the hub's answer broke off")?.to_bytes();
+        let (title, response) = (self.title, self.client.send(request.map(Into::into)).await);
+        let (head, body) = response.with_context(|| format!("cannot reach {title}"))?.into_parts();
+        let body = body.collect().await.with_context(|| format!("{title}'s answer broke off"))?.to_bytes();
         if head.status.is_success() {
             return Ok(body.into());
         }
@@ -149,7 +161,9 @@ impl Hub {
             head.status.as_u16(),
         ) {
             (Some(message), _) => message.into(),
-            (None, 404) => format!("the hub does not serve {API_VERSION}; is Outfitter installed there?"),
+            (None, 404) if path.contains(API_VERSION) => {
+                format!("the hub does not serve {API_VERSION}; is Outfitter installed there?")
+            }
             (None, _) => format!("{}: {}", head.status, outfitter_api::shorten(&String::from_utf8_lossy(&body), 300)),
         };
         bail!(StatusError { code: head.status.as_u16(), message })
@@ -161,7 +175,8 @@ impl Hub {
         path: &str,
         body: Option<(&str, &Value)>,
     ) -> Result<T> {
-        serde_json::from_slice(&self.send(method, path, body).await?).context("the hub's answer cannot be read")
+        let answer = self.send(method, path, body).await?;
+        serde_json::from_slice(&answer).with_context(|| format!("{}'s answer cannot be read", self.title))
     }
 
     async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
@@ -170,7 +185,7 @@ impl Hub {
 
     /// In the service's namespace.
     fn beside(&self, service: &ManagedService) -> Self {
-        Self { client: self.client.clone(), namespace: service.metadata.namespace.clone() }
+        Self { client: self.client.clone(), namespace: service.metadata.namespace.clone(), ..*self }
     }
 
     async fn history<'a>(&self, service: &'a ManagedService) -> Result<History<'a>> {

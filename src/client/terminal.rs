@@ -9,7 +9,7 @@ pub(crate) fn sanitize(text: &str) -> String {
 }
 
 pub(crate) fn print_error(error: &anyhow::Error) {
-    eprintln!("error: {}", sanitize(&outfitter_apiserver::describe(&**error)));
+    eprintln!("error: {}", sanitize(&outfitter_api::describe(&**error)));
 }
 
 /// Fails with `otherwise` if there is nobody to ask.

@@ -2,7 +2,7 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use outfitter_api::parse_duration;
 
-use crate::etcd::EtcdFlags;
+use crate::{daemon::LoggingFormat, etcd::EtcdFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -74,12 +74,6 @@ pub(crate) struct Flags {
     /// How long a request other than a watch may take, and how long a client may stall.
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     pub(super) request_timeout: Duration,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum LoggingFormat {
-    Text,
-    Json,
 }
 
 fn duration_or_zero(text: &str) -> Result<Duration, &'static str> {

@@ -15,13 +15,13 @@ use tokio::{
 
 const NAME: &str = "outfitter";
 /// A Lease is free once it has been seen unchanged for this long. No two clocks are ever compared.
-const DURATION: Duration = Duration::from_secs(15);
+pub(super) const DURATION: Duration = Duration::from_secs(15);
 /// A leader steps down this long after it sent its last renewal that succeeded, which leaves it time to stop.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 /// After this nothing of its reaches a cluster, even if it has been paused and could not stop.
 const FENCE_DEADLINE: Duration = Duration::from_secs(14);
-const RETRY_PERIOD: Duration = Duration::from_secs(2);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+pub(super) const RETRY_PERIOD: Duration = Duration::from_secs(2);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
 /// After an election, etcd 3.4 can keep every read waiting for seven seconds. That costs no Lease, and a second
 /// election in a row neither.

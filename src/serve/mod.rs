@@ -3,37 +3,36 @@
 mod certificate;
 mod flags;
 mod lease;
+mod members;
 mod memory;
 
-use std::{io::IsTerminal, net::SocketAddr, path::Path, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use outfitter_api::{GROUP, VERSION};
 use outfitter_apiserver::{Authenticator, Authorizer, HubAdmission, Limits, Server, registry::Registry};
-use outfitter_converge::{CloudSettings, Fence, HookServer, Loop, Settings};
+use outfitter_converge::{CloudSettings, Fence, HookServer, Loop, Replicas, Settings};
 use outfitter_storage::{EtcdSettings, EtcdStore, HistoryLimits, SledStore, Store};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
 pub(crate) use self::flags::Flags;
-use self::{flags::LoggingFormat, lease::LeaderElector};
+use self::{lease::LeaderElector, members::Members};
+use crate::daemon::{kube_config, start_logging, stop_signal};
 
 #[tokio::main]
 pub(crate) async fn run(flags: Flags) -> Result<()> {
     let eager_purge = memory::EagerPurge::begin();
     start_logging(flags.logging_format);
-    let hub_config = hub_config(flags.kubeconfig.as_deref()).await?;
+    let hub_config = kube_config(flags.kubeconfig.as_deref()).await?;
     let hub = kube::Client::try_from(hub_config.clone()).context("cannot make a client for the hub")?;
     let (etcd, stop) = (flags.etcd.settings()?, stop_signal()?);
     let fence = etcd.is_some().then(Fence::default);
     let store = open_store(&flags, etcd).await?;
-    let elector = fence.clone().map(|fence| LeaderElector::new(&hub, &flags.namespace, store.clone(), fence));
+    let election = fence.clone().map(|fence| {
+        (LeaderElector::new(&hub, &flags.namespace, store.clone(), fence), Members::new(&hub, &flags.namespace))
+    });
+    let replicas = election.as_ref().map_or_else(Replicas::alone, |(_, members)| members.replicas());
     let authorizer = Authorizer::new(hub.clone());
     let configured =
         async { tokio::join!(Authenticator::new(hub.clone()), HubAdmission::new(hub.clone(), authorizer.clone())) };
@@ -53,9 +52,9 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
             }),
             None => None,
         };
-        let converge = Loop::new(&registry, hub_config, loop_settings(&flags, fence)?).await?;
+        let converge = Loop::new(&registry, hub_config, loop_settings(&flags, fence, replicas)?).await?;
         converge.register_metrics(&mut metrics);
-        converging = Some(tokio::spawn(converge_while_leading(converge, hooks, elector, stop.clone())));
+        converging = Some(tokio::spawn(converge_while_leading(converge, hooks, election, stop.clone())));
     }
 
     let limits = Limits {
@@ -66,27 +65,11 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     drop(eager_purge);
     tokio::spawn(memory::purge_periodically());
     tracing::info!(%address, "serving");
-    Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop.cancelled()).await;
+    Server::new(registry, authenticator, authorizer, limits, metrics).serve(listener, tls, stop).await;
     if let Some(converging) = converging {
         converging.await??;
     }
     Ok(())
-}
-
-fn start_logging(format: LoggingFormat) {
-    let (filter, invalid) = match std::env::var(EnvFilter::DEFAULT_ENV).ok().map(EnvFilter::try_new) {
-        Some(Ok(filter)) => (filter, None),
-        unusable => ("info,kube_client=off,kube_runtime=off".into(), unusable.and_then(Result::err)),
-    };
-    let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
-    match format {
-        LoggingFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
-        LoggingFormat::Json => logger.json().flatten_event(true).init(),
-    }
-    if let Some(error) = invalid {
-        tracing::warn!(%error, "RUST_LOG is not a valid filter, and is ignored");
-    }
 }
 
 async fn open_store(flags: &Flags, etcd: Option<EtcdSettings>) -> Result<Arc<dyn Store>> {
@@ -95,7 +78,7 @@ async fn open_store(flags: &Flags, etcd: Option<EtcdSettings>) -> Result<Arc<dyn
     Ok(Arc::new(EtcdStore::open(&EtcdSettings { compaction_interval, ..etcd }, HistoryLimits::default()).await?))
 }
 
-fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
+fn loop_settings(flags: &Flags, fence: Option<Fence>, replicas: Replicas) -> Result<Settings> {
     Ok(Settings {
         data_dir: flags.data_dir.clone(),
         resync_interval: flags.resync_interval,
@@ -103,6 +86,7 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
         installation_id: flags.installation_id.clone(),
         cluster_deletion_limit: flags.cluster_deletion_limit,
         fence,
+        replicas,
         clouds: CloudSettings {
             ambient_namespaces: flags.ambient_credentials_namespaces.clone(),
             aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),
@@ -112,25 +96,25 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>) -> Result<Settings> {
     })
 }
 
-/// With no `elector` there is no other replica. The Lease is kept until the last helm has ended.
+/// With no `election` there is no other replica. The Lease is kept until the last helm has ended.
 async fn converge_while_leading(
     converge: Loop,
     hooks: Option<HookServer>,
-    elector: Option<LeaderElector>,
+    election: Option<(LeaderElector, Members)>,
     stop: CancellationToken,
 ) -> Result<()> {
     let _stop_serving_too = stop.clone().drop_guard();
-    let (leadership, leading) = watch::channel(elector.is_none());
+    let (leadership, leading) = watch::channel(election.is_none());
     // A thread of its own, so that following changes never delays the accepting of connections.
     let runtime = tokio::runtime::Handle::current();
-    let converging =
-        tokio::task::spawn_blocking(move || runtime.block_on(converge.run(hooks, leading, stop.cancelled())));
-    let Some(elector) = elector else { return Ok(converging.await?) };
+    let converging = tokio::task::spawn_blocking(move || runtime.block_on(converge.run(hooks, leading, stop)));
+    let Some((elector, members)) = election else { return Ok(converging.await?) };
     tokio::select! {
         outcome = converging => outcome?,
         never = elector.run(&leadership) => match never {},
+        never = members.run() => match never {},
     }
-    elector.release().await;
+    tokio::join!(elector.release(), members.leave());
     Ok(())
 }
 
@@ -142,36 +126,6 @@ async fn listen(address: SocketAddr) -> Result<TcpListener> {
 fn candidates(address: SocketAddr) -> Vec<SocketAddr> {
     let both = address.ip().is_unspecified().then(|| (std::net::Ipv6Addr::UNSPECIFIED, address.port()).into());
     both.into_iter().chain([address]).collect()
-}
-
-/// Never falls back to `$KUBECONFIG` or `~/.kube/config`, which may name any cluster.
-async fn hub_config(path: Option<&Path>) -> Result<kube::Config> {
-    let mut config = match path {
-        Some(path) => {
-            let context = || format!("cannot use the kubeconfig {}", path.display());
-            let file = Kubeconfig::read_from(path).with_context(context)?;
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.with_context(context)?
-        }
-        None => kube::Config::incluster().context("this is not a pod, so --kubeconfig must name the hub")?,
-    };
-    // Each caller has its own retries and deadline.
-    config.default_retry = false;
-    Ok(config)
-}
-
-fn stop_signal() -> Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let trigger = stop.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("stopping");
-        trigger.cancel();
-    });
-    Ok(stop)
 }
 
 #[cfg(test)]

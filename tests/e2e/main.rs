@@ -3,6 +3,7 @@
 
 mod api;
 mod converge;
+mod install;
 mod main_job;
 mod manual;
 mod offline;

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -22,6 +23,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 
 use super::{Server, batching::Batching};
 use crate::auth::Peer;
@@ -36,13 +38,22 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Server {
     /// Serves until `shutdown`, then ends the watches and lets other requests finish.
-    pub async fn serve(self, listener: TcpListener, tls: rustls::ServerConfig, shutdown: impl Future<Output = ()>) {
+    /// Boxed, so that it is compiled in this crate and not in the binary's.
+    pub fn serve(
+        self,
+        listener: TcpListener,
+        tls: rustls::ServerConfig,
+        shutdown: CancellationToken,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(self.accept(listener, tls, shutdown))
+    }
+
+    async fn accept(self, listener: TcpListener, tls: rustls::ServerConfig, shutdown: CancellationToken) {
         let (server, acceptor) = (Arc::new(self), TlsAcceptor::from(Arc::new(tls)));
         let mut connections = JoinSet::new();
-        tokio::pin!(shutdown);
         loop {
             tokio::select! {
-                () = &mut shutdown => break,
+                () = shutdown.cancelled() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {
                     Ok((stream, _)) => drop(connections.spawn(server.clone().accept_connection(stream, acceptor.clone()))),
@@ -89,7 +100,7 @@ impl Server {
         http2.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
         http2.max_header_list_size(HEADER_BYTES).max_concurrent_streams(STREAMS_PER_CONNECTION);
 
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         let silent = async {
             sleep(self.request_timeout).await;
             if used.load(Ordering::Relaxed) {

@@ -16,6 +16,7 @@ mod table;
 mod tls;
 mod verbs;
 mod watch;
+mod web_socket;
 
 use std::time::Duration;
 

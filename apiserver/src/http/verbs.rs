@@ -48,6 +48,12 @@ impl Server {
         let served = access.group == api.group && access.version == api.version && !info.unroutable;
         let resource =
             self.registry.resource(&access.resource).filter(|_| served).ok_or_else(ApiError::no_such_path)?;
+        if let Some((name, handler)) = resource.web_socket.get()
+            && *name == access.subresource
+            && !info.is_write()
+        {
+            return Box::pin(self.open_web_socket((resource.clone(), handler.clone()), user, access, request)).await;
+        }
         let subresource = match (access.subresource.as_str(), access.namespace.is_empty() && info.single) {
             ("", false) => Subresource::None,
             ("status", false) => Subresource::Status,

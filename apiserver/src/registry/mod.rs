@@ -13,6 +13,7 @@ mod patch;
 mod update;
 mod validate;
 mod watch;
+mod web_socket;
 
 use std::sync::{Arc, OnceLock};
 
@@ -23,6 +24,7 @@ pub use self::{
     advice::Advisor,
     handle::{Change, Changes, Filter, Handle},
     kind::{Column, Kind, Reference, Strategy},
+    web_socket::{Accepted, WebSocket},
 };
 pub(crate) use self::{
     delete::{DeleteOptions, DeleteResult, DeletionPropagation},
@@ -81,7 +83,14 @@ impl Registry {
         let resource = |kind: Kind| {
             let published_schema = metadata::with_object_meta(&kind.schema);
             let schema = Schema::parse(&published_schema).map_err(|cause| SchemaError { kind: kind.name, cause })?;
-            Ok(Arc::new(Resource { api: api.clone(), kind, published_schema, schema, advisor: OnceLock::new() }))
+            Ok(Arc::new(Resource {
+                api: api.clone(),
+                kind,
+                published_schema,
+                schema,
+                advisor: OnceLock::new(),
+                web_socket: OnceLock::new(),
+            }))
         };
         Ok(Self { resources: kinds.into_iter().map(resource).collect::<Result<_, _>>()?, api })
     }
@@ -98,6 +107,8 @@ pub(crate) struct Resource {
     pub(crate) published_schema: Value,
     schema: Schema,
     advisor: OnceLock<Arc<dyn Advisor>>,
+    /// With the name of its subresource.
+    pub(crate) web_socket: OnceLock<(&'static str, Arc<dyn WebSocket>)>,
 }
 
 impl Resource {
@@ -140,7 +151,7 @@ impl Resource {
         self.api.admission.mutate(attributes, object, &|patched| self.decode_patched(patched)).await
     }
 
-    async fn latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<Record>>, ApiError> {
+    pub(crate) async fn latest(&self, namespace: &str, name: &str) -> Result<Option<Arc<Record>>, ApiError> {
         Ok(self.api.store.snapshot().await?.get(&self.kind.key(namespace, name)).cloned())
     }
 }

@@ -4,22 +4,24 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{Cause, ConfigKind, DISCOVERY_LABEL, ManagedCluster, Reason};
-use outfitter_remote::{Access, Connection, Health, Hub, Prober, Waker};
+use outfitter_remote::{Access, Connection, Health, Hub, Prober, Renewer, Waker};
 
 use crate::channels::EksKubeconfig;
 
 pub(super) struct Probe {
-    /// Its id and its server.
-    pub(super) connection: Option<(u64, String)>,
+    /// Its id, and its server unless that is behind an agent.
+    pub(super) connection: Option<(u64, Option<String>)>,
     pub(super) health: Health,
-    /// Of a kubeconfig that Outfitter does not renew by itself.
+    /// Of a kubeconfig in a Secret that the spec names.
     pub(super) expiry: Option<Timestamp>,
+    pub(super) renewal_failure: Option<Cause>,
 }
 
 struct Live {
     access: Access,
     connection: Arc<Connection>,
     prober: Prober,
+    renewer: Option<Renewer>,
 }
 
 #[derive(Default)]
@@ -58,13 +60,24 @@ impl Connector {
             Err(cause) if cause.reason == Reason::SecretNotFound && metadata.labels.contains_key(DISCOVERY_LABEL) => {
                 self.health(cluster, hub)
             }
+            Err(_)
+                if cluster.spec.agent.is_some()
+                    && cluster.is_reachable()
+                    && let Some(grace) = hub.tunnels().grace(&metadata.namespaced_name()) =>
+            {
+                waker.wake_after(grace);
+                Health::Unknown
+            }
             Err(cause) if self.live.is_none() || !metadata.is_deleting() => Health::Down(cause),
             Ok(()) | Err(_) => self.health(cluster, hub),
         };
         let expiry = cluster.spec.kubeconfig_secret().and_then(|_| self.connection()?.session().expiry());
+        let server =
+            |connection: &Connection| (!connection.session().is_tunnelled()).then(|| connection.server.clone());
         Probe {
             expiry,
-            connection: self.connection().map(|connection| (connection.id, connection.server.clone())),
+            renewal_failure: self.live.as_ref().and_then(|live| live.renewer.as_ref()?.failure()),
+            connection: self.connection().map(|connection| (connection.id, server(connection))),
             health,
         }
     }
@@ -78,7 +91,8 @@ impl Connector {
             Some(next) => next,
             None => {
                 let connection = Connection::new(access.session(hub)?);
-                Live { access, prober: Prober::start(connection.clone(), interval, waker.clone()), connection }
+                let prober = Prober::start(connection.clone(), interval, waker.clone());
+                Live { renewer: access.renewer(hub, &connection, waker), access, prober, connection }
             }
         };
         let same_server = self.live.as_mut().filter(|live| live.connection.server == next.connection.server);
@@ -88,7 +102,10 @@ impl Connector {
                 if id.as_ref().zip(self.cluster_id.as_ref()).is_none_or(|(new, old)| new == old) =>
             {
                 live.connection.renew(next.connection.session());
-                live.access = next.access;
+                (live.access, live.renewer) = (next.access, next.renewer);
+                if matches!(live.prober.health(), Health::Down(_)) {
+                    live.prober = Prober::start(live.connection.clone(), interval, waker.clone());
+                }
             }
             _ => (self.live, self.cluster_id) = (Some(next), None),
         }
@@ -101,7 +118,11 @@ impl Connector {
             self.reconcile_at = cluster.metadata.reconcile_at().into();
             live.connection.request_probe();
         }
-        let health = live.prober.health();
+        let health = match live.prober.health() {
+            // It speaks of credentials that are being replaced.
+            Health::Down(_) if self.next.is_some() => Health::Unknown,
+            health => health,
+        };
         if let Health::Up { id, .. } = &health {
             self.cluster_id.clone_from(id);
         }
@@ -126,7 +147,9 @@ async fn access(
 ) -> Result<Option<Access>, Cause> {
     match (Access::of(hub, cluster, waker).await?, &eks.text) {
         (Some(access), _) => Ok(Some(access)),
-        (None, Some(text)) => Ok(Some(Access::Kubeconfig { text: text.clone(), origin: "from EKS".into() })),
+        (None, Some(text)) => {
+            Ok(Some(Access::Kubeconfig { text: text.clone(), origin: "from EKS".into(), renewed_in: None }))
+        }
         (None, None) => eks.failure.clone().map_or(Ok(None), Err),
     }
 }

@@ -102,6 +102,7 @@ impl ClusterController {
         if addons.is_empty() && cluster.as_ref().is_none_or(ManagedCluster::is_deletion_cleared) {
             *state = ClusterState::default();
             self.addon_controller.peers.set(name, "");
+            self.hub.tunnels().forget(name);
             return self.finalize(cluster, &info).await;
         }
         let waker = self.queue.waker(Key::Cluster(name.clone()));

@@ -71,14 +71,14 @@ impl Observed<'_> {
             ConditionStatus::Unknown,
             Cause::new(Reason::Connecting, "the API server has not answered yet"),
         );
-        let Some(Probe { connection, health, expiry }) = &self.probe else {
+        let Some(Probe { connection, health, expiry, .. }) = &self.probe else {
             return match (self.capi, &eks::not_ready(self.cluster)) {
                 (Err(cause), _) | (_, Some((Readiness::Stalled, cause))) => down(cause.clone()),
                 _ => connecting,
             };
         };
         status.credentials_expire_at = expiry.map(|time| format!("{time:.0}"));
-        let endpoint = connection.as_ref().and_then(|(_, server)| endpoint(server));
+        let endpoint = connection.as_ref().and_then(|(_, server)| endpoint(server.as_ref()?));
         let is_same_server = endpoint.is_none() || endpoint == status.api_server;
         // Once a cluster is known, another server has to show that it is the same one before templates see it.
         if endpoint.is_some() && status.cluster_id.is_empty() {
@@ -176,6 +176,11 @@ impl Observed<'_> {
             _ if status.discovery_suspended => suspended("its ClusterDiscovery is suspended"),
             _ if let Some(readiness) = eks::not_ready(cluster) => readiness,
             _ if let Some(failure) = &self.eks_kubeconfig_failure => (Readiness::Stalled, failure.clone()),
+            ConditionStatus::True
+                if let Some(failure) = self.probe.as_ref().and_then(|probe| probe.renewal_failure.clone()) =>
+            {
+                (Readiness::Stalled, failure)
+            }
             ConditionStatus::True if let Some(upgrade) = eks_upgrade => {
                 let message = format!("the upgrade to {} is at {:?}", upgrade.to, upgrade.step);
                 (Readiness::Reconciling, Cause::new(Reason::Upgrading, message))
@@ -234,8 +239,9 @@ mod tests {
             capi: &capi,
             capi_status: None,
             probe: has_control_plane(&cluster, &capi).then(|| Probe {
+                renewal_failure: None,
                 expiry: None,
-                connection: Some((0, SERVER.into())),
+                connection: Some((0, Some(SERVER.into()))),
                 health,
             }),
             eks_kubeconfig_failure: None,

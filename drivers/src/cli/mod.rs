@@ -136,12 +136,22 @@ impl HelmCli {
     /// What a run that changes nothing prints.
     pub(crate) async fn output(&self, connection: Option<&Connection>, run: &Run<'_>) -> Result<Vec<u8>, String> {
         let _permit = self.computing.acquire().await;
-        let kubeconfig = connection.map(|connection| connection.session().kubeconfig().to_string());
-        let (mut command, _files) =
-            self.command(run, kubeconfig.unwrap_or_default()).map_err(|error| format!("cannot run helm: {error}"))?;
-        let child = process::start(command.stdin(Stdio::null()).stdout(Stdio::piped()), run.timeout);
-        let output = process::output(child.map_err(|error| format!("cannot run helm: {error}"))?);
-        timeout(run.timeout + RENDER_GRACE, output)
+        let start = || {
+            let (mut kubeconfig, mut relay) = (String::new(), None);
+            if let Some(connection) = connection {
+                let mut file = connection.session().kubeconfig();
+                relay = Relay::open(connection, None, &mut file)?;
+                kubeconfig = file.to_string();
+            }
+            let (mut command, files) = self.command(run, kubeconfig)?;
+            io::Result::Ok((
+                process::start(command.stdin(Stdio::null()).stdout(Stdio::piped()), run.timeout)?,
+                files,
+                relay,
+            ))
+        };
+        let (child, _files, _relay) = start().map_err(|error| format!("cannot run helm: {error}"))?;
+        timeout(run.timeout + RENDER_GRACE, process::output(child))
             .await
             .unwrap_or_else(|_| Err("helm did not finish, and was killed".into()))
     }
@@ -178,7 +188,7 @@ impl HelmCli {
         let (mut sessions, token_file) = (connection.sessions(), MemoryFile::new("")?);
         let session = sessions.borrow_and_update().clone();
         let (mut kubeconfig, token) = session.kubeconfig_with_token_file(&token_file.path());
-        let relay = self.fence.clone().map(|fence| Relay::open(&session, fence, &mut kubeconfig)).transpose()?;
+        let relay = Relay::open(connection, self.fence.clone(), &mut kubeconfig)?;
         token_file.0.write_all_at(token.as_bytes(), 0)?;
         let ((mut command, files), lock_path) =
             (self.command(run, kubeconfig.to_string())?, self.lock_path(connection, run.release));

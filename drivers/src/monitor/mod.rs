@@ -92,11 +92,8 @@ impl Monitor {
         let signals = signals.into_iter().map(|id| (id, Slot::new(Role::Signal, false, false, None)));
         if let Some(tracked) = self.tracked().replaced_by(objects.into_iter().filter_map(slot).chain(signals).collect())
         {
-            let tracked = Arc::new(tracked);
-            let listener: Arc<dyn Listener> = tracked.clone();
-            *self.subscription.lock() =
-                self.watches.as_ref().map(|watches| watches.subscribe(&tracked.ids, &listener).into());
-            *self.tracked.lock() = tracked;
+            *self.tracked.lock() = Arc::new(tracked);
+            self.subscribe();
         }
         self.open().await;
         if !self.subscription().is_some_and(|subscription| subscription.is_open()) {
@@ -104,9 +101,20 @@ impl Monitor {
         }
     }
 
+    fn subscribe(&self) {
+        let tracked = self.tracked();
+        let listener: Arc<dyn Listener> = tracked.clone();
+        *self.subscription.lock() =
+            self.watches.as_ref().map(|watches| watches.subscribe(&tracked.ids, &listener).into());
+    }
+
     async fn open(&self) {
-        if let Some(subscription) = self.subscription() {
-            subscription.open().await;
+        let Some(subscription) = self.subscription() else { return };
+        subscription.open().await;
+        if subscription.is_too_wide() {
+            self.subscribe();
+            self.forget();
+            OptionFuture::from(self.subscription().as_ref().map(|narrower| narrower.open())).await;
         }
     }
 

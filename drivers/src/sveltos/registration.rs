@@ -56,6 +56,11 @@ pub(super) async fn register(
 
 /// Sveltos gets the rebuilt kubeconfig, so nothing reaches it that we would refuse, and it outlasts the original.
 async fn share_kubeconfig(hub: &Connection, cluster: &Cluster, connection: &Connection) -> Result<(), Cause> {
+    if connection.session().is_tunnelled() {
+        let message =
+            "Sveltos cannot use an agent's tunnel; deliver directly, or make a SveltosCluster of the cluster's name";
+        return Err(Cause::new(Reason::SveltosUnsupported, message));
+    }
     let id = cluster.kubeconfig_id();
     let mut wanted = cluster.object(&id, &cluster.mark);
     wanted["data"] = json!({KUBECONFIG_KEY: BASE64_STANDARD.encode(connection.session().kubeconfig().to_string())});

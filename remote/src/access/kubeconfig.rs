@@ -24,7 +24,8 @@ pub(super) fn parse(text: &[u8]) -> Result<kube::Config, String> {
     for ((section, fields), entry) in REFUSED.iter().zip([cluster, user]) {
         if let Some(field) = fields.iter().find(|field| !entry[field].is_null() && entry[field] != "") {
             return Err(format!(
-                "its {section} needs `{field}`, which is refused; give the CA, and a token or a client certificate, inline"
+                "its {section} needs `{field}`, which is refused; run `outfitter join NAME --from-context CONTEXT` where \
+                 this kubeconfig works, or give the CA, and a token or a client certificate, inline"
             ));
         }
     }
@@ -135,7 +136,7 @@ mod tests {
             (file("b", "https://169.254.169.254", token), "link-local"),
             (file("b", "https://b', proxy-url: 'socks5://u:hunter2@169.254.169.254", token), "link-local"),
             (file("b", "https://b', proxy-url: 'ftp://u:hunter2@p", token), "proxy-url"),
-            (file("b", "https://b", "{exec: {command: hunter2}}"), "`exec`"),
+            (file("b", "https://b", "{exec: {command: hunter2}}"), "`exec`, which is refused; run `outfitter join"),
             (file("b", "https://b", "{auth-provider: {name: gcp}}"), "`auth-provider`"),
             (file("b", "https://b", "{tokenFile: /hunter2}"), "`tokenFile`"),
             (file("b", "https://b", "{client-key-data: 'hunter2!'}"), "not base64"),

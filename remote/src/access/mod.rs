@@ -1,11 +1,15 @@
 //! The ways to reach a cluster.
 
 mod kubeconfig;
+mod renewer;
 mod service_account;
 
-use outfitter_api::{Cause, ManagedCluster, NamespacedName, Reason, SecretKeyRef};
+use std::sync::Arc;
 
-use crate::{Hub, Session, Waker};
+use outfitter_api::{Cause, ManagedCluster, NamespacedName, ObjectRef, Reason, SecretKeyRef};
+
+pub use self::renewer::{Renewer, SecretKey};
+use crate::{Connection, Hub, SECRET, Session, Waker, tunnel::Tunnel};
 
 /// It may hold a credential, so it has no `Debug`.
 #[derive(PartialEq, Eq)]
@@ -14,7 +18,10 @@ pub enum Access {
     Kubeconfig {
         text: Vec<u8>,
         origin: String,
+        /// Set if its token is to be renewed.
+        renewed_in: Option<SecretKey>,
     },
+    Agent(Tunnel),
     ServiceAccount(NamespacedName),
 }
 
@@ -26,6 +33,9 @@ impl Access {
             (None, Some(access)) => {
                 Ok(Some(Self::ServiceAccount(cluster.metadata.sibling(&access.service_account_name))))
             }
+            (None, None) if cluster.spec.agent.is_some() => {
+                Ok(Some(Self::Agent(hub.tunnels().newest(cluster.metadata.namespaced_name(), waker)?)))
+            }
             (None, None) => Ok(None),
         }
     }
@@ -36,13 +46,22 @@ impl Access {
             "" => ["value", "kubeconfig"].into_iter().find(|key| secret.data.contains_key(*key)).unwrap_or("value"),
             given => given,
         };
-        Ok(Self::Kubeconfig { text: secret.key(key)?.into(), origin: format!("in Secret {:?}", reference.name) })
+        let place = || SecretKey { secret: ObjectRef::new(SECRET, namespace, &reference.name), key: key.into() };
+        let (origin, renewed_in) = (format!("in Secret {:?}", reference.name), secret.renews_token.then(place));
+        Ok(Self::Kubeconfig { text: secret.key(key)?.into(), origin, renewed_in })
+    }
+
+    /// For a connection that has this access. `waker` is woken when the renewal fails.
+    pub fn renewer(&self, hub: &Hub, connection: &Arc<Connection>, waker: &Waker) -> Option<Renewer> {
+        let Self::Kubeconfig { text, renewed_in: Some(place), .. } = self else { return None };
+        Some(Renewer::start(hub.connection().clone(), connection.clone(), (place.clone(), text.clone()), waker.clone()))
     }
 
     pub fn session(&self, hub: &Hub) -> Result<Session, Cause> {
         let config = match self {
             Self::ServiceAccount(account) => service_account::impersonate(hub.config(), account),
-            Self::Kubeconfig { text, origin } => kubeconfig::parse(text).map_err(|why| {
+            Self::Agent(tunnel) => return tunnel.session(),
+            Self::Kubeconfig { text, origin, .. } => kubeconfig::parse(text).map_err(|why| {
                 Cause::new(Reason::InvalidKubeconfig, format!("the kubeconfig {origin} cannot be used: {why}"))
             })?,
         };

@@ -5,7 +5,6 @@ use std::time::Duration;
 use http::Method;
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
-use outfitter_api::describe;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -62,22 +61,22 @@ pub(crate) struct Changes {
     deadline: Instant,
 }
 
-fn no_answer(error: impl std::error::Error) -> CallError {
-    CallError::NoAnswer(describe(&error))
-}
-
 impl Connection {
     async fn open(&self, path: &str, accept: &str) -> Result<Body, CallError> {
-        let (client, request) =
-            (self.session().client_for_watches().map_err(no_answer)?, request(Method::GET, path, accept, None)?);
-        let answer = async { accepted(client.send(request.map(Into::into)).await.map_err(no_answer)?).await };
-        timeout(TIMEOUT, answer).await.map_err(no_answer)?
+        let (client, request) = (
+            self.session().client_for_watches().map_err(CallError::no_answer)?,
+            request(Method::GET, path, accept, None)?,
+        );
+        let answer =
+            async { accepted(client.send(request.map(Into::into)).await.map_err(CallError::no_answer)?).await };
+        timeout(TIMEOUT, answer).await.map_err(CallError::no_answer)?
     }
 
     /// The version from which a watch sees all that happens from now on.
     pub(crate) async fn current_version(&self, collection: &str) -> Result<String, CallError> {
         let body = Limited::new(self.open(&format!("{collection}?limit=1"), METADATA_LIST).await?, BODY_LIMIT);
-        let list = timeout(TIMEOUT, read_json(body)).await.map_err(no_answer)??.map_err(no_answer)?;
+        let list =
+            timeout(TIMEOUT, read_json(body)).await.map_err(CallError::no_answer)??.map_err(CallError::no_answer)?;
         let version = list["metadata"]["resourceVersion"].as_str().filter(|version| !version.is_empty());
         version.map(Into::into).ok_or_else(|| CallError::NoAnswer("its list has no resourceVersion".into()))
     }
@@ -105,10 +104,10 @@ impl Changes {
                 return Err(CallError::NoAnswer(format!("an event has more than {} MiB", BODY_LIMIT >> 20)));
             }
             searched = self.unread.len();
-            let Some(frame) = timeout_at(self.deadline, self.body.frame()).await.map_err(no_answer)? else {
+            let Some(frame) = timeout_at(self.deadline, self.body.frame()).await.map_err(CallError::no_answer)? else {
                 return Ok(None);
             };
-            self.unread.extend_from_slice(&frame.map_err(no_answer)?.into_data().unwrap_or_default());
+            self.unread.extend_from_slice(&frame.map_err(CallError::no_answer)?.into_data().unwrap_or_default());
         };
         let rest = self.unread.split_off(end + 1);
         let line = std::mem::replace(&mut self.unread, rest);

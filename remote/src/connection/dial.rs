@@ -23,6 +23,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Requests,
+    /// A request that shows whether new connections can be made.
+    Proof,
     /// They share one connection, if the server speaks HTTP/2.
     Watches,
 }
@@ -86,7 +88,7 @@ fn connector(
         builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
     }
     let mut connector = TimeoutConnector::new(match purpose {
-        Purpose::Requests => builder.enable_http1().wrap_connector(route),
+        Purpose::Requests | Purpose::Proof => builder.enable_http1().wrap_connector(route),
         Purpose::Watches => builder.enable_all_versions().wrap_connector(route),
     });
     connector.set_connect_timeout(config.connect_timeout);

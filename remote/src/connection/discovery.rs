@@ -32,10 +32,13 @@ impl Connection {
         Ok(format!("{}{scope}/{}", root(id), escape(&resource.name)))
     }
 
-    /// Of the objects of its kind in all namespaces, in a version that is served.
-    pub(crate) async fn whole_collection(&self, like: &ObjectRef) -> Result<String, CallError> {
+    /// Of the objects of its kind, in a version that is served. Without a namespace, of those in all.
+    pub(crate) async fn served_collection(&self, like: &ObjectRef) -> Result<String, CallError> {
         let id = &self.in_served_version(like).await?.unwrap_or_else(|| like.clone());
-        Ok(format!("{}/{}", root(id), escape(&self.known_resource(id).await?.name)))
+        match id.namespace.is_empty() {
+            true => Ok(format!("{}/{}", root(id), escape(&self.known_resource(id).await?.name))),
+            false => self.collection(id).await,
+        }
     }
 
     async fn known_resource(&self, id: &ObjectRef) -> Result<APIResource, CallError> {

@@ -1,4 +1,4 @@
-use outfitter_api::{Cause, ObjectRef, Reason};
+use outfitter_api::{Cause, ObjectRef, Reason, describe};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -11,6 +11,10 @@ pub enum CallError {
 }
 
 impl CallError {
+    pub(crate) fn no_answer(error: impl std::error::Error) -> Self {
+        Self::NoAnswer(describe(&error))
+    }
+
     pub fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }

@@ -4,6 +4,7 @@ pub(crate) mod changes;
 pub(crate) mod dial;
 mod discovery;
 mod error;
+mod forward;
 mod relay;
 mod requests;
 mod route;
@@ -34,6 +35,7 @@ pub use self::{
     requests::{FIELD_MANAGER, Patch},
     session::Session,
 };
+pub(crate) use self::{forward::for_forwarding, transport::accepted};
 
 const REQUESTS_AT_ONCE: usize = 8;
 const PROCESSES_AT_ONCE: usize = 4;

@@ -1,7 +1,7 @@
 //! Requests about objects of any kind.
 
 use http::Method;
-use outfitter_api::{Cause, ObjectRef};
+use outfitter_api::{Cause, ObjectRef, TOKEN_LIFETIME};
 use serde_json::{Value, json};
 
 use super::{
@@ -76,6 +76,18 @@ impl Connection {
 
     async fn post(&self, id: &ObjectRef, query: &str, body: &Value) -> Result<Value, CallError> {
         self.call(Method::POST, &format!("{}?{query}", self.collection(id).await?), JSON, Some((JSON, body))).await
+    }
+
+    /// A new token of a ServiceAccount.
+    pub(crate) async fn request_token(&self, namespace: &str, account: &str) -> Result<String, CallError> {
+        let path = format!("/api/v1/namespaces/{}/serviceaccounts/{}/token", escape(namespace), escape(account));
+        let request = json!({"spec": {"expirationSeconds": TOKEN_LIFETIME.as_secs()}});
+        let answer = self.call(Method::POST, &path, JSON, Some((JSON, &request))).await?;
+        // It goes into a kubeconfig as it is.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        let is_jwt = |token: &&str| token.len() <= 8192 && token.split('.').count() == 3 && token.bytes().all(is_plain);
+        let token = answer["status"]["token"].as_str().filter(is_jwt);
+        token.map(Into::into).ok_or_else(|| CallError::NoAnswer("the answer has no token".into()))
     }
 
     pub async fn patch(&self, id: &ObjectRef, patch: Patch<'_>, body: &Value) -> Result<Value, Cause> {

@@ -21,6 +21,7 @@ pub struct Session {
     clients: Clients,
     pub(super) client: kube::Client,
     for_watches: OnceLock<kube::Client>,
+    is_tunnelled: bool,
 }
 
 fn unusable(error: kube::Error) -> Cause {
@@ -30,19 +31,32 @@ fn unusable(error: kube::Error) -> Cause {
 impl Session {
     pub(crate) fn new(mut config: kube::Config, dialer: &Dialer) -> Result<Self, Cause> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let clients = dialer(config.clone()).map_err(unusable)?;
-        Ok(Self {
-            config,
-            client: clients(Purpose::Requests).map_err(unusable)?,
-            clients,
-            for_watches: OnceLock::new(),
-        })
+        Self::with_clients(config.clone(), dialer(config).map_err(unusable)?, Purpose::Requests, false)
+    }
+
+    /// Only `clients` lead to the cluster. `server` is a name for it, which is never dialled.
+    pub(crate) fn tunnelled(server: http::Uri, clients: Clients) -> Result<Self, Cause> {
+        Self::with_clients(kube::Config::new(server), clients, Purpose::Requests, true)
     }
 
     /// The same credentials, on a connection that is yet to be opened.
     pub(crate) fn reopened(&self) -> Result<Self, Cause> {
-        let client = (self.clients)(Purpose::Requests).map_err(unusable)?;
-        Ok(Self { config: self.config.clone(), clients: self.clients.clone(), client, for_watches: OnceLock::new() })
+        Self::with_clients(self.config.clone(), self.clients.clone(), Purpose::Proof, self.is_tunnelled)
+    }
+
+    fn with_clients(
+        config: kube::Config,
+        clients: Clients,
+        purpose: Purpose,
+        is_tunnelled: bool,
+    ) -> Result<Self, Cause> {
+        let client = clients(purpose).map_err(unusable)?;
+        Ok(Self { config, clients, client, for_watches: OnceLock::new(), is_tunnelled })
+    }
+
+    /// Whether it has no address and no credentials that another program could use.
+    pub fn is_tunnelled(&self) -> bool {
+        self.is_tunnelled
     }
 
     pub(super) fn client_for_watches(&self) -> kube::Result<kube::Client> {
@@ -50,13 +64,19 @@ impl Session {
         Ok(self.for_watches.get_or_init(|| client).clone())
     }
 
+    pub(crate) fn token(&self) -> Option<&str> {
+        self.config.auth_info.token.as_ref().map(ExposeSecret::expose_secret)
+    }
+
+    /// What its token says of itself, if that is a JWT.
+    pub(crate) fn claims(&self) -> Option<Value> {
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(self.token()?.split('.').nth(1)?).ok()?).ok()
+    }
+
     /// The earlier of the times that its token and its client certificate state.
     pub fn expiry(&self) -> Option<Timestamp> {
         let auth = &self.config.auth_info;
-        let of_token = || {
-            let claims = BASE64_URL_SAFE_NO_PAD.decode(auth.token.as_ref()?.expose_secret().split('.').nth(1)?).ok()?;
-            serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64()
-        };
+        let of_token = || self.claims()?["exp"].as_i64();
         let of_certificate = || {
             let chain = BASE64_STANDARD.decode(auth.client_certificate_data.as_ref()?).ok()?;
             Some(parse_x509_pem(&chain).ok()?.1.parse_x509().ok()?.validity().not_after.timestamp())
@@ -70,6 +90,9 @@ impl Session {
 
     /// Fails if the name of the server, or of its proxy, leads nowhere, or to an address that is refused.
     pub async fn check_address(&self) -> Result<(), String> {
+        if self.is_tunnelled {
+            return Ok(());
+        }
         let first_hop = self.config.proxy_url.as_ref().unwrap_or(&self.config.cluster_url);
         address::resolve(first_hop.host().unwrap_or_default()).await.map(drop)
     }

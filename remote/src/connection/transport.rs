@@ -53,7 +53,7 @@ pub(super) async fn read_json(body: Limited<kube::client::Body>) -> Result<Resul
 }
 
 /// The body of a success, with no limit.
-pub(super) async fn accepted(response: Response<kube::client::Body>) -> Result<kube::client::Body, CallError> {
+pub(crate) async fn accepted(response: Response<kube::client::Body>) -> Result<kube::client::Body, CallError> {
     let (status, body) = (response.status(), response.into_body());
     if status.is_success() {
         return Ok(body);

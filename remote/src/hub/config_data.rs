@@ -4,7 +4,7 @@ use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
 };
-use outfitter_api::{ALL_KEYS, Cause, ConfigKind, NamespacedName, OWNER_MARK, Reason};
+use outfitter_api::{ALL_KEYS, Cause, ConfigKind, NamespacedName, OWNER_MARK, RENEW_TOKEN, Reason};
 
 /// The content of a Secret or a ConfigMap. It has no `Debug`, so that it cannot reach a log.
 pub struct ConfigData {
@@ -15,6 +15,8 @@ pub struct ConfigData {
     /// A Secret's ownership mark, and the UIDs of its owners.
     pub mark: Option<String>,
     pub owners: Vec<String>,
+    /// Whether it has the annotation [`RENEW_TOKEN`].
+    pub(crate) renews_token: bool,
 }
 
 fn bytes(data: Option<BTreeMap<String, ByteString>>) -> impl Iterator<Item = (String, Vec<u8>)> {
@@ -28,6 +30,11 @@ impl From<Secret> for ConfigData {
             name: metadata.name.unwrap_or_default(),
             data: bytes(data).collect(),
             secret_type: type_,
+            renews_token: metadata
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(RENEW_TOKEN))
+                .is_some_and(|it| it == "true"),
             mark: metadata.annotations.and_then(|mut all| all.remove(OWNER_MARK)),
             owners: metadata.owner_references.into_iter().flatten().map(|owner| owner.uid).collect(),
         }
@@ -43,6 +50,7 @@ impl From<ConfigMap> for ConfigData {
             data: texts.chain(bytes(binary_data)).collect(),
             secret_type: None,
             mark: None,
+            renews_token: false,
             owners: Vec::new(),
         }
     }

@@ -25,7 +25,7 @@ use tokio::{
 };
 
 pub use self::config_data::{ConfigData, not_found};
-use crate::{Connection, Dialer, Session, Waker, connection::dial};
+use crate::{Connection, Dialer, Session, Waker, connection::dial, tunnel::Tunnels};
 
 const READS_AT_ONCE: usize = 16;
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -45,6 +45,7 @@ pub struct Hub {
     /// Only what specs name is kept. A watch of the metadata says when to forget it.
     cache: Mutex<HashMap<(ConfigKind, NamespacedName), Entry>>,
     reads: Semaphore,
+    tunnels: Tunnels,
 }
 
 impl Hub {
@@ -56,7 +57,8 @@ impl Hub {
     /// `dialer` makes every other client: for connections to the hub, and to each cluster.
     pub fn with_dialer(config: kube::Config, client: Client, dialer: Dialer) -> Result<Self, String> {
         let connection = Connection::new(Session::new(config.clone(), &dialer).map_err(|cause| cause.message)?);
-        Ok(Self { config, dialer, client, connection, cache: Mutex::default(), reads: Semaphore::new(READS_AT_ONCE) })
+        let (reads, tunnels) = (Semaphore::new(READS_AT_ONCE), Tunnels::default());
+        Ok(Self { config, dialer, client, connection, cache: Mutex::default(), reads, tunnels })
     }
 
     pub fn client(&self) -> &Client {
@@ -66,6 +68,10 @@ impl Hub {
     /// For kinds of other projects, with our own rights.
     pub fn connection(&self) -> &Arc<Connection> {
         &self.connection
+    }
+
+    pub fn tunnels(&self) -> &Tunnels {
+        &self.tunnels
     }
 
     pub(crate) fn dialer(&self) -> &Dialer {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::fleet::{Fleet, WORKLOAD, assert_mentions, text, until, with};
 
 #[test]
-fn drift_is_corrected_at_a_resync_without_helm() {
+pub(super) fn drift_is_corrected_at_a_resync_without_helm() {
     let fleet = Fleet::alone(&["--resync-interval", "1s"]);
     fleet.addon("a", json!([fleet.helm("web", json!({}))]));
     fleet.await_ready("cad/a");
@@ -28,7 +28,7 @@ fn drift_is_corrected_at_a_resync_without_helm() {
 }
 
 #[test]
-fn report_only_tells_and_ignore_does_not_look() {
+pub(super) fn report_only_tells_and_ignore_does_not_look() {
     let fleet = Fleet::new();
     let component = |name, policy: &str| with(fleet.helm(name, json!({})), json!({"drift": {"policy": policy}}));
     fleet.addon("a", json!([component("ignored", "Ignore"), component("reported", "Report")]));

@@ -1,9 +1,12 @@
 //! A namespace on a hub, and the workload cluster that its add-ons go to.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    cell::Cell,
+    sync::{Arc, LazyLock, Mutex},
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use outfitter_lab::{Aks, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
+use outfitter_lab::{Agent, Aks, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
 use serde_json::{Value, json};
 
 pub(super) use crate::{text, until, with};
@@ -28,6 +31,11 @@ static CLOUD_HUB: LazyLock<Arc<Hub>> =
 pub(super) static WORKLOAD: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::workload);
 pub(super) static CHARTS: LazyLock<ChartRepository> = LazyLock::new(repository);
 
+thread_local! {
+    /// Whether this test's clusters are reached by agents. `OUTFITTER_BY_AGENT` makes that so for every test.
+    pub(super) static BY_AGENT: Cell<bool> = Cell::new(std::env::var_os("OUTFITTER_BY_AGENT").is_some());
+}
+
 /// A repository with `sample` 1.0.0.
 pub(super) fn repository() -> ChartRepository {
     let repository = ChartRepository::start();
@@ -51,6 +59,7 @@ pub(super) fn assert_mentions(message: &str, parts: &[&str]) {
 pub(super) struct Fleet {
     pub(super) hub: Arc<Hub>,
     pub(super) namespace: String,
+    pub(super) agents: Mutex<Vec<Agent>>,
 }
 
 impl Fleet {
@@ -69,7 +78,7 @@ impl Fleet {
     }
 
     pub(super) fn empty(hub: Arc<Hub>) -> Self {
-        let fleet = Self { hub, namespace: crate::unique("fleet") };
+        let fleet = Self { hub, namespace: crate::unique("fleet"), agents: Mutex::default() };
         fleet.hub.plane.create_namespace(&fleet.namespace);
         fleet
     }
@@ -81,6 +90,10 @@ impl Fleet {
     }
 
     pub(super) fn add_cluster(&self, name: &str, kubeconfig: &str) {
+        if BY_AGENT.get() {
+            let agent = Agent::join(&self.hub.plane, crate::binary(), (&self.namespace, name), kubeconfig);
+            return self.agents.lock().unwrap().push(agent);
+        }
         self.secret(name, json!({"value": kubeconfig}));
         let spec = json!({"kubeconfig": {"secretRef": {"name": name}}});
         self.apply_object(&format!("mcl/{name}"), json!({"metadata": {"labels": {"name": name}}, "spec": spec})).ok();

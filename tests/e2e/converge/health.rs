@@ -30,7 +30,7 @@ pub(super) const HOOK: (&str, &str) = (
 );
 
 #[test]
-fn a_hook_that_follows_the_install_runs_before_the_workloads_are_healthy() {
+pub(super) fn a_hook_that_follows_the_install_runs_before_the_workloads_are_healthy() {
     let fleet = Fleet::new();
     WORKLOAD.kubelet().hold_unhealthy(&fleet.namespace, "web");
     fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[HOOK]))]));
@@ -45,7 +45,7 @@ fn hook_exists(fleet: &Fleet) -> bool {
 }
 
 #[test]
-fn a_failed_upgrade_is_rolled_back_once_and_a_failed_install_is_never_uninstalled() {
+pub(super) fn a_failed_upgrade_is_rolled_back_once_and_a_failed_install_is_never_uninstalled() {
     let fleet = Fleet::new();
     let deploy = |values| {
         fleet.addon(

@@ -1,6 +1,7 @@
 //! The loop, against real clusters and the real helm.
 
 mod admission;
+mod agent;
 mod backup;
 mod charts;
 mod cluster_api;
@@ -14,6 +15,7 @@ mod fleet;
 mod health;
 mod import;
 mod inputs;
+mod join;
 mod metrics;
 mod migration;
 mod objects;

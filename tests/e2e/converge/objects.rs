@@ -16,7 +16,7 @@ fn raw(name: &str, documents: &[String]) -> Value {
 }
 
 #[test]
-fn manifests_are_applied_in_a_working_order_pruned_and_removed() {
+pub(super) fn manifests_are_applied_in_a_working_order_pruned_and_removed() {
     let fleet = Fleet::new();
     let (namespace, group) = (&fleet.namespace, format!("{}.example.com", fleet.namespace));
     let thing = format!("{{apiVersion: {group}/v1, kind: THINGS, metadata: {{name: a, namespace: {namespace}}}}}\n");
@@ -87,7 +87,7 @@ fn an_object_that_is_not_ours_is_neither_changed_nor_deleted() {
 }
 
 #[test]
-fn a_secret_copy_follows_its_source_and_outlives_its_loss() {
+pub(super) fn a_secret_copy_follows_its_source_and_outlives_its_loss() {
     let fleet = Fleet::new();
     let copy =
         json!({"source": "registry", "namespace": fleet.namespace, "name": "{{ .Cluster.metadata.name }}-registry"});

@@ -14,7 +14,7 @@ fn dependent(fleet: &Fleet, name: &str, on: &str) -> Value {
 }
 
 #[test]
-fn teardown_goes_in_reverse_and_waits_under_each_propagation_policy() {
+pub(super) fn teardown_goes_in_reverse_and_waits_under_each_propagation_policy() {
     for cascade in ["background", "foreground"] {
         let fleet = Fleet::new();
         fleet.service(

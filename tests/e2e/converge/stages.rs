@@ -9,7 +9,7 @@ fn staged(fleet: &Fleet, components: Value, stages: Value) {
 }
 
 #[test]
-fn a_first_install_takes_its_stages_in_order_and_waits_for_a_condition() {
+pub(super) fn a_first_install_takes_its_stages_in_order_and_waits_for_a_condition() {
     let fleet = Fleet::new();
     let components = ["unstaged", "third", "second", "first"].map(|name| fleet.helm(name, json!({})));
     let stages = json!([{"component": "first"}, {"component": "second", "waitForPreCondition": fleet.gate("gate")}, {"component": "third"}]);

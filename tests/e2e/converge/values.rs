@@ -125,7 +125,7 @@ fn files_containing(path: &Path, needle: &[u8]) -> Vec<std::path::PathBuf> {
 }
 
 #[test]
-fn secret_values_show_nowhere_even_when_they_cause_the_failure() {
+pub(super) fn secret_values_show_nowhere_even_when_they_cause_the_failure() {
     const MARKER: &str = "zq7-marker-x9k2";
     let fleet = Fleet::alone(&[]);
     let templates = [

@@ -17,7 +17,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
-fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+pub(crate) fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
     page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
@@ -71,20 +71,16 @@ fn every_flag_of_a_command_exists_and_every_flag_of_serve_is_described() {
 }
 
 #[test]
-fn the_tutorial_runs_as_written_and_every_example_is_valid() {
+fn the_tutorial_runs_in_the_demo_as_written_and_every_example_is_valid() {
     let (demo, directory) = (Demo::start(crate::binary()), Scratch::new("tutorial"));
     let tutorial = fs::read_to_string(in_repository("docs/tutorial.md")).unwrap();
-    let script = format!("{}\n{}", demo.shell_setup(&directory), blocks(&tutorial, "sh").collect::<String>());
+    let script = format!(
+        "{}\n{}",
+        demo.shell_setup(&directory),
+        blocks(tutorial.split_once("## On a real hub").unwrap().0, "sh").collect::<String>()
+    );
     let output = Command::isolated("bash".as_ref(), directory.path()).args("-e -o pipefail -c").arg(script).ok();
-    for part in [
-        "+  replicas: 3",
-        "wave canary",
-        "3/3",
-        "Unhealthy",
-        "(pinned)",
-        "RemovalHeld",
-        "managedcluster.outfitter.dev/prod-1 condition met",
-    ] {
+    for part in ["+  replicas: 3", "wave canary", "3/3", "Unhealthy", "(pinned)", "RemovalHeld"] {
         assert!(output.contains(part), "{part:?} is not in:\n{output}");
     }
     assert_eq!(demo.prod.helm("list -A -q").ok(), "");

@@ -1,12 +1,10 @@
 //! A small fleet with the example applied.
 
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use serde_json::json;
 
-use crate::programs::shell_word;
-use crate::{Chart, ChartRepository, ControlPlane, Outfitter, Scratch, tools};
+use crate::{Chart, ChartRepository, ControlPlane, Outfitter, Scratch, shell_setup};
 
 const EXAMPLE: &str = include_str!("../../../manifests/examples/edge.yaml");
 
@@ -46,17 +44,8 @@ impl Demo {
 
     /// A line for a shell, after which docs/tutorial.md can be followed. It works while `directory` lives.
     pub fn shell_setup(&self, directory: &Scratch) -> String {
-        directory.write("hub", self.hub.kubeconfig_text());
         directory.write("edge.yaml", self.example());
-        for (name, cluster) in self.clusters() {
-            directory.write(name, cluster.kubeconfig_text());
-        }
-        let bin = directory.path().join("bin");
-        std::fs::create_dir(&bin).unwrap();
-        symlink(&tools().kubectl, bin.join("kubectl")).unwrap();
-        symlink(&tools().helm, bin.join("helm")).unwrap();
-        symlink(self.outfitter.binary(), bin.join("outfitter")).unwrap();
-        format!(r#"cd {} && export PATH="$PWD/bin:$PATH" KUBECONFIG="$PWD/hub""#, shell_word(directory.path()))
+        shell_setup(directory, self.outfitter.binary(), &[&[("hub", &self.hub)], &self.clusters()[..]].concat())
     }
 
     fn clusters(&self) -> [(&str, &ControlPlane); 2] {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -137,14 +138,21 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(port: u16) -> Self {
-        let (line, state) = tokio::sync::watch::channel(Line::Open);
+        Self::to_any(vec![port])
+    }
+
+    /// Each connection goes to the next port in turn, as through a Service.
+    pub fn to_any(ports: Vec<u16>) -> Self {
+        let ((line, state), turn) = (tokio::sync::watch::channel(Line::Open), AtomicUsize::new(0));
         let (address, _task) = listen(move |mut near| {
-            let mut state = state.clone();
+            let (mut state, first) = (state.clone(), turn.fetch_add(1, Ordering::Relaxed));
+            let order = ports.iter().cycle().skip(first % ports.len()).take(ports.len());
+            let addresses = Vec::from_iter(order.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, *port))));
             async move {
                 if *state.borrow() == Line::Full {
                     return;
                 }
-                let Ok(mut far) = TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).await else { return };
+                let Ok(mut far) = TcpStream::connect(&addresses[..]).await else { return };
                 _ = (near.set_nodelay(true), far.set_nodelay(true));
                 tokio::select! {
                     biased;
@@ -159,6 +167,10 @@ impl Relay {
 
     pub fn url(&self, scheme: &str) -> String {
         format!("{scheme}://{}", self.address)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.address.port()
     }
 
     pub fn set(&self, line: Line) {

@@ -5,6 +5,7 @@
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a lab that cannot be set up fails the test that asked for it")]
 
+mod agent;
 mod aks;
 mod api;
 mod authority;
@@ -18,13 +19,17 @@ mod etcd;
 mod git;
 mod http_server;
 mod kubelet;
+mod node;
 mod notice;
 mod outfitter;
 mod port;
 mod process;
 mod programs;
 mod registration;
+mod release;
 mod reply;
+mod repository;
+mod shell;
 mod sveltos;
 mod tools;
 mod upstream;
@@ -33,6 +38,7 @@ mod wait;
 #[cfg(test)]
 mod tests;
 
+pub use agent::Agent;
 pub use aks::Aks;
 pub use api::{Api, Request};
 pub use authority::{Authority, Identity};
@@ -45,12 +51,15 @@ pub use etcd::Etcd;
 pub use git::{GitRepository, SshServer};
 pub use http_server::{BlackHole, HttpServer, Line, Proxy, Relay};
 pub use kubelet::Kubelet;
+pub use node::Node;
 pub use notice::notice;
 pub use outfitter::Outfitter;
 pub use port::{Port, refused_url};
 pub use process::{Command, Output, Process, Scratch};
 pub use programs::Programs;
+pub use release::Release;
 pub use reply::{Reply, Watch};
+pub use shell::shell_setup;
 pub use sveltos::Sveltos;
 pub use tools::{Tools, gpg, promtool, publishing_tool, strace, tools};
 pub use upstream::upstream;

@@ -125,6 +125,12 @@ impl Outfitter {
         self.run();
     }
 
+    /// Has the hub send its group's requests to another port of loopback, such as a relay's.
+    pub fn serve_behind(&self, port: u16) {
+        registration::point_at(&self.hub, port);
+        self.wait_until("the hub to serve Outfitter's group", || registration::check_or_reprobe(&self.hub));
+    }
+
     /// Starts it, and waits for nothing.
     pub fn spawn(&self) {
         self.runs.lock().push(Arc::new(self.command().spawn()));
@@ -151,8 +157,7 @@ impl Outfitter {
         self.wait_until("Outfitter to be ready", || {
             Api::new(&self.url(), &registration::ca_bundle(&self.hub)?).probe("/readyz")
         });
-        registration::point_at(&self.hub, self.port());
-        self.wait_until("the hub to serve Outfitter's group", || registration::check_or_reprobe(&self.hub));
+        self.serve_behind(self.port());
     }
 
     fn command(&self) -> Command {

@@ -1,6 +1,5 @@
 //! What the hub needs to know of the server: its identity, and where to send its group's requests.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,16 +13,9 @@ const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;
 /// Applies a shipped kustomization, but with a Service that leads to loopback. No node runs its Deployment.
 pub(crate) fn install(hub: &ControlPlane, kustomization: &str, port: u16) {
     let overlay = Scratch::new("overlay");
-    std::os::unix::fs::symlink(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(kustomization),
-        overlay.path().join("shipped"),
-    )
-    .unwrap();
+    std::os::unix::fs::symlink(crate::repository::file(kustomization), overlay.path().join("shipped")).unwrap();
     let patch = |kind: &str, spec: Value| json!({"target": {"kind": kind}, "patch": json!({"kind": kind, "metadata": {"name": "any"}, "spec": spec}).to_string()});
-    let patches = [
-        patch("Service", json!({"type": "ExternalName", "externalName": "localhost", "selector": null, "ports": null})),
-        patch("APIService", json!({"service": {"port": port}})),
-    ];
+    let patches = [patch("Service", on_loopback()), patch("APIService", json!({"service": {"port": port}}))];
     overlay.write("kustomization.yaml", json!({"resources": ["shipped"], "patches": patches}).to_string());
     // With a cache of its own, since kubectl would remember that the group is not served yet.
     hub.kubectl("apply --server-side --force-conflicts --warnings-as-errors -k")
@@ -31,6 +23,11 @@ pub(crate) fn install(hub: &ControlPlane, kustomization: &str, port: u16) {
         .arg("--cache-dir")
         .arg(overlay.path().join("cache"))
         .ok();
+}
+
+/// For a Service's spec.
+pub(crate) fn on_loopback() -> Value {
+    json!({"type": "ExternalName", "externalName": "localhost", "selector": null, "ports": null})
 }
 
 /// A kubeconfig with no more rights than the shipped roles give the server.

@@ -49,3 +49,12 @@ fn a_release_has_no_feature_that_is_for_tests() {
         assert_eq!(for_tests, None, "{recipe} must build with `--package outfitter`, and that without test features");
     }
 }
+
+#[test]
+fn the_client_builds_without_the_servers_dependencies() {
+    let client = dependencies(&["--package=outfitter", "--no-default-features", "--edges=normal,build"]);
+    let names = BTreeSet::from_iter(client.iter().filter_map(|(dependency, _)| dependency.split(' ').next()));
+    let unwanted =
+        names.iter().filter(|name| ["outfitter-", "aws-sdk", "sled"].iter().any(|start| name.starts_with(start)));
+    assert_eq!(Vec::from_iter(unwanted.copied()), ["outfitter-api", "outfitter-plan"]);
+}

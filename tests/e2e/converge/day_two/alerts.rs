@@ -10,7 +10,8 @@ fn each_alert_names_whom_it_concerns_and_each_panel_of_the_dashboard_finds_its_s
     let kubectl = |arguments: &str| WORKLOAD.kubectl(&arguments.replace('$', &fleet.namespace)).ok();
     WORKLOAD.create_namespace(&fleet.namespace);
     kubectl("create serviceaccount narrow -n $");
-    kubectl("create rolebinding narrow --clusterrole cluster-admin --serviceaccount $:narrow -n $");
+    kubectl("create role narrow --verb get,create,patch --resource configmaps -n $");
+    kubectl("create rolebinding narrow --role narrow --serviceaccount $:narrow -n $");
     fleet.add_cluster("narrow", &WORKLOAD.kubeconfig_with_token(kubectl("create token narrow -n $").trim()));
     fleet.apply(
         "cad/blind",

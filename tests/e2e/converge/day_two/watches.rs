@@ -86,7 +86,8 @@ fn a_cluster_that_forbids_a_watch_says_so_and_is_left_to_the_resync() {
     };
     WORKLOAD.create_namespace(&fleet.namespace);
     kubectl("create serviceaccount narrow");
-    kubectl("create rolebinding narrow --clusterrole cluster-admin --serviceaccount $:narrow");
+    kubectl("create role narrow --verb get,create,patch --resource configmaps");
+    kubectl("create rolebinding narrow --role narrow --serviceaccount $:narrow");
     fleet.add_cluster("one", &WORKLOAD.kubeconfig_with_token(kubectl("create token narrow").trim()));
     fleet.await_status("mcl/one", "the expiry", |status| status["credentialsExpireAt"].as_str().map(drop));
     fleet.addon("a", json!([fleet.object("plain", map("plain"))]));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::table::{MEGABYTE, Ratio, Table};
 use crate::{
-    ControlPlane, Outfitter,
+    Agent, ControlPlane, Outfitter,
     process::{cpu_time, memory},
 };
 
@@ -71,6 +71,17 @@ impl Fleet {
             names.push(name);
         }
         names.iter().for_each(|name| self.await_ready(&format!("managedclusters/{name}")));
+    }
+
+    /// Returns when all are connected.
+    pub(super) fn join_by_agents(&self, kubeconfigs: impl Iterator<Item = String>) -> Vec<Agent> {
+        let _controllers = self.hub.controllers();
+        let join = |(index, kubeconfig): (usize, String)| {
+            Agent::join(&self.hub, self.server.binary(), ("bench", &format!("c{index}")), &kubeconfig)
+        };
+        let agents = Vec::from_iter(kubeconfigs.enumerate().map(join));
+        (0..agents.len()).for_each(|index| self.await_ready(&format!("managedclusters/c{index}")));
+        agents
     }
 
     pub(super) fn serve(&self, name: &str, components: impl Iterator<Item = Value>) {

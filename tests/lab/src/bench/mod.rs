@@ -1,5 +1,6 @@
 //! The benchmark. Each part runs its peer beside Outfitter, in turns, and prints medians. docs/performance.md has the method.
 
+mod agent;
 mod api;
 mod fleet;
 mod load;
@@ -25,6 +26,8 @@ enum Part {
     Fleet,
     /// Watching 300 clusters of 200 objects. It is run once.
     Watch,
+    /// Installs through agents, and 300 tunnels.
+    Agent,
 }
 
 #[derive(clap::Args)]
@@ -54,6 +57,7 @@ impl Benchmark {
                 Part::Verify => releases::verify(binary, runs),
                 Part::Isolation => releases::isolation(binary, runs),
                 Part::Fleet => fleet::grow(binary, runs),
+                Part::Agent => agent::compare(binary, runs),
                 Part::Watch => watch::measure(binary),
             };
             println!("{table}");

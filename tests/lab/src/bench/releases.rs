@@ -19,15 +19,15 @@ use crate::{
 };
 
 /// Four control planes, and the sample chart in a repository and as a file.
-struct Testbed {
-    planes: [ControlPlane; 4],
+pub(super) struct Testbed {
+    pub(super) planes: [ControlPlane; 4],
     charts: ChartRepository,
     archive: PathBuf,
     _files: Scratch,
 }
 
 impl Testbed {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let (charts, files, chart) =
             (ChartRepository::start(), Scratch::new("chart"), Chart::sample("sample", "1.0.0"));
         charts.publish(&chart);
@@ -46,12 +46,12 @@ impl Testbed {
     }
 
     /// A release in a namespace of its own.
-    fn component(&self, name: &str, namespace: &str) -> Value {
+    pub(super) fn component(&self, name: &str, namespace: &str) -> Value {
         json!({"name": name, "helm": {"chart": {"repository": self.charts.url(), "name": "sample", "version": "1.0.0"}, "namespace": namespace}})
     }
 
     /// Runs `helm VERB` for each name on each cluster, as many at once as Outfitter lets compute.
-    fn helm(&self, verb: &str, names: &[String]) {
+    pub(super) fn helm(&self, verb: &str, names: &[String]) {
         self.helm_with(&[], verb, names);
     }
 
@@ -82,13 +82,13 @@ fn with_peak_memory(server: Option<u32>, work: impl FnOnce() + Send) -> (f64, f6
     })
 }
 
-fn timed(work: impl FnOnce()) -> f64 {
+pub(super) fn timed(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64()
 }
 
-fn names(prefix: &str, count: usize) -> Vec<String> {
+pub(super) fn names(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|index| format!("{prefix}-{index}")).collect()
 }
 

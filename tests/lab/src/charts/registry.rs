@@ -71,6 +71,10 @@ impl OciRegistry {
         format!("{}/charts", self.port.url("oci"))
     }
 
+    pub(crate) fn host(&self) -> String {
+        format!("127.0.0.1:{}", self.port.number)
+    }
+
     #[track_caller]
     pub fn ca_pem(&self) -> String {
         self.access.as_ref().expect("only a private registry has a CA").authority.pem()

@@ -52,6 +52,7 @@ pub(super) fn apiserver(
 pub(super) fn controller_manager(home: &Scratch, kubeconfig: &Path) -> Process {
     Command::isolated(&tools().kube_controller_manager, home.path())
         .args("--controllers garbagecollector,namespace,serviceaccount,clusterrole-aggregation,pvc-protection")
+        .args("--controllers serviceaccount-token --service-account-private-key-file service-account-signing-key-file")
         .args("--secure-port 0 --leader-elect=false --kube-api-qps 1000 --kube-api-burst 2000 --kubeconfig")
         .arg(kubeconfig)
         .spawn()

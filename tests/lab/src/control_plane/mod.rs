@@ -41,7 +41,7 @@ impl ControlPlane {
         [self.processes[0].id(), self.etcd.process_id()]
     }
 
-    pub(crate) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.port.number
     }
 
@@ -69,11 +69,16 @@ impl ControlPlane {
 
     fn start(apiserver_flags: &str) -> Self {
         let mut plane = Self::bare(Etcd::start(), apiserver_flags);
-        let controllers = components::controller_manager(&plane.home, &plane.kubeconfig);
-        let their_first_work = "/api/v1/namespaces/default/serviceaccounts/default";
-        controllers.wait_until("the controllers to run", || plane.api().probe(their_first_work));
-        plane.processes.push(controllers);
+        plane.processes.push(plane.controllers());
         plane
+    }
+
+    /// They run until they are dropped.
+    pub(crate) fn controllers(&self) -> Process {
+        let controllers = components::controller_manager(&self.home, &self.kubeconfig);
+        let their_first_work = "/api/v1/namespaces/default/serviceaccounts/default";
+        controllers.wait_until("the controllers to run", || self.api().probe(their_first_work));
+        controllers
     }
 
     /// A control plane whose workloads become ready.

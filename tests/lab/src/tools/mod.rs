@@ -8,12 +8,14 @@ mod debian;
 mod pip;
 mod registry;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::Command;
 use cache::Cache;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
@@ -61,6 +63,33 @@ pub fn gpg() -> PathBuf {
 
 pub fn promtool() -> PathBuf {
     required(&program("promtool", |cache| debian::install(cache, "promtool"))).clone()
+}
+
+pub(crate) fn bwrap() -> PathBuf {
+    required(&from_conda("bubblewrap", "bwrap")).clone()
+}
+
+pub(crate) fn umoci() -> PathBuf {
+    required(&program("umoci", |cache| debian::install(cache, "umoci"))).clone()
+}
+
+/// A PATH with what the release's scripts run.
+pub(crate) fn release_path() -> OsString {
+    let mmdebstrap = required(&program("mmdebstrap", |cache| debian::install(cache, "mmdebstrap"))).clone();
+    let programs = [tools().helm.clone(), tools().kustomize.clone(), publishing_tool("oras"), umoci(), mmdebstrap];
+    let own = programs.iter().filter_map(|program| Some(program.parent()?.to_owned()));
+    std::env::join_paths(own.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()))).unwrap()
+}
+
+/// What `scripts/rootfs` makes of Debian's packages.
+pub(crate) fn rootfs() -> PathBuf {
+    let (script, path) = (crate::repository::file("scripts/rootfs"), release_path());
+    let make = || {
+        let pins = format!("{}{:?}", std::fs::read_to_string(&script)?, [&tools().helm, &tools().kustomize]);
+        let fill = |entry: &Path| Command::new(&script).env("PATH", &path).arg(entry.join("root")).install();
+        Ok(Cache::of_user()?.entry("rootfs", &pins, fill)?.join("root"))
+    };
+    required(&make()).clone()
 }
 
 /// The CNCF distribution registry.

@@ -1,0 +1,4 @@
+//! The chart, and the image as a release has it.
+
+mod chart;
+mod image;
