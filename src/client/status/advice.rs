@@ -22,7 +22,9 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         Reason::Unreachable => {
             "check the cluster and the network; if it is gone for good, set deletionPolicy: Orphan and delete it".into()
         }
-        Reason::Unauthorized | Reason::InvalidKubeconfig => "put working credentials in its kubeconfig Secret".into(),
+        Reason::Unauthorized | Reason::InvalidKubeconfig | Reason::TokenNotRenewed => {
+"run `outfitter join` again, or put working credentials in its kubeconfig Secret".into()
+}
         Reason::SecretNotFound
         | Reason::ConfigMapNotFound
         | Reason::KeyNotFound
@@ -49,7 +51,7 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
         Reason::ChartChanged => "find out why it was published again; then set chart.digest, or another version".into(),
         Reason::Unhealthy => "look at the pods of that workload; it recovers by itself when they do".into(),
         Reason::TestFailed => "look at the log of the test's pod; the tests are run again until they pass".into(),
-        Reason::NotWatched => "let its credentials list and watch that kind in all namespaces".into(),
+        Reason::NotWatched => "let its credentials list and watch that kind".into(),
         Reason::RevisionUnusable => format!("pin another revision, or run: outfitter rollback {object} --release"),
         Reason::NotOwned => "choose another name, or set adopt unless the message names an owner".into(),
         Reason::WantedTwice => "give one of the two a higher priority, or remove it".into(),

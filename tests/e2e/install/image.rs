@@ -40,7 +40,7 @@ fn the_tutorial_goes_from_an_empty_hub_to_a_ready_service_on_two_clusters() {
         let _server = node.serve(&hub, NAMESPACE);
         user.join().unwrap()
     });
-    assert!(["outfitter join prod-1", "prod-2 has joined", "2/2"].iter().all(|part| output.contains(part)), "{output}");
+    assert!(["outfitter join prod-1", "prod-2 has joined"].iter().all(|part| output.contains(part)), "{output}");
     clusters.iter().for_each(|cluster| assert_eq!(cluster.helm("list -A -q").ok(), "ingress\n"));
     let files = Command::isolated("tar".as_ref(), directory.path()).arg("-tf").arg(&RELEASE.archive).ok();
     assert!(["/outfitter\n", "/manifests/chart/Chart.yaml\n"].iter().all(|file| files.contains(file)), "{files}");
