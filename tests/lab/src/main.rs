@@ -20,8 +20,10 @@ enum Cli {
 
 fn main() -> Result<()> {
     let command = Cli::parse();
-    ensure!(!(cfg!(debug_assertions) && matches!(command, Cli::Bench(_))), "measure with `cargo run --release`");
-    let server = env::var_os("OUTFITTER_BINARY").map_or_else(build_server, |binary| Ok(binary.into()))?;
+    let given = env::var_os("OUTFITTER_BINARY");
+    let is_measured = matches!(&command, Cli::Bench(benchmark) if given.is_none() || benchmark.generates_load());
+    ensure!(!(cfg!(debug_assertions) && is_measured), "measure with `cargo run --release`");
+    let server = given.map_or_else(build_server, |binary| Ok(binary.into()))?;
     match command {
         Cli::Demo => demo(&server)?,
         Cli::Bench(benchmark) => benchmark.run(&server),

@@ -43,6 +43,11 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
+    /// Whether this program's own speed bounds a figure.
+    pub fn generates_load(&self) -> bool {
+        self.parts.is_empty() || self.parts.iter().any(|part| [Part::Api, Part::Scale].contains(part))
+    }
+
     pub fn run(&self, binary: &Path) {
         println!("Measuring {}\n", binary.display());
         for part in <Part as clap::ValueEnum>::value_variants()
