@@ -50,15 +50,9 @@ struct Typed<S: Spec> {
 }
 
 impl<S: Spec> Strategy for Typed<S> {
-    /// The EKS name is defaulted once, and stays through a write that leaves it out.
     fn set_defaults(&self, object: &mut Value, old: Option<&Value>) {
-        let eks = &object["spec"]["eks"];
-        if S::KIND == ManagedClusterSpec::KIND && eks.is_object() && (eks["name"].is_null() || eks["name"] == "") {
-            let part = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
-            let earlier = old.and_then(|old| old.pointer("/spec/eks/name")).cloned();
-            let name = earlier
-                .unwrap_or_else(|| outfitter_plan::cloud::eks_cluster_name(part("namespace"), part("name")).into());
-            object["spec"]["eks"]["name"] = name;
+        if S::KIND == ManagedClusterSpec::KIND && object["spec"]["eks"].is_object() {
+            outfitter_plan::cloud::set_eks_defaults(object, old);
         }
     }
 

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{FaultKind, Faults, Git, NameRef, Origin, Source, Use, Verify, is_default, names, recipe::recipe};
+use crate::{
+    FaultKind, Faults, Git, NameRef, Origin, Provider, Source, Use, Verify, is_default, names, recipe::recipe,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +26,9 @@ pub struct Chart {
     /// A Secret with `username` and `password`, `bearerToken` or `.dockerconfigjson`; `identity` and `known_hosts` for SSH; `ca.crt` for a private CA; `tls.crt` and `tls.key` for a client certificate.
     #[serde(skip_serializing_if = "is_default")]
     pub secret_ref: Option<NameRef>,
+    /// Log in to the registry with an identity of this cloud: that in `secretRef`, or else the server's own, if `--ambient-credentials-namespaces` lists this namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider: Option<Provider>,
     /// Talk to an oci:// registry without TLS.
     #[serde(default, rename = "plainHTTP", skip_serializing_if = "is_default")]
     pub plain_http: bool,
@@ -46,7 +51,7 @@ pub struct GitChart {
 
 recipe!(Chart {
     always { repository: "repository", name: "name", version: "version" }
-    if_set { git: "git", secret_ref: "secretRef", plain_http: "plainHTTP", digest: "digest", verify: "verify" }
+    if_set { git: "git", secret_ref: "secretRef", plain_http: "plainHTTP", digest: "digest", verify: "verify", provider: "provider" }
 });
 recipe!(GitChart { if_set { git: "git", path: "path" } });
 
@@ -105,6 +110,7 @@ impl Chart {
             let others = [
                 ("plainHTTP", self.plain_http),
                 ("digest", !self.digest.is_empty()),
+                ("provider", self.provider.is_some()),
                 ("verify", self.verify.is_some()),
             ];
             for (field, _) in required
@@ -131,7 +137,7 @@ impl Chart {
                     "it applies to oci:// only; use an http:// URL",
                 );
             }
-            Ok(_) => {}
+            Ok(url) => self.provider.iter().for_each(|provider| provider.validate(path, &url, self.plain_http, faults)),
         }
         if !self.name.is_empty() {
             faults.check(format_args!("{path}.name"), &self.name, names::chart_name);

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Conditioned, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, HeldRemoval, Hook, Management,
-    NameRef, Object, Ownership, RecentDeletion, Restored, Spec, Teardown, Use, Values, Window, is_default, names,
-    schema::free_form,
+    AksAccess, Column, Conditioned, Conditions, DeletionPolicy, Eks, EksState, EksStatus, Faults, GkeAccess,
+    HeldRemoval, Hook, Management, NameRef, Object, Ownership, RecentDeletion, Restored, Spec, Teardown, Use, Values,
+    Window, is_default, names, schema::free_form,
 };
 
 pub type ManagedCluster = Object<ManagedClusterSpec>;
@@ -44,7 +44,7 @@ pub struct ManagedClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16))]
     pub windows: Vec<Window>,
-    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `agent`, `clusterAPI`, `hub` and `eks`.
+    /// A cluster that a kubeconfig leads to. Give one of `kubeconfig`, `agent`, `clusterAPI`, `hub`, `eks`, `gke` and `aks`.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeconfig: Option<KubeconfigAccess>,
     /// A cluster that dials in, by `outfitter agent`. The hub holds no credential of it.
@@ -59,6 +59,12 @@ pub struct ManagedClusterSpec {
     /// A cluster of Amazon EKS.
     #[serde(skip_serializing_if = "is_default")]
     pub eks: Option<Eks>,
+    /// A cluster of Google Kubernetes Engine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gke: Option<GkeAccess>,
+    /// A cluster of Azure Kubernetes Service, with tokens of Microsoft Entra ID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub aks: Option<AksAccess>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -209,8 +215,15 @@ impl ManagedCluster {
     }
 
     /// It is deleted, and the guard has let that begin.
-    pub fn is_deletion_cleared(&self) -> bool {
+    pub fn has_passed_the_guard(&self) -> bool {
         self.metadata.is_deleting() && self.status.teardown.is_some()
+    }
+
+    /// It has passed the guard, and is not about to run into EKS's own protection.
+    pub fn is_deletion_cleared(&self) -> bool {
+        let is_unchecked =
+            |seen: &EksStatus| seen.state == EksState::Active && seen.ownership.is_some() && !seen.protection_checked;
+        self.has_passed_the_guard() && !(self.takes_eks_along() && self.status.eks.as_ref().is_some_and(is_unchecked))
     }
 
     /// Its deletion is to leave everything in place.
@@ -242,6 +255,11 @@ impl ManagedCluster {
         self.status.eks.as_ref().is_some_and(|seen| !seen.endpoint.is_empty() && exists(seen))
     }
 
+    /// Where Outfitter keeps the kubeconfig that it makes for a cluster of a cloud.
+    pub fn issued_kubeconfig_secret(&self) -> String {
+        format!("{}-kubeconfig", self.metadata.name)
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend
             || self.status.discovery_suspended
@@ -250,6 +268,11 @@ impl ManagedCluster {
 }
 
 impl ManagedClusterSpec {
+    /// Whether a cloud issues its tokens.
+    pub fn is_in_cloud(&self) -> bool {
+        self.eks.is_some() || self.gke.is_some() || self.aks.is_some()
+    }
+
     pub fn kubeconfig_secret(&self) -> Option<SecretKeyRef> {
         let by_convention =
             |cluster: &NameRef| SecretKeyRef { name: format!("{}-kubeconfig", cluster.name), key: "value".into() };
@@ -298,7 +321,7 @@ impl Spec for ManagedClusterSpec {
     }
 
     fn validate(cluster: &ManagedCluster, old: Option<&ManagedCluster>, faults: &mut Faults) {
-        let Self { kubeconfig, agent, cluster_api, hub, eks, .. } = &cluster.spec;
+        let Self { kubeconfig, agent, cluster_api, hub, eks, gke, aks, .. } = &cluster.spec;
         faults.check("metadata.name", &cluster.metadata.name, names::dns_label);
         faults.exactly_one(
             "spec",
@@ -308,6 +331,8 @@ impl Spec for ManagedClusterSpec {
                 ("clusterAPI", cluster_api.is_some()),
                 ("hub", hub.is_some()),
                 ("eks", eks.is_some()),
+                ("gke", gke.is_some()),
+                ("aks", aks.is_some()),
             ],
         );
         if let Some(reference) = cluster_api {
@@ -339,6 +364,8 @@ impl Spec for ManagedClusterSpec {
                 faults,
             );
         }
+        gke.iter().for_each(|gke| gke.validate(faults));
+        aks.iter().for_each(|aks| aks.validate(faults));
         if let Some(access) = kubeconfig {
             faults.check("spec.kubeconfig.secretRef.name", &access.secret_ref.name, names::dns_subdomain);
         }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AwsAccess, Column, Conditioned, Conditions, Duration, FaultKind, Faults, LabelSelector, NameRef, Object, Spec, Use,
-    eks::check_region, is_default, names, parse_duration,
+    AwsAccess, AzureSubscription, Column, Conditioned, Conditions, Duration, FaultKind, Faults, LabelSelector, NameRef,
+    Object, Spec, Use, cloud::check_segment, eks::check_region, is_default, names, parse_duration,
 };
 
 pub type ClusterDiscovery = Object<ClusterDiscoverySpec>;
@@ -13,12 +13,15 @@ pub type ClusterDiscovery = Object<ClusterDiscoverySpec>;
 /// Where to look for clusters, and which of them to take.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterDiscoverySpec {
-    /// The EKS clusters of some regions. Give one of `eks`, `aks` and `clusterAPI`.
+    /// The EKS clusters of some regions. Give one of `eks`, `gke`, `aks` and `clusterAPI`.
     #[serde(skip_serializing_if = "is_default")]
     pub eks: Option<EksInventory>,
+    /// The GKE clusters of some projects.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gke: Option<GkeInventory>,
     /// The AKS clusters of a subscription.
     #[serde(skip_serializing_if = "is_default")]
-    pub aks: Option<AksInventory>,
+    pub aks: Option<AzureSubscription>,
     /// The Clusters of Cluster API in this namespace.
     #[serde(rename = "clusterAPI", skip_serializing_if = "is_default")]
     pub cluster_api: Option<ClusterApiInventory>,
@@ -47,11 +50,11 @@ pub struct EksInventory {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct AksInventory {
-    /// The Azure subscription.
-    #[serde(rename = "subscriptionID")]
-    pub subscription_id: String,
-    /// A Secret with AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET. Without it, the server's workload identity is used, if `--ambient-credentials-namespaces` lists this namespace.
+pub struct GkeInventory {
+    /// The IDs of the projects.
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "set"))]
+    pub projects: Vec<String>,
+    /// A Secret with a service account's key under `credentials.json`. Without it, the server's workload identity is used, if `--ambient-credentials-namespaces` lists this namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub credentials_secret_ref: Option<NameRef>,
 }
@@ -80,6 +83,14 @@ pub struct ClusterDiscoveryStatus {
     pub problems: Vec<String>,
 }
 
+impl ClusterDiscoverySpec {
+    pub fn credentials_secret(&self) -> Option<&NameRef> {
+        let of_aws = self.eks.as_ref().map(|eks| &eks.access.credentials_secret_ref);
+        let of_google = self.gke.as_ref().map(|gke| &gke.credentials_secret_ref);
+        of_aws.or(of_google).or(self.aks.as_ref().map(|aks| &aks.credentials_secret_ref))?.as_ref()
+    }
+}
+
 impl Conditioned for ClusterDiscoverySpec {
     fn conditions(status: &mut Self::Status) -> &mut Conditions {
         &mut status.conditions
@@ -91,7 +102,7 @@ impl Spec for ClusterDiscoverySpec {
     const KIND: &str = "ClusterDiscovery";
     const PLURAL: &str = "clusterdiscoveries";
     const SHORT_NAMES: &[&str] = &["cdisc"];
-    const DESCRIPTION: &str = "Keeps a ManagedCluster for each cluster that EKS, AKS or Cluster API lists.";
+    const DESCRIPTION: &str = "Keeps a ManagedCluster for each cluster that EKS, GKE, AKS or Cluster API lists.";
 
     fn columns() -> Vec<Column<Self>> {
         let own = [Column::count("Clusters", "The ManagedClusters that it owns.", |discovery: &ClusterDiscovery| {
@@ -101,11 +112,16 @@ impl Spec for ClusterDiscoverySpec {
     }
 
     fn validate(discovery: &ClusterDiscovery, _: Option<&ClusterDiscovery>, faults: &mut Faults) {
-        let Self { eks, aks, cluster_api, interval, labels, selector, .. } = &discovery.spec;
+        let Self { eks, gke, aks, cluster_api, interval, labels, selector, .. } = &discovery.spec;
         faults.check("metadata.name", &discovery.metadata.name, names::dns_label);
         faults.exactly_one(
             "spec",
-            &[("eks", eks.is_some()), ("aks", aks.is_some()), ("clusterAPI", cluster_api.is_some())],
+            &[
+                ("eks", eks.is_some()),
+                ("gke", gke.is_some()),
+                ("aks", aks.is_some()),
+                ("clusterAPI", cluster_api.is_some()),
+            ],
         );
         if parse_duration(&interval.0).is_ok_and(|interval| interval.as_secs() == 0) {
             faults.add(FaultKind::Invalid, "spec.interval", "must be at least 1s");
@@ -123,14 +139,13 @@ impl Spec for ClusterDiscoverySpec {
             eks.regions.iter().for_each(|region| faults.check("spec.eks.regions", region, check_region));
             eks.access.validate(faults);
         }
-        if let Some(aks) = aks {
-            faults.check("spec.aks.subscriptionID", &aks.subscription_id, |id| {
-                let is_uuid = id.len() == 36 && id.chars().all(|next| next.is_ascii_hexdigit() || next == '-');
-                is_uuid.then_some(()).ok_or("must be a UUID")
-            });
-            if let Some(secret) = &aks.credentials_secret_ref {
-                faults.check("spec.aks.credentialsSecretRef.name", &secret.name, names::dns_subdomain);
+        aks.iter().for_each(|aks| aks.validate(faults));
+        if let Some(GkeInventory { projects, credentials_secret_ref }) = gke {
+            if projects.is_empty() {
+                faults.add(FaultKind::Required, "spec.gke.projects", "give at least one");
             }
+            projects.iter().for_each(|project| faults.check("spec.gke.projects", project, check_segment));
+            credentials_secret_ref.iter().for_each(|secret| secret.validate("spec.gke.credentialsSecretRef", faults));
         }
     }
 

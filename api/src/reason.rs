@@ -46,7 +46,7 @@ reasons! {
     // Clouds and discovery.
     AccountChanged, AddonFailed, AddonNotFound, Adopting, AwaitingEKS, CloudAccessDenied, CloudBusy, CloudRefused,
     CloudThrottled, CloudUnavailable, ClusterFailed, ClusterRefused, Creating, Degraded, EncryptionKeyFixed, Listed,
-    Listing, NameTaken, NoCredentials, NodeGroupUnhealthy, NotEKS, UpdateFailed, Updating, WaitingForCluster,
+    Listing, NameTaken, NetworkFailed, NetworkInUse, NoCredentials, NoOIDCProvider, NodeGroupUnhealthy, NotEKS, UpdateFailed, Updating, WaitingForCluster,
 
     // Inputs.
     AddonRefused, ChartInvalid, ChartNotFound, ChartResolved, ConfigMapNotFound, HubUnavailable, InvalidCredentials,

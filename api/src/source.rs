@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Duration, FaultKind, Faults, NameRef, is_default, names, parse_duration, recipe::recipe};
+use crate::{Duration, FaultKind, Faults, NameRef, Provider, is_default, names, parse_duration, recipe::recipe};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -62,6 +62,9 @@ pub struct Artifact {
     /// The digest of its manifest, such as sha256:3f0c and 60 more digits.
     #[serde(default, skip_serializing_if = "is_default")]
     pub digest: String,
+    /// Log in to the registry with an identity of this cloud: that in `secretRef`, or else the server's own, if `--ambient-credentials-namespaces` lists this namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider: Option<Provider>,
     /// Talk to the registry without TLS.
     #[serde(default, rename = "plainHTTP", skip_serializing_if = "is_default")]
     pub plain_http: bool,
@@ -91,7 +94,7 @@ recipe!(Source {
 });
 recipe!(Git { if_set { url: "url", branch: "branch", tag: "tag", semver: "semver", commit: "commit" } });
 recipe!(Artifact {
-    if_set { url: "url", tag: "tag", semver: "semver", digest: "digest", plain_http: "plainHTTP", verify: "verify" }
+    if_set { url: "url", tag: "tag", semver: "semver", digest: "digest", plain_http: "plainHTTP", verify: "verify", provider: "provider" }
 });
 recipe!(WebFile { if_set { url: "url", digest: "digest" } });
 recipe!(Verify { always { secret_ref: "secretRef" } });
@@ -203,6 +206,9 @@ impl Origin {
                 _ => continue,
             };
             faults.check(format_args!("{path}.{field}"), value, check);
+        }
+        if let (Self::Oci(Artifact { provider: Some(provider), plain_http, .. }), Ok(url)) = (self, self.url()) {
+            provider.validate(&path, &url, *plain_http, faults);
         }
         if let Self::Oci(Artifact { verify: Some(verify), .. }) = self {
             verify.secret_ref.validate(&format!("{path}.verify.secretRef"), faults);

@@ -19,15 +19,18 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
+    /// Of HTTP, if there was an answer.
+    pub(crate) status: Option<u16>,
 }
 
 impl Error {
     /// Only the cloud's own code says that something is not there. A bare 404 may be a proxy's.
     pub(crate) fn from_response(operation: &str, status: u16, code: &str, message: &str) -> Self {
         let kind = match (code, status) {
-            ("ResourceNotFoundException" | "NoSuchEntity", _) => ErrorKind::NotFound,
-            ("Throttling" | "ThrottlingException" | "TooManyRequestsException", _) | (_, 429) => ErrorKind::Throttled,
-            (_, 409) => ErrorKind::Busy,
+            ("ResourceNotFoundException" | "NoSuchEntity" | "ResourceNotFound" | "NOT_FOUND", _) => ErrorKind::NotFound,
+            ("Throttling" | "ThrottlingException" | "TooManyRequestsException" | "RequestLimitExceeded", _)
+            | (_, 429) => ErrorKind::Throttled,
+            ("AlreadyExistsException", _) | (_, 409) => ErrorKind::Busy,
             (_, 401 | 403) => ErrorKind::Denied,
             (_, 400..500) => ErrorKind::Refused,
             _ => ErrorKind::Unavailable,
@@ -35,6 +38,7 @@ impl Error {
         // The later lines of a signature error repeat the request, with its session token.
         Self {
             kind,
+            status: Some(status),
             message: format!("{operation}: {code} ({status}): {}", message.lines().next().unwrap_or_default()),
         }
     }
@@ -43,12 +47,22 @@ impl Error {
         let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
         Self {
             kind: ErrorKind::Unavailable,
+            status: None,
             message: format!("{operation}: {}", causes.collect::<Vec<_>>().join(": ")),
         }
     }
 
+    /// For credentials that cannot be had.
+    pub(crate) fn denied(subject: &str, error: &dyn std::error::Error) -> Self {
+        Self { kind: ErrorKind::Denied, ..Self::unavailable(subject, error) }
+    }
+
     pub(crate) fn malformed(operation: &str, missing: &str) -> Self {
-        Self { kind: ErrorKind::Unavailable, message: format!("{operation}: the answer has no {missing}") }
+        Self {
+            kind: ErrorKind::Unavailable,
+            status: None,
+            message: format!("{operation}: the answer has no {missing}"),
+        }
     }
 
     /// For `map_err` on a call of the SDK.

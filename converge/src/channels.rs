@@ -33,26 +33,26 @@ impl UpgradeHints {
 
 /// It holds a credential, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct EksKubeconfig {
+pub(crate) struct CloudKubeconfig {
     /// The last that was made.
     pub(crate) text: Option<Vec<u8>>,
     /// Why it, or one of its Secrets, could not be renewed.
     pub(crate) failure: Option<Cause>,
 }
 
-/// From the EKS token controller to the cluster controller, which so never reads a stale or a missing Secret.
+/// From the token controller to the cluster controller, which so never reads a stale or a missing Secret.
 #[derive(Clone)]
-pub(crate) struct EksKubeconfigs {
-    latest: Arc<PerObject<EksKubeconfig>>,
+pub(crate) struct CloudKubeconfigs {
+    latest: Arc<PerObject<CloudKubeconfig>>,
     queue: Queue,
 }
 
-impl EksKubeconfigs {
+impl CloudKubeconfigs {
     pub(crate) fn new(queue: Queue) -> Self {
         Self { latest: Arc::default(), queue }
     }
 
-    pub(crate) fn publish(&self, cluster: &NamespacedName, kubeconfig: EksKubeconfig) {
+    pub(crate) fn publish(&self, cluster: &NamespacedName, kubeconfig: CloudKubeconfig) {
         if self.latest.lock().insert(cluster.clone(), kubeconfig.clone()).unwrap_or_default() != kubeconfig {
             self.queue.add(Key::Cluster(cluster.clone()));
         }
@@ -62,7 +62,7 @@ impl EksKubeconfigs {
         self.latest.lock().remove(cluster);
     }
 
-    pub(crate) fn latest(&self, cluster: &NamespacedName) -> EksKubeconfig {
+    pub(crate) fn latest(&self, cluster: &NamespacedName) -> CloudKubeconfig {
         self.latest.lock().get(cluster).cloned().unwrap_or_default()
     }
 }

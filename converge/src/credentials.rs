@@ -1,11 +1,16 @@
 //! From a spec's credentials to an identity in a cloud.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
-use outfitter_api::{AwsAccess, Cause, Eks, ManagedCluster, NameRef, NamespacedName, Reason};
-use outfitter_cloud::{Account, Aks, Aws, AzureLogin, Keys};
+use outfitter_api::{
+    AwsAccess, AzureCloud, AzureSubscription, Cause, Eks, ManagedCluster, NameRef, NamespacedName, Reason,
+};
+use outfitter_cloud::{Account, Aws, Azure, AzureLogin, Google, GoogleIdentity, Keys};
 use outfitter_drivers::AwsAccounts;
-use outfitter_remote::{ConfigData, Hub, Waker};
+use outfitter_remote::{Hub, Waker};
 
 use crate::queue::PerObject;
 
@@ -15,7 +20,11 @@ pub struct CloudSettings {
     pub ambient_namespaces: Vec<String>,
     pub aws_endpoint: Option<String>,
     pub azure_endpoint: Option<String>,
+    pub google_endpoint: Option<String>,
 }
+
+/// A Secret's name and content. `None` stands for the server's own identity.
+pub(crate) type Given = Option<(String, BTreeMap<String, Vec<u8>>)>;
 
 /// It may hold a credential, so it has no `Debug`.
 #[derive(Clone, PartialEq, Eq)]
@@ -28,6 +37,7 @@ pub(crate) struct Credentials {
     hub: Arc<Hub>,
     settings: CloudSettings,
     aws: Aws,
+    own_google_identity: OnceLock<GoogleIdentity>,
     /// By ManagedCluster, the last that passed its checks, and what it was made from.
     accounts: AwsAccounts,
     logins: PerObject<AwsLogin>,
@@ -35,36 +45,69 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub(crate) fn new(hub: Arc<Hub>, settings: CloudSettings, accounts: AwsAccounts) -> Self {
-        Self { hub, aws: Aws::new(settings.aws_endpoint.clone()), settings, accounts, logins: PerObject::default() }
-    }
-
-    /// `None` stands for the server's own identity.
-    async fn secret(
-        &self,
-        namespace: &str,
-        secret: Option<&NameRef>,
-        waker: &Waker,
-    ) -> Result<Option<Arc<ConfigData>>, Cause> {
-        match secret {
-            Some(NameRef { name }) => self.hub.secret(NamespacedName::new(namespace, name), waker).await.map(Some),
-            None if self.settings.ambient_namespaces.iter().any(|allowed| allowed == namespace) => Ok(None),
-            None => Err(Cause::new(
-                Reason::NoCredentials,
-                format!("give credentialsSecretRef: --ambient-credentials-namespaces does not list {namespace:?}"),
-            )),
+        Self {
+            hub,
+            aws: Aws::new(settings.aws_endpoint.clone()),
+            own_google_identity: OnceLock::new(),
+            settings,
+            accounts,
+            logins: PerObject::default(),
         }
     }
 
-    pub(crate) async fn aks(&self, namespace: &str, secret: Option<&NameRef>, waker: &Waker) -> Result<Aks, Cause> {
-        let login = match self.secret(namespace, secret, waker).await? {
-            Some(secret) => {
-                let [tenant, client, password] =
-                    ["AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET"].map(|key| text(&secret, key));
-                AzureLogin::with_secret(tenant?, client?, password?)
-            }
-            None => AzureLogin::of_workload().await?,
+    pub(crate) async fn read(&self, namespace: &str, secret: Option<&NameRef>, waker: &Waker) -> Result<Given, Cause> {
+        let Some(NameRef { name }) = secret else { return Ok(None) };
+        Ok(Some((name.clone(), self.hub.secret(NamespacedName::new(namespace, name), waker).await?.data.clone())))
+    }
+
+    /// Every login passes here.
+    fn permitted<'a>(&self, namespace: &str, given: &'a Given) -> Result<Option<Secret<'a>>, Cause> {
+        if given.is_none() && !self.settings.ambient_namespaces.iter().any(|allowed| allowed == namespace) {
+            let message =
+                format!("give a Secret with credentials: --ambient-credentials-namespaces does not list {namespace:?}");
+            return Err(Cause::new(Reason::NoCredentials, message));
+        }
+        Ok(given.as_ref().map(|(name, data)| Secret { name, data }))
+    }
+
+    pub(crate) fn azure(&self, namespace: &str, cloud: AzureCloud, given: &Given) -> Result<Azure, Cause> {
+        let login = match self.permitted(namespace, given)? {
+            Some(secret) => AzureLogin::Secret {
+                tenant: secret.text("AZURE_TENANT_ID")?,
+                client: secret.text("AZURE_CLIENT_ID")?,
+                secret: secret.text("AZURE_CLIENT_SECRET")?,
+            },
+            None => AzureLogin::Workload,
         };
-        Ok(Aks::sign_in(self.settings.azure_endpoint.as_deref(), &login).await?)
+        Ok(Azure::new(self.settings.azure_endpoint.as_deref(), cloud, login)?)
+    }
+
+    pub(crate) async fn azure_of(
+        &self,
+        namespace: &str,
+        at: &AzureSubscription,
+        waker: &Waker,
+    ) -> Result<Azure, Cause> {
+        self.azure(namespace, at.cloud, &self.read(namespace, at.credentials_secret_ref.as_ref(), waker).await?)
+    }
+
+    pub(crate) fn google(&self, namespace: &str, given: &Given) -> Result<Google, Cause> {
+        const KEY: &str = "credentials.json";
+        let identity = match (self.permitted(namespace, given)?, self.own_google_identity.get()) {
+            (Some(secret), _) => GoogleIdentity::of_key(&secret.text(KEY)?).map_err(|why| {
+                Cause::new(Reason::InvalidCredentials, format!("{KEY} of Secret {:?} {why}", secret.name))
+            })?,
+            (None, Some(own)) => own.clone(),
+            (None, None) => {
+                let own = GoogleIdentity::of_workload()?;
+                self.own_google_identity.get_or_init(|| own).clone()
+            }
+        };
+        Ok(Google::new(self.settings.google_endpoint.as_deref(), identity)?)
+    }
+
+    pub(crate) fn aws_in(&self, region: &str, namespace: &str, given: &Given) -> Result<Account, Cause> {
+        Ok(self.aws.account(region, self.permitted(namespace, given)?.map(aws_keys).transpose()?, None))
     }
 
     pub(crate) async fn aws(
@@ -79,9 +122,9 @@ impl Credentials {
     }
 
     async fn aws_login(&self, namespace: &str, access: &AwsAccess, waker: &Waker) -> Result<AwsLogin, Cause> {
-        let secret = self.secret(namespace, access.credentials_secret_ref.as_ref(), waker).await?;
+        let given = self.read(namespace, access.credentials_secret_ref.as_ref(), waker).await?;
         let role = Some(access.assume_role_arn.clone()).filter(|role| !role.is_empty());
-        Ok(AwsLogin { keys: secret.as_deref().map(aws_keys).transpose()?, role })
+        Ok(AwsLogin { keys: self.permitted(namespace, &given)?.map(aws_keys).transpose()?, role })
     }
 
     /// It is the same value for as long as the credentials are. A cluster that is being deleted keeps its last good ones.
@@ -120,15 +163,30 @@ impl Credentials {
     }
 }
 
-/// A Secret's value, without the newline that `echo` leaves.
-fn text(secret: &ConfigData, key: &str) -> Result<String, Cause> {
-    Ok(String::from_utf8_lossy(secret.key(key)?).trim().into())
+#[derive(Clone, Copy)]
+struct Secret<'a> {
+    name: &'a str,
+    data: &'a BTreeMap<String, Vec<u8>>,
 }
 
-fn aws_keys(secret: &ConfigData) -> Result<Keys, Cause> {
-    let session_token = text(secret, "AWS_SESSION_TOKEN").ok().filter(|token| !token.is_empty());
+impl Secret<'_> {
+    /// Without the newline that `echo` leaves, or the byte order mark that Windows does.
+    fn text(self, key: &str) -> Result<String, Cause> {
+        let Self { name, data } = self;
+        let missing = || {
+            Cause::new(
+                Reason::KeyNotFound,
+                format!("Secret {name:?} has no key {key:?}; its keys are {:?}", data.keys()),
+            )
+        };
+        Ok(String::from_utf8_lossy(data.get(key).ok_or_else(missing)?).trim_start_matches('\u{feff}').trim().into())
+    }
+}
+
+fn aws_keys(secret: Secret) -> Result<Keys, Cause> {
+    let session_token = secret.text("AWS_SESSION_TOKEN").ok().filter(|token| !token.is_empty());
     let keys =
-        Keys { id: text(secret, "AWS_ACCESS_KEY_ID")?, secret: text(secret, "AWS_SECRET_ACCESS_KEY")?, session_token };
+        Keys { id: secret.text("AWS_ACCESS_KEY_ID")?, secret: secret.text("AWS_SECRET_ACCESS_KEY")?, session_token };
     // Two of them go into headers.
     if !keys.session_token.iter().chain([&keys.id]).all(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
         let message = format!("Secret {:?} has a key with spaces or control characters", secret.name);

@@ -8,13 +8,13 @@ use outfitter_sources::Sources;
 
 use crate::{
     addons::{AddonController, Observer, Peers, Resolver, SharedWatches},
-    channels::{EksKubeconfigs, UpgradeHints},
+    channels::{CloudKubeconfigs, UpgradeHints},
+    cloud_token::CloudTokenController,
     cluster::ClusterController,
     credentials::Credentials,
     deletions::DeletionController,
     discovery::{DiscoveryController, Providers},
     eks::EksController,
-    eks_token::EksTokenController,
     kubeconfig_secret::KubeconfigSecrets,
     metrics::LEADER,
     queue::{self, Key, Queue, Reconciled},
@@ -45,7 +45,7 @@ struct Controllers {
     deletions: DeletionController,
     discovery: DiscoveryController,
     eks: EksController,
-    eks_token: EksTokenController,
+    cloud_token: CloudTokenController,
     service: ServiceController,
     template: TemplateController,
 }
@@ -57,7 +57,7 @@ impl Controllers {
             Key::Deletions(namespace) => self.deletions.reconcile(namespace).await,
             Key::Discovery(name) => self.discovery.reconcile(name).await,
             Key::Eks(name) => self.eks.reconcile(name).await,
-            Key::EksToken(name) => self.eks_token.reconcile(name).await,
+            Key::CloudToken(name) => self.cloud_token.reconcile(name).await,
             Key::Service(name) => self.service.reconcile(name).await,
             Key::Template(name) => self.template.reconcile(name).await,
         }
@@ -81,7 +81,7 @@ impl Leader {
         let Self { stores, hub, sources, credentials, resolver, capi_watches, .. } = self;
         let (installation, resync_interval) = (&resolver.installation, self.resync_interval);
         let secrets = KubeconfigSecrets { hub: hub.clone(), installation: installation.clone() };
-        let eks_kubeconfigs = EksKubeconfigs::new(queue.clone());
+        let cloud_kubeconfigs = CloudKubeconfigs::new(queue.clone());
         let observer = Observer {
             services: stores.services.clone(),
             hub: hub.clone(),
@@ -104,7 +104,7 @@ impl Leader {
                 hub: hub.clone(),
                 drivers: resolver.drivers.clone(),
                 capi_watches: capi_watches.clone(),
-                eks_kubeconfigs: eks_kubeconfigs.clone(),
+                cloud_kubeconfigs: cloud_kubeconfigs.clone(),
                 installation: installation.clone(),
                 queue: queue.clone(),
                 resync_interval,
@@ -133,13 +133,14 @@ impl Leader {
                 installation: installation.clone(),
                 queue: queue.clone(),
                 resync_interval,
+                kubeconfigs: cloud_kubeconfigs.clone(),
                 retries: Default::default(),
             },
-            eks_token: EksTokenController {
+            cloud_token: CloudTokenController {
                 clusters: stores.clusters.clone(),
                 credentials: credentials.clone(),
                 secrets,
-                kubeconfigs: eks_kubeconfigs,
+                kubeconfigs: cloud_kubeconfigs,
                 queue: queue.clone(),
                 resync_interval,
                 tokens: Default::default(),

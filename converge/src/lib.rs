@@ -13,16 +13,17 @@ mod kubeconfig_secret;
 mod memory;
 mod metrics;
 mod queue;
+mod registry_logins;
 mod rights;
 mod store;
 
 // The controllers.
 mod addons;
+mod cloud_token;
 mod cluster;
 mod deletions;
 mod discovery;
 mod eks;
-mod eks_token;
 mod service;
 mod template;
 
@@ -65,6 +66,7 @@ use crate::{
     hooks::Hooks,
     leader::Leader,
     preview::{DeletionPreviewer, Previewer},
+    registry_logins::RegistryLogins,
     store::Stores,
 };
 pub use crate::{credentials::CloudSettings, hooks::HookServer, rights::references};
@@ -131,9 +133,10 @@ impl Loop {
         let helm = Arc::new(prepare(data_dir.join("helm"), |path| {
             HelmCli::new(program, path, &post_render_command, fence.clone())
         })?);
-        let sources = prepare(data_dir.join("charts"), |path| Sources::new(path, resync_interval))?;
         let aws_accounts = AwsAccounts::default();
         let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
+        let logins = Arc::new(RegistryLogins { credentials: credentials.clone(), known: Default::default() });
+        let sources = prepare(data_dir.join("charts"), |path| Sources::new(path, resync_interval, Some(logins)))?;
         let drivers =
             AllDrivers::new(&Clients { hub: hub.clone(), sources: sources.clone(), helm: helm.clone(), aws_accounts });
         let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;

@@ -28,8 +28,8 @@ pub(crate) enum Key {
     Discovery(NamespacedName),
     /// What a ManagedCluster has in EKS.
     Eks(NamespacedName),
-    /// Its token and kubeconfig Secrets.
-    EksToken(NamespacedName),
+    /// The token and the kubeconfig Secrets of a ManagedCluster in a cloud.
+    CloudToken(NamespacedName),
     Service(NamespacedName),
     Template(NamespacedName),
 }
@@ -41,7 +41,7 @@ impl fmt::Display for Key {
             Self::Deletions(namespace) => return write!(f, "deletions/{namespace}"),
             Self::Discovery(name) => ("discovery", name),
             Self::Eks(name) => ("eks", name),
-            Self::EksToken(name) => ("eks-token", name),
+            Self::CloudToken(name) => ("cloud-token", name),
             Self::Service(name) => ("service", name),
             Self::Template(name) => ("template", name),
         };

@@ -21,6 +21,39 @@ pub fn eks_cluster_name(namespace: &str, name: &str) -> String {
     if whole.len() < LIMIT { whole } else { with_hash(&whole, &whole, LIMIT) }
 }
 
+/// For a ManagedCluster with `eks`, which may not be valid. The name is defaulted once, and stays through a write that leaves it
+/// out. One with a `network` begins from an empty account.
+pub fn set_eks_defaults(cluster: &mut Value, old: Option<&Value>) {
+    let part = |field: &str| cluster["metadata"][field].as_str().unwrap_or_default();
+    let name = old.and_then(|old| old.pointer("/spec/eks/name")).cloned();
+    let name = name.unwrap_or_else(|| eks_cluster_name(part("namespace"), part("name")).into());
+    let eks = &mut cluster["spec"]["eks"];
+    let lacks = |object: &Value, field: &str| object[field].is_null() || object[field] == "";
+    if lacks(eks, "name") {
+        eks["name"] = name;
+    }
+    if eks["network"].is_object() {
+        let create_role = |owner: &mut Value| {
+            if owner.is_object() && lacks(owner, "roleARN") && lacks(owner, "createRole") {
+                owner["createRole"] = true.into();
+            }
+        };
+        create_role(eks);
+        eks.get_mut("nodeGroups").and_then(Value::as_array_mut).into_iter().flatten().for_each(create_role);
+        if lacks(eks, "management") {
+            eks["management"] = "Manage".into();
+        }
+    }
+}
+
+pub fn eks_node_role_name(region: &str, cluster: &str) -> String {
+    with_hash(&format!("outfitter-nodes-{cluster}"), &format!("{region}/{cluster}/nodes"), 64)
+}
+
+pub fn eks_stack_name(cluster: &str) -> String {
+    with_hash(&format!("outfitter-{}", cluster.replace('_', "-")), cluster, 128)
+}
+
 /// Roles belong to the whole account, and clusters to a region, so the name always has a hash.
 pub fn eks_role_name(region: &str, cluster: &str) -> String {
     with_hash(&format!("outfitter-{cluster}"), &format!("{region}/{cluster}"), 64)

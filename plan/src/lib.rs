@@ -17,6 +17,7 @@ pub mod json;
 mod labels;
 mod manifest;
 mod names;
+pub mod network;
 mod overrides;
 mod redact;
 pub mod restore;

@@ -19,14 +19,17 @@ fn parse(version: &str) -> Option<Version> {
     version.parse().ok().map(Version::without_suffix)
 }
 
-/// Whether the version `have` is at least `wanted`. Suffixes such as `-eks-1234` do not count.
+/// Whether the version `have` is at least `wanted`. Suffixes such as `-eks-1234` do not count, nor does the
+/// patch if `have` tells none.
 pub fn has_reached(have: &str, wanted: &str) -> bool {
-    parse(have).zip(parse(wanted)).is_some_and(|(have, wanted)| have >= wanted)
+    parse(have).zip(parse(wanted)).is_some_and(|(have, wanted)| have.has_reached(&wanted))
 }
 
 pub fn advance(last: Option<&Upgrade>, observed: &Observed) -> Option<Upgrade> {
-    let ahead =
-        observed.announced.and_then(parse).filter(|to| parse(observed.version).is_some_and(|version| *to > version));
+    let ahead = observed
+        .announced
+        .and_then(parse)
+        .filter(|to| parse(observed.version).is_some_and(|version| !version.has_reached(to)));
     let at = |step, from: &str, to: &str| Upgrade {
         from: from.into(),
         to: to.into(),
@@ -73,11 +76,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_version_is_compared_at_the_precision_with_which_it_is_reported() {
+        let reached = |have| has_reached(have, "v1.34.2");
+        assert_eq!(["1.34", "v1.35", "1.34.2-eks-1", "1.33", "1.34.0"].map(reached), [true, true, true, false, false]);
+    }
+
+    #[test]
     fn each_step_waits_for_the_addons_and_for_the_cluster() {
         use Hook::*;
         let mut upgrade = None;
         for (version, announced, workers_upgraded, ready_in, expected) in [
             ("1.33.2-eks-1", "1.33", true, None, None),
+            ("1.33", "v1.33.2", true, None, None),
             ("1.33.2", "v1.34.0", true, None, Some((BeforeClusterUpgrade, 1))),
             ("1.33.2", "1.33.2", true, None, None),
             ("1.33.2", "1.34", true, Some(BeforeClusterUpgrade), Some((BeforeClusterUpgrade, 0))),

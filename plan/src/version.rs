@@ -39,6 +39,12 @@ impl Version {
         Self { prerelease: Prerelease::EMPTY, build: String::new(), ..self }
     }
 
+    /// Whether it is at least `wanted`, by as many numbers as it was written with. Suffixes do not count.
+    pub(crate) fn has_reached(&self, wanted: &Self) -> bool {
+        let given = Self::parse_partial(self.spelling()).map_or(3, |(_, given)| given);
+        self.numbers[..given] >= wanted.numbers[..given]
+    }
+
     /// Whether this is `plain` with build metadata added, as `1.2.3+up4` is to `1.2.3`.
     pub fn is_build_of(&self, plain: &Self) -> bool {
         Self { build: String::new(), ..self.clone() } == *plain

@@ -22,7 +22,7 @@ pub use self::{
     files::{Checkout, Files, Location, Tree},
     lookups::{Answer, Asker},
     memo::Memo,
-    net::{Credentials, Login},
+    net::{CloudIdentity, CloudLogins, Credentials, Login},
     program::{MemoryFile, read_start},
 };
 
@@ -38,11 +38,11 @@ pub struct Sources {
 
 impl Sources {
     /// Keeps downloads in `directory`.
-    pub fn new(directory: &Path, resync_interval: Duration) -> io::Result<Self> {
+    pub fn new(directory: &Path, resync_interval: Duration, clouds: Option<Arc<dyn CloudLogins>>) -> io::Result<Self> {
         let kept = Arc::new(kept::Kept::new(directory)?);
         let scratch = directory.join("scratch");
         std::fs::create_dir(&scratch)?;
-        let downloads = Arc::new(net::Downloads::new(scratch.canonicalize()?));
+        let downloads = Arc::new(net::Downloads::new(scratch.canonicalize()?, clouds));
         let files = Arc::new(Files::new(downloads.clone(), kept.clone()));
         Ok(Self {
             builder: Builder::new(downloads.directory.clone(), files.clone()).into(),

@@ -24,7 +24,7 @@ pub(super) struct Renderer<'a> {
 impl<'a> Renderer<'a> {
     pub(super) fn new(files: &'a Files, working_copies: &[(String, PathBuf)]) -> Result<Self> {
         let directory = TempDir::new()?;
-        let sources = Sources::new(&directory.path().join("sources"), Duration::from_secs(3600))?;
+        let sources = Sources::new(&directory.path().join("sources"), Duration::from_secs(3600), None)?;
         for (url, folder) in working_copies {
             sources.files.stand_in(url, Tree::at(folder).with_context(|| format!("cannot open {}", folder.display()))?);
         }

@@ -50,15 +50,18 @@ pub(crate) struct Flags {
     /// What tells this installation's releases from another's. By default the UID of the hub's kube-system namespace.
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(super) installation_id: Option<String>,
-    /// The namespaces whose specs may use the server's own AWS or Azure identity, by giving no credentials.
+    /// The namespaces whose specs may use the server's own cloud identity, by giving no credentials.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub(super) ambient_credentials_namespaces: Vec<String>,
-    /// Takes the place of the endpoints of EKS, IAM and STS.
+    /// Takes the place of the endpoint of every service of AWS.
     #[arg(long, value_name = "URL")]
     pub(super) aws_endpoint_url: Option<url::Url>,
     /// Takes the place of Azure's login service and Resource Manager.
     #[arg(long, value_name = "URL")]
     pub(super) azure_endpoint_url: Option<url::Url>,
+    /// Takes the place of Google's OAuth service and GKE.
+    #[arg(long, value_name = "URL")]
+    pub(super) google_endpoint_url: Option<url::Url>,
     /// Watch what is installed. With `=false`, drift and health are left to the resync.
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub(super) watch_clusters: bool,

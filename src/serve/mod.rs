@@ -91,6 +91,7 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>, replicas: Replicas) -> Res
             ambient_namespaces: flags.ambient_credentials_namespaces.clone(),
             aws_endpoint: flags.aws_endpoint_url.clone().map(Into::into),
             azure_endpoint: flags.azure_endpoint_url.clone().map(Into::into),
+            google_endpoint: flags.google_endpoint_url.clone().map(Into::into),
         },
         post_render_command: crate::post_render_command()?,
     })

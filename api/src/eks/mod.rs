@@ -1,22 +1,24 @@
 //! Amazon EKS: a cluster, what is seen of it, and its add-ons.
 
 mod addon;
+mod network;
+mod node_group;
 mod rules;
 mod status;
 
-use std::{collections::BTreeMap, fmt, net::Ipv4Addr, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::rules::check_region;
-pub use self::{addon::*, status::*};
+pub use self::{addon::*, network::*, node_group::*, status::*};
 use crate::{DeletionPolicy, NameRef, is_default, yes};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Eks {
-    /// Manage creates the cluster and keeps its settings. Observe uses one that exists, and never changes or deletes it.
+    /// Manage creates the cluster and keeps its settings. Observe uses one that exists, and never changes or deletes it. With `network` it is Manage by default.
     pub management: Management,
     /// The AWS region. It cannot be changed.
     pub region: String,
@@ -59,9 +61,19 @@ pub struct EksSettings {
     /// The control plane's IAM role. Give this or `createRole`.
     #[serde(default, rename = "roleARN", skip_serializing_if = "is_default")]
     pub role_arn: String,
-    /// Create an IAM role for the control plane, and delete it with the cluster.
+    /// Create an IAM role for the control plane, and delete it with the cluster. With `network` that is the default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create_role: bool,
+    /// A VPC to make for the cluster, and to delete with it. Give this or `subnetIDs`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: Option<Network>,
+    /// Who may reach the control plane's network interfaces, such as for the private endpoint. It needs `network`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 50))]
+    pub ingress_rules: Vec<IngressRule>,
+    /// A host in a public subnet that may reach the private endpoint. It needs `network`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bastion: Option<Bastion>,
     /// At least two subnets, in two availability zones.
     #[serde(default, rename = "subnetIDs", skip_serializing_if = "is_default")]
     #[schemars(length(max = 32))]
@@ -70,7 +82,7 @@ pub struct EksSettings {
     #[serde(default, rename = "securityGroupIDs", skip_serializing_if = "is_default")]
     #[schemars(length(max = 5))]
     pub security_group_ids: Vec<String>,
-    /// Who can reach the API server. If it is not given, it is left as it is.
+    /// Who can reach the API server. If it is not given, it is left as it is, and a cluster with `network` begins with both.
     #[serde(skip_serializing_if = "is_default")]
     pub endpoint_access: Option<EndpointAccess>,
     /// The logs to send to CloudWatch; `[]` turns all off. If it is not given, they are left as they are.
@@ -89,6 +101,13 @@ pub struct EksSettings {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["principalARN"]))]
     pub access_entries: Vec<AccessEntry>,
+    /// Make the IAM OIDC provider that roles for ServiceAccounts need. It stays until the cluster is deleted.
+    #[serde(default, rename = "createOIDCProvider", skip_serializing_if = "is_default")]
+    pub create_oidc_provider: bool,
+    /// IAM roles for ServiceAccounts, by EKS Pod Identity. They need the add-on eks-pod-identity-agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 200), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace", "serviceAccount"]))]
+    pub pod_identities: Vec<PodIdentity>,
     /// Managed node groups. One that leaves this list is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 30), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -103,6 +122,11 @@ impl Default for EksSettings {
             version: String::new(),
             role_arn: String::new(),
             create_role: false,
+            network: None,
+            ingress_rules: Vec::new(),
+            bastion: None,
+            create_oidc_provider: false,
+            pod_identities: Vec::new(),
             subnet_ids: Vec::new(),
             security_group_ids: Vec::new(),
             endpoint_access: None,
@@ -169,7 +193,7 @@ pub struct EndpointAccess {
 impl EndpointAccess {
     /// In one spelling: networks masked, sorted and never empty, or none without a public endpoint.
     pub fn normalized(&self) -> Self {
-        let mut public_cidrs: Vec<_> = self.public_cidrs.iter().filter_map(|cidr| network(cidr).ok()).collect();
+        let mut public_cidrs: Vec<_> = self.public_cidrs.iter().filter_map(|cidr| masked_cidr(cidr).ok()).collect();
         public_cidrs.sort();
         public_cidrs.dedup();
         public_cidrs.extend(public_cidrs.is_empty().then(|| "0.0.0.0/0".into()));
@@ -178,19 +202,14 @@ impl EndpointAccess {
     }
 }
 
-fn network(cidr: &str) -> Result<String, &'static str> {
-    let parts =
-        cidr.split_once('/').and_then(|(address, bits)| address.parse::<Ipv4Addr>().ok().zip(bits.parse::<u32>().ok()));
-    let (address, bits) =
-        parts.filter(|(_, bits)| *bits <= 32).ok_or("must be an IPv4 network, such as 192.0.2.0/24")?;
-    Ok(format!("{}/{bits}", Ipv4Addr::from_bits(address.to_bits() & u32::MAX.checked_shl(32 - bits).unwrap_or(0))))
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AccessEntry {
     /// The IAM role or user.
     #[serde(rename = "principalARN")]
     pub principal_arn: String,
+    /// By default Standard. The role of nodes that EKS does not manage, such as Karpenter's, takes EC2Linux, or in Auto Mode EC2. It cannot be changed.
+    #[serde(default, rename = "type", skip_serializing_if = "is_default")]
+    pub kind: AccessEntryType,
     /// Its Kubernetes groups.
     #[serde(default, skip_serializing_if = "is_default")]
     pub groups: Vec<String>,
@@ -199,54 +218,26 @@ pub struct AccessEntry {
     pub policy_arns: Vec<String>,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AccessEntryType {
+    #[default]
+    Standard,
+    #[serde(rename = "EC2Linux")]
+    Ec2Linux,
+    #[serde(rename = "EC2")]
+    Ec2,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeGroup {
-    /// The node group's name. Its nodes go in the cluster's subnets.
-    pub name: String,
-    /// The nodes' IAM role. It cannot be changed.
+pub struct PodIdentity {
+    /// The ServiceAccount's namespace.
+    pub namespace: String,
+    /// Its name.
+    pub service_account: String,
+    /// The IAM role, which must trust pods.eks.amazonaws.com.
     #[serde(rename = "roleARN")]
     pub role_arn: String,
-    /// EC2 instance types. By default AWS chooses. They cannot be changed.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub instance_types: Vec<String>,
-    /// The fewest nodes, and the number to start with.
-    #[serde(default = "size::<1>")]
-    #[schemars(range(min = 0))]
-    pub min_size: i32,
-    /// The most nodes. Between the two, the number is left to an autoscaler.
-    #[serde(default = "size::<3>")]
-    #[schemars(range(min = 1))]
-    pub max_size: i32,
-    /// Labels of the nodes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
-    /// Taints of the nodes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 50))]
-    pub taints: Vec<Taint>,
-}
-
-fn size<const NODES: i32>() -> i32 {
-    NODES
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Taint {
-    /// The taint's key.
-    pub key: String,
-    /// The taint's value.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub value: String,
-    /// What it does to pods that do not tolerate it.
-    pub effect: TaintEffect,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum TaintEffect {
-    NoSchedule,
-    PreferNoSchedule,
-    NoExecute,
 }
 
 /// A Kubernetes version as EKS counts them. `1.34`, `v1.34` and `v1.34.2` are the same.

@@ -1,6 +1,9 @@
 //! What EKS would refuse is refused at admission.
 
-use super::{AwsAccess, Eks, EksAdoptPolicy, EksSettings, EksStatus, Management, Minor, NodeGroup, network};
+use super::{
+    AccessEntryType, AwsAccess, CUSTOM_AMI, Eks, EksAdoptPolicy, EksSettings, EksStatus, Management, Minor, NodeGroup,
+    parse_cidr,
+};
 use crate::{FaultKind, Faults, names};
 
 /// EKS allows 50, and two are Outfitter's.
@@ -51,6 +54,7 @@ impl Eks {
         if self.management == Management::Manage {
             self.settings.validate(faults);
             let old = old.filter(|old| old.management == Management::Manage).map(|old| &old.settings);
+            old.zip(seen).inspect(|(old, seen)| self.settings.validate_network_change(old, seen, faults));
             self.settings.validate_change(old, seen.filter(|seen| !seen.arn.is_empty()), faults);
         } else {
             let [ours, unset] = [&self.settings, &EksSettings::default()].map(|settings| serde_json::json!(settings));
@@ -62,14 +66,24 @@ impl Eks {
 }
 
 impl EksSettings {
+    /// Without any, a cluster can be adopted and not created.
+    pub fn has_subnets(&self) -> bool {
+        self.network.is_some() || !self.subnet_ids.is_empty()
+    }
+
     fn validate(&self, faults: &mut Faults) {
         given(&self.version).inspect(|version| faults.check("spec.eks.version", version, str::parse::<Minor>));
-        let may_create = self.adopt == EksAdoptPolicy::Never || !self.subnet_ids.is_empty();
+        let may_create = self.adopt == EksAdoptPolicy::Never || self.has_subnets();
+        self.validate_network(faults);
         if may_create || self.create_role {
             faults.exactly_one("spec.eks", &[("roleARN", !self.role_arn.is_empty()), ("createRole", self.create_role)]);
         }
-        if may_create && self.subnet_ids.len() < 2 {
-            faults.add(FaultKind::Required, "spec.eks.subnetIDs", "EKS needs two subnets, in two availability zones");
+        if may_create && self.network.is_none() && self.subnet_ids.len() < 2 {
+            faults.add(
+                FaultKind::Required,
+                "spec.eks.subnetIDs",
+                "EKS needs two subnets, in two availability zones; or give network",
+            );
         }
         check_arns("spec.eks.roleARN", given(&self.role_arn), faults);
         check_arns("spec.eks.encryptionKeyARN", given(&self.encryption_key_arn), faults);
@@ -77,7 +91,7 @@ impl EksSettings {
             access
                 .public_cidrs
                 .iter()
-                .for_each(|cidr| faults.check("spec.eks.endpointAccess.publicCIDRs", cidr, network));
+                .for_each(|cidr| faults.check("spec.eks.endpointAccess.publicCIDRs", cidr, parse_cidr));
             if !access.public && (!access.private || !access.public_cidrs.is_empty()) {
                 faults.add(
                     FaultKind::Invalid,
@@ -100,6 +114,18 @@ impl EksSettings {
             let path = format!("spec.eks.accessEntries[{index}]");
             check_arns(&format!("{path}.principalARN"), [&entry.principal_arn], faults);
             check_arns(&format!("{path}.policyARNs"), &entry.policy_arns, faults);
+            if entry.kind != AccessEntryType::Standard && !entry.groups.is_empty() {
+                faults.add(FaultKind::Forbidden, format_args!("{path}.groups"), "EKS gives nodes their groups");
+            }
+            if entry.kind == AccessEntryType::Ec2Linux && !entry.policy_arns.is_empty() {
+                faults.add(FaultKind::Forbidden, format_args!("{path}.policyARNs"), "the type EC2Linux takes none");
+            }
+        }
+        for (index, identity) in self.pod_identities.iter().enumerate() {
+            let path = format!("spec.eks.podIdentities[{index}]");
+            faults.check(format_args!("{path}.namespace"), &identity.namespace, names::dns_label);
+            faults.check(format_args!("{path}.serviceAccount"), &identity.service_account, names::dns_subdomain);
+            check_arns(&format!("{path}.roleARN"), [&identity.role_arn], faults);
         }
         for (index, group) in self.node_groups.iter().enumerate() {
             group.validate(&format!("spec.eks.nodeGroups[{index}]"), faults);
@@ -139,24 +165,33 @@ impl EksSettings {
         for (field, _) in fixed.into_iter().filter(|(_, changed)| *changed) {
             faults.add(FaultKind::Invalid, format_args!("spec.eks.{field}"), "field is immutable: the cluster has it");
         }
+        for (index, entry) in self.access_entries.iter().enumerate() {
+            let before = old.access_entries.iter().find(|before| before.principal_arn == entry.principal_arn);
+            let path = format!("spec.eks.accessEntries[{index}].type");
+            faults.immutable(&path, &entry.kind, before.map(|before| &before.kind), "remove the entry first");
+        }
         for (index, group) in self.node_groups.iter().enumerate() {
-            let (path, before) = (
-                format!("spec.eks.nodeGroups[{index}]"),
-                old.node_groups.iter().find(|before| before.name == group.name),
-            );
-            let advice = "add a node group of another name, and then remove this one";
-            faults.immutable(
-                &format!("{path}.roleARN"),
-                &group.role_arn,
-                before.map(|before| &before.role_arn),
-                advice,
-            );
-            faults.immutable(
-                &format!("{path}.instanceTypes"),
-                &group.instance_types,
-                before.map(|before| &before.instance_types),
-                advice,
-            );
+            let Some(before) = old.node_groups.iter().find(|before| before.name == group.name) else { continue };
+            let [now, before] = [group, before].map(|group| serde_json::json!(group));
+            for field in [
+                "roleARN",
+                "createRole",
+                "instanceTypes",
+                "amiType",
+                "capacityType",
+                "diskSize",
+                "subnetIDs",
+                "launchTemplate/id",
+            ] {
+                let [now, before] = [&now, &before].map(|group| group.pointer(&format!("/{field}")));
+                let path = format!("spec.eks.nodeGroups[{index}].{}", field.replace('/', "."));
+                faults.immutable(
+                    &path,
+                    &now,
+                    Some(&before),
+                    "give the node group another name, and a new one replaces it",
+                );
+            }
         }
     }
 }
@@ -164,7 +199,23 @@ impl EksSettings {
 impl NodeGroup {
     fn validate(&self, path: &str, faults: &mut Faults) {
         faults.check(format_args!("{path}.name"), &self.name, check_name::<63>);
-        check_arns(&format!("{path}.roleARN"), [&self.role_arn], faults);
+        faults.exactly_one(path, &[("roleARN", !self.role_arn.is_empty()), ("createRole", self.create_role)]);
+        check_arns(&format!("{path}.roleARN"), given(&self.role_arn), faults);
+        match &self.launch_template {
+            Some(_) if self.disk_size > 0 => {
+                faults.add(FaultKind::Forbidden, format_args!("{path}.diskSize"), "the launch template has the disk");
+            }
+            Some(template) if given(&template.version).is_some_and(|version| version.parse::<u32>().is_err()) => {
+                faults.add(FaultKind::Invalid, format_args!("{path}.launchTemplate.version"), "must be a number");
+            }
+            None if self.ami_type == CUSTOM_AMI => {
+                faults.add(FaultKind::Required, format_args!("{path}.launchTemplate"), "it has the image");
+            }
+            Some(_) | None => {}
+        }
+        if let Err(why) = self.ami() {
+            faults.add(FaultKind::Invalid, format_args!("{path}.instanceTypes"), why);
+        }
         if self.min_size > self.max_size {
             faults.add(
                 FaultKind::Invalid,

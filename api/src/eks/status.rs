@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,36 @@ pub struct EksStatus {
     /// The cluster's VPC.
     #[serde(default, rename = "vpcID", skip_serializing_if = "is_default")]
     pub vpc_id: String,
+    /// The CloudFormation stack that has its `network`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stack: String,
+    /// A digest of the inputs that the stack was last given. If they have failed, only others are tried.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stack_attempt: String,
+    /// The addresses of that VPC.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cidr: String,
+    /// Its availability zones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure_domains: Vec<String>,
+    /// Its private subnets, in the order of the zones. They are the cluster's.
+    #[serde(default, rename = "subnetIDs", skip_serializing_if = "is_default")]
+    pub subnet_ids: Vec<String>,
+    /// Its public subnets.
+    #[serde(default, rename = "publicSubnetIDs", skip_serializing_if = "is_default")]
+    pub public_subnet_ids: Vec<String>,
+    /// Its security groups: `additional`, which has the `ingressRules`, and `bastion`.
+    #[serde(default, rename = "securityGroupIDs", skip_serializing_if = "is_default")]
+    pub security_group_ids: BTreeMap<String, String>,
+    /// Its bastion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bastion: Option<BastionStatus>,
+    /// The IAM OIDC provider of `createOIDCProvider`.
+    #[serde(default, rename = "oidcProviderARN", skip_serializing_if = "is_default")]
+    pub oidc_provider_arn: String,
+    /// The role that Outfitter makes for node groups with `createRole`.
+    #[serde(default, rename = "nodeRoleARN", skip_serializing_if = "is_default")]
+    pub node_role_arn: String,
     /// The security group that EKS made for the cluster.
     #[serde(default, rename = "clusterSecurityGroupID", skip_serializing_if = "is_default")]
     pub cluster_security_group_id: String,
@@ -53,6 +85,9 @@ pub struct EksStatus {
     /// Whether Outfitter may have turned EKS's deletion protection on, and so turns it off with the spec's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_protection: bool,
+    /// Whether Outfitter may have made Pod Identity associations for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_pod_identities: bool,
     /// The tags that Outfitter may have set, and so removes when they leave the spec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tag_keys: Vec<String>,
@@ -62,9 +97,23 @@ pub struct EksStatus {
     /// The lowest version among Outfitter's node groups.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_version: String,
+    /// Whether a deletion has found that EKS does not protect the cluster. Until then nothing is torn down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protection_checked: bool,
     /// Whether the add-ons' BeforeClusterDelete stages are over, so that the teardown can begin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cleared_for_deletion: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BastionStatus {
+    /// Its EC2 instance.
+    #[serde(rename = "instanceID")]
+    pub instance_id: String,
+    /// Its address.
+    #[serde(rename = "publicIP")]
+    pub public_ip: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

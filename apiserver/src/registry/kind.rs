@@ -39,9 +39,9 @@ impl Kind {
         let spec = object.get_mut("spec").ok_or_else(|| vec!["it has no spec".into()])?;
         schema.prune(spec, path, &mut unknown);
         schema.apply_defaults(spec);
-        schema.check(spec, path, &mut errors);
+        self.strategy.set_defaults(&mut object, None);
+        schema.check(&object["spec"], path, &mut errors);
         if errors.is_empty() {
-            self.strategy.set_defaults(&mut object, None);
             errors = self.strategy.validate(&object, None).err().unwrap_or_default();
         }
         let unknown = unknown.iter().map(|path| format!("unknown field {path:?}"));

@@ -12,7 +12,7 @@ use aws_credential_types::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// More than a token's 15 minutes.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(20 * 60);
@@ -93,9 +93,7 @@ impl CredentialsCache {
         let config = self.config.http_client().into_iter().fold(config, ProviderConfig::with_http_client);
         let chain =
             DefaultCredentialsChain::builder().configure(config).region(self.config.region().cloned()).build().await;
-        let denied =
-            |error| Error { kind: ErrorKind::Denied, ..Error::unavailable("the server's own AWS identity", &error) };
-        chain.provide_credentials().await.map_err(denied)
+        chain.provide_credentials().await.map_err(|error| Error::denied("the server's own AWS identity", &error))
     }
 }
 

@@ -1,8 +1,12 @@
 //! One identity in one region.
 
 mod credentials;
+mod ec2;
+mod ecr;
 mod iam;
+mod query;
 mod sigv4;
+mod stack;
 mod token;
 
 use std::sync::{Arc, OnceLock};
@@ -12,11 +16,21 @@ use aws_config::{
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_sdk_eks::config::SharedHttpClient;
-use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_smithy_http_client::{
+    Connector,
+    proxy::ProxyConfig,
+    tls::{Provider, rustls_provider::CryptoMode},
+};
+use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
+use outfitter_api::AwsPartition;
 use tokio::sync::OnceCell;
 
 use self::credentials::CredentialsCache;
-pub use self::{credentials::Keys, iam::Role, token::Token};
+pub use self::{
+    credentials::Keys,
+    iam::{OidcProvider, Role},
+    stack::{Stack, StackState},
+};
 use crate::{Error, Result};
 
 /// What all accounts share.
@@ -45,7 +59,7 @@ pub struct Identity {
 }
 
 impl Aws {
-    /// `endpoint` takes the place of those of EKS, IAM and STS.
+    /// `endpoint` takes the place of that of every service.
     pub fn new(endpoint: Option<String>) -> Self {
         Self { endpoint, http: OnceLock::new() }
     }
@@ -53,7 +67,9 @@ impl Aws {
     /// Without `keys`, it has the identity of this process. It calls nothing yet.
     pub fn account(&self, region: &str, keys: Option<Keys>, assumed_role: Option<String>) -> Account {
         let http = self.http.get_or_init(|| {
-            aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build_https()
+            let builder = Connector::builder().proxy_config(ProxyConfig::from_env());
+            let connector = SharedHttpConnector::new(builder.tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build());
+            http_client_fn(move |_, _| connector.clone())
         });
         let mut builder = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
@@ -85,6 +101,10 @@ impl Aws {
 impl Account {
     pub fn region(&self) -> &str {
         &self.region
+    }
+
+    pub fn partition(&self) -> AwsPartition {
+        AwsPartition::of(&self.region)
     }
 
     /// Asked once. It is also what tells of credentials that cannot be had.

@@ -15,7 +15,7 @@ pub(super) struct UnsignedRequest<'a> {
     pub(super) region: &'a str,
     pub(super) method: &'a str,
     pub(super) url: &'a str,
-    pub(super) header: (&'a str, &'a str),
+    pub(super) headers: &'a [(&'a str, &'a str)],
     pub(super) body: &'a str,
 }
 
@@ -29,7 +29,7 @@ impl UnsignedRequest<'_> {
         SignableRequest::new(
             self.method,
             self.url,
-            [self.header].into_iter(),
+            self.headers.iter().copied(),
             SignableBody::Bytes(self.body.as_bytes()),
         )
         .and_then(|request| sign(request, &parameters.into()))

@@ -6,22 +6,16 @@ use aws_sigv4::http_request::{SignatureLocation, SigningSettings};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use super::{Account, sigv4::UnsignedRequest};
-use crate::Result;
+use crate::{Result, Token};
 
 /// EKS counts this from the signature, whatever the URL says.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
-
-pub struct Token {
-    pub text: String,
-    /// It is shorter if the credentials end sooner.
-    pub lifetime: Duration,
-}
 
 impl Account {
     pub async fn token(&self, cluster: &str) -> Result<Token> {
         let (credentials, now) = (self.credentials.current().await?, SystemTime::now());
         let left = credentials.expiry().map_or(LIFETIME, |end| end.duration_since(now).unwrap_or_default());
-        let domain = if self.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let domain = self.partition().domain;
         let mut url = format!("https://sts.{}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15", self.region);
         let mut settings = SigningSettings::default();
         (settings.signature_location, settings.expires_in) =
@@ -31,7 +25,7 @@ impl Account {
             region: &self.region,
             method: "GET",
             url: &url,
-            header: ("x-k8s-aws-id", cluster),
+            headers: &[("x-k8s-aws-id", cluster)],
             body: "",
         };
         let signature = request.sign(credentials, settings)?;

@@ -1,5 +1,5 @@
 use aws_sdk_eks::types::{AccessScope, AccessScopeType};
-use outfitter_api::AccessEntry;
+use outfitter_api::{AccessEntry, AccessEntryType};
 
 use super::{Eks, from_sdk, non_empty, to_sdk};
 use crate::{Error, Result, Tags, error::ignore_not_found};
@@ -13,12 +13,14 @@ pub struct ObservedAccessEntry {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AccessChange {
-    Create { groups: Vec<String>, tags: Tags },
+    Create { kind: AccessEntryType, groups: Vec<String>, tags: Tags },
     SetGroups(Vec<String>),
     Associate(String),
     Disassociate(String),
     Delete,
 }
+
+const TYPES: [(AccessEntryType, &str); 2] = [(AccessEntryType::Ec2Linux, "EC2_LINUX"), (AccessEntryType::Ec2, "EC2")];
 
 impl Eks<'_> {
     pub async fn access_entries(self) -> Result<Vec<ObservedAccessEntry>> {
@@ -47,6 +49,7 @@ impl Eks<'_> {
         Ok(ObservedAccessEntry {
             settings: AccessEntry {
                 principal_arn,
+                kind: TYPES.into_iter().find(|(_, name)| entry.r#type() == Some(name)).unwrap_or_default().0,
                 groups: entry.kubernetes_groups.unwrap_or_default(),
                 policy_arns: policies.into_iter().filter_map(|policy| policy.policy_arn).collect(),
             },
@@ -58,9 +61,10 @@ impl Eks<'_> {
     pub async fn change_access(self, principal: &str, change: &AccessChange) -> Result<()> {
         let Self { client, name } = self;
         match change {
-            AccessChange::Create { groups, tags } => {
+            AccessChange::Create { kind, groups, tags } => {
+                let kind = TYPES.into_iter().find(|(ours, _)| ours == kind).map(|(_, name)| name.into());
                 let request = client.create_access_entry().cluster_name(name).principal_arn(principal);
-                let request = request.set_kubernetes_groups(non_empty(groups)).set_tags(to_sdk(tags));
+                let request = request.set_type(kind).set_kubernetes_groups(non_empty(groups)).set_tags(to_sdk(tags));
                 Box::pin(request.send()).await.map(drop).map_err(Error::from_sdk("CreateAccessEntry"))
             }
             AccessChange::SetGroups(groups) => {

@@ -4,6 +4,7 @@ mod access;
 mod addon;
 mod cluster;
 mod node_group;
+mod pod_identity;
 
 use std::collections::HashMap;
 
@@ -14,6 +15,7 @@ pub use self::{
     addon::{AddonSettings, AddonState, ObservedAddon},
     cluster::{ClusterChange, ObservedCluster},
     node_group::{NodeGroupChange, NodeGroupState, ObservedNodeGroup},
+    pod_identity::{ObservedPodIdentity, PodIdentityChange},
 };
 use crate::{Account, Error, Result, Tags, error::ignore_not_found};
 

@@ -1,7 +1,8 @@
 use aws_sdk_eks::types::{
-    self as sdk, NodegroupScalingConfig, NodegroupStatus, UpdateLabelsPayload, UpdateTaintsPayload,
+    self as sdk, CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupStatus,
+    UpdateLabelsPayload, UpdateTaintsPayload,
 };
-use outfitter_api::{Minor, NodeGroup, Taint, TaintEffect};
+use outfitter_api::{CUSTOM_AMI, CapacityType, LaunchTemplate, Minor, NodeGroup, Taint, TaintEffect};
 
 use super::{Eks, format_issue, from_sdk, non_empty, to_sdk, update_id};
 use crate::{Error, Result, Tags, error::ignore_not_found};
@@ -13,6 +14,8 @@ pub struct ObservedNodeGroup {
     pub arn: String,
     pub version: Option<Minor>,
     pub desired_size: i32,
+    /// In milliseconds since 1970.
+    pub created: i64,
     pub tags: Tags,
     pub issues: Vec<String>,
 }
@@ -31,8 +34,20 @@ pub enum NodeGroupState {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NodeGroupChange {
-    Create { desired: NodeGroup, version: String, subnet_ids: Vec<String>, tags: Tags },
-    Configure { desired: NodeGroup, observed: Box<ObservedNodeGroup> },
+    /// `desired` has its role and its subnets.
+    Create {
+        desired: Box<NodeGroup>,
+        size: i32,
+        version: String,
+        tags: Tags,
+    },
+    /// It gets at least `size` nodes, within its bounds.
+    Configure {
+        desired: Box<NodeGroup>,
+        size: i32,
+        observed: Box<ObservedNodeGroup>,
+    },
+    LaunchTemplate(LaunchTemplate),
     Upgrade(Minor),
     Delete,
 }
@@ -59,6 +74,10 @@ fn scaling(desired: &NodeGroup, desired_size: Option<i32>) -> NodegroupScalingCo
         .build()
 }
 
+fn launch_template(LaunchTemplate { id, version }: &LaunchTemplate) -> LaunchTemplateSpecification {
+    LaunchTemplateSpecification::builder().id(id).set_version(non_empty(version)).build()
+}
+
 impl From<sdk::Nodegroup> for ObservedNodeGroup {
     fn from(group: sdk::Nodegroup) -> Self {
         let scaling = group.scaling_config.clone().unwrap_or_else(|| NodegroupScalingConfig::builder().build());
@@ -80,6 +99,7 @@ impl From<sdk::Nodegroup> for ObservedNodeGroup {
             },
             version: group.version().and_then(Minor::of),
             desired_size: scaling.desired_size.unwrap_or_default(),
+            created: group.created_at.and_then(|time| time.to_millis().ok()).unwrap_or_default(),
             issues: issues.map(|found| format_issue(found.code().map(|code| code.as_str()), found.message())).collect(),
             settings: NodeGroup {
                 taints: group.taints().iter().filter_map(taint).collect(),
@@ -89,6 +109,12 @@ impl From<sdk::Nodegroup> for ObservedNodeGroup {
                 min_size: scaling.min_size.unwrap_or_default(),
                 max_size: scaling.max_size.unwrap_or_default(),
                 labels: from_sdk(group.labels),
+                launch_template: group.launch_template.map(|template| LaunchTemplate {
+                    id: template.id.unwrap_or_default(),
+                    version: template.version.unwrap_or_default(),
+                }),
+                // The rest cannot change, and is never compared.
+                ..NodeGroup::default()
             },
             arn: group.nodegroup_arn.unwrap_or_default(),
             tags: from_sdk(group.tags),
@@ -112,31 +138,32 @@ impl Eks<'_> {
     /// Returns the id of the update, if it is one.
     pub async fn change_node_group(self, name: &str, change: &NodeGroupChange) -> Result<Option<String>> {
         match change {
-            NodeGroupChange::Create { desired, version, subnet_ids, tags } => {
+            NodeGroupChange::Create { desired, size, version, tags } => {
                 let request = self
                     .client
                     .create_nodegroup()
                     .cluster_name(self.name)
                     .nodegroup_name(name)
-                    .version(version)
+                    .set_version((desired.ami_type != CUSTOM_AMI).then(|| version.clone()))
                     .node_role(&desired.role_arn)
-                    .set_subnets(Some(subnet_ids.clone()))
+                    .set_subnets(Some(desired.subnet_ids.clone()))
+                    .set_ami_type(desired.ami().unwrap_or_default().map(|name| name.as_str().into()))
+                    .set_capacity_type((desired.capacity_type == CapacityType::Spot).then_some(CapacityTypes::Spot))
+                    .set_disk_size(non_empty(&desired.disk_size))
+                    .set_launch_template(desired.launch_template.as_ref().map(launch_template))
                     .set_instance_types(non_empty(&desired.instance_types))
-                    .scaling_config(scaling(desired, Some(desired.min_size)))
+                    .scaling_config(scaling(desired, Some(*size)))
                     .set_labels(to_sdk(&desired.labels))
                     .set_taints(taints(&desired.taints))
                     .set_tags(to_sdk(tags));
                 Box::pin(request.send()).await.map(|_| None).map_err(Error::from_sdk("CreateNodegroup"))
             }
-            NodeGroupChange::Configure { desired, observed } => self.configure_node_group(desired, observed).await,
-            NodeGroupChange::Upgrade(version) => {
-                let request = self
-                    .client
-                    .update_nodegroup_version()
-                    .cluster_name(self.name)
-                    .nodegroup_name(name)
-                    .version(version.to_string());
-                Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateNodegroupVersion"))?.update))
+            NodeGroupChange::Configure { desired, size, observed } => {
+                self.configure_node_group(desired, *size, observed).await
+            }
+            NodeGroupChange::Upgrade(version) => self.replace_nodes(name, Some(version.to_string()), None).await,
+            NodeGroupChange::LaunchTemplate(template) => {
+                self.replace_nodes(name, None, Some(launch_template(template))).await
             }
             NodeGroupChange::Delete => {
                 let request = self.client.delete_nodegroup().cluster_name(self.name).nodegroup_name(name);
@@ -146,7 +173,23 @@ impl Eks<'_> {
         }
     }
 
-    async fn configure_node_group(self, desired: &NodeGroup, observed: &ObservedNodeGroup) -> Result<Option<String>> {
+    async fn replace_nodes(
+        self,
+        name: &str,
+        version: Option<String>,
+        template: Option<LaunchTemplateSpecification>,
+    ) -> Result<Option<String>> {
+        let request = self.client.update_nodegroup_version().cluster_name(self.name).nodegroup_name(name);
+        let request = request.set_version(version).set_launch_template(template);
+        Ok(update_id(Box::pin(request.send()).await.map_err(Error::from_sdk("UpdateNodegroupVersion"))?.update))
+    }
+
+    async fn configure_node_group(
+        self,
+        desired: &NodeGroup,
+        size: i32,
+        observed: &ObservedNodeGroup,
+    ) -> Result<Option<String>> {
         let current = &observed.settings;
         let labels =
             UpdateLabelsPayload::builder().set_add_or_update_labels(to_sdk(&desired.labels)).set_remove_labels(
@@ -158,7 +201,7 @@ impl Eks<'_> {
             .set_add_or_update_taints(taints(&desired.taints))
             .set_remove_taints(taints(current.taints.iter().filter(is_unwanted)));
         // The size is an autoscaler's, and is sent only if it is out of bounds.
-        let size = Some(observed.desired_size.max(desired.min_size).min(desired.max_size))
+        let size = Some(observed.desired_size.max(size).max(desired.min_size).min(desired.max_size))
             .filter(|size| *size != observed.desired_size);
         let request = self
             .client

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use outfitter_api::{Cause, ConfigKind, DISCOVERY_LABEL, ManagedCluster, Reason};
 use outfitter_remote::{Access, Connection, Health, Hub, Prober, Renewer, Waker};
 
-use crate::channels::EksKubeconfig;
+use crate::channels::CloudKubeconfig;
 
 pub(super) struct Probe {
     /// Its id, and its server unless that is behind an agent.
@@ -45,13 +45,13 @@ impl Connector {
     pub(super) async fn probe(
         &mut self,
         cluster: &ManagedCluster,
-        eks: &EksKubeconfig,
+        cloud: &CloudKubeconfig,
         hub: &Hub,
         interval: Duration,
         waker: &Waker,
     ) -> Probe {
         let metadata = &cluster.metadata;
-        let connected = match access(cluster, eks, hub, waker).await {
+        let connected = match access(cluster, cloud, hub, waker).await {
             Ok(Some(access)) => self.connect(access, hub, interval, waker),
             other => other.map(drop),
         };
@@ -138,18 +138,18 @@ impl Connector {
     }
 }
 
-/// `None` until an EKS cluster's first token has been issued.
+/// `None` until a cloud cluster's first token has been issued.
 async fn access(
     cluster: &ManagedCluster,
-    eks: &EksKubeconfig,
+    cloud: &CloudKubeconfig,
     hub: &Hub,
     waker: &Waker,
 ) -> Result<Option<Access>, Cause> {
-    match (Access::of(hub, cluster, waker).await?, &eks.text) {
+    match (Access::of(hub, cluster, waker).await?, &cloud.text) {
         (Some(access), _) => Ok(Some(access)),
         (None, Some(text)) => {
-            Ok(Some(Access::Kubeconfig { text: text.clone(), origin: "from EKS".into(), renewed_in: None }))
+            Ok(Some(Access::Kubeconfig { text: text.clone(), origin: "from its cloud".into(), renewed_in: None }))
         }
-        (None, None) => eks.failure.clone().map_or(Ok(None), Err),
+        (None, None) => cloud.failure.clone().map_or(Ok(None), Err),
     }
 }

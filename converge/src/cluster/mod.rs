@@ -29,7 +29,7 @@ use self::{
 };
 use crate::{
     addons::{AddonController, Connectivity, ObservedCluster, Site, Tasks, cluster_not_found},
-    channels::{EksKubeconfigs, UpgradeHints},
+    channels::{CloudKubeconfigs, UpgradeHints},
     clock,
     queue::{Key, PerObject, Queue, Reconciled},
     store::Store,
@@ -47,7 +47,7 @@ pub(crate) struct ClusterController {
     pub(crate) hub: Arc<Hub>,
     pub(crate) drivers: Arc<dyn Drivers>,
     pub(crate) capi_watches: Arc<Watches>,
-    pub(crate) eks_kubeconfigs: EksKubeconfigs,
+    pub(crate) cloud_kubeconfigs: CloudKubeconfigs,
     pub(crate) installation: Installation,
     pub(crate) queue: Queue,
     pub(crate) resync_interval: Duration,
@@ -157,9 +157,9 @@ impl ClusterController {
         }
         self.clusters.add_finalizer(cluster).await?;
 
-        let eks_kubeconfig = self.eks_kubeconfigs.latest(&name);
+        let cloud_kubeconfig = self.cloud_kubeconfigs.latest(&name);
         let probe = if status::has_control_plane(cluster, &capi) {
-            Some(state.connector.probe(cluster, &eks_kubeconfig, &self.hub, self.resync_interval, waker).await)
+            Some(state.connector.probe(cluster, &cloud_kubeconfig, &self.hub, self.resync_interval, waker).await)
         } else {
             state.connector = Connector::default();
             None
@@ -171,7 +171,7 @@ impl ClusterController {
             capi: &capi,
             capi_status,
             probe,
-            eks_kubeconfig_failure: eks_kubeconfig.failure,
+            cloud_kubeconfig_failure: cloud_kubeconfig.failure,
             is_discovery_suspended: self.is_discovery_suspended(cluster).await?,
             is_upgrade_hinted,
             is_namespace_terminating: eks::awaits_deletion_stages(cluster)

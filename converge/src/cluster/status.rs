@@ -18,7 +18,7 @@ pub(super) struct Observed<'a> {
     pub(super) capi_status: Option<ClusterApiStatus>,
     /// `None` unless it [`has_control_plane`].
     pub(super) probe: Option<Probe>,
-    pub(super) eks_kubeconfig_failure: Option<Cause>,
+    pub(super) cloud_kubeconfig_failure: Option<Cause>,
     pub(super) is_discovery_suspended: bool,
     pub(super) is_upgrade_hinted: bool,
     pub(super) is_namespace_terminating: bool,
@@ -164,6 +164,9 @@ impl Observed<'_> {
                 let hold = guard::describe(held, &format!("mcl/{}", cluster.metadata.name), &cluster.metadata);
                 (Readiness::Stalled, Cause::new(Reason::RemovalHeld, hold))
             }
+            _ if cluster.has_passed_the_guard() && !cluster.is_deletion_cleared() => eks::not_ready(cluster).unwrap_or(
+                (Readiness::Reconciling, Cause::new(Reason::Deleting, "asking EKS whether the cluster is protected")),
+            ),
             _ if cluster.metadata.is_deleting() && !cluster.is_deletion_cleared() => (
                 Readiness::Reconciling,
                 Cause::new(Reason::Deleting, "its deletion waits a few seconds, to be judged with others"),
@@ -175,7 +178,7 @@ impl Observed<'_> {
             _ if is_paused => suspended("its Cluster is paused"),
             _ if status.discovery_suspended => suspended("its ClusterDiscovery is suspended"),
             _ if let Some(readiness) = eks::not_ready(cluster) => readiness,
-            _ if let Some(failure) = &self.eks_kubeconfig_failure => (Readiness::Stalled, failure.clone()),
+            _ if let Some(failure) = &self.cloud_kubeconfig_failure => (Readiness::Stalled, failure.clone()),
             ConditionStatus::True
                 if let Some(failure) = self.probe.as_ref().and_then(|probe| probe.renewal_failure.clone()) =>
             {
@@ -244,7 +247,7 @@ mod tests {
                 connection: Some((0, Some(SERVER.into()))),
                 health,
             }),
-            eks_kubeconfig_failure: None,
+            cloud_kubeconfig_failure: None,
             is_discovery_suspended: false,
             is_upgrade_hinted: false,
             is_namespace_terminating: false,

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use outfitter_api::{
-    Cause, ClusterDiscovery, DISCOVERY_LABEL, DeletionPolicy, Eks, KubeconfigAccess, ManagedCluster,
-    ManagedClusterSpec, Management, Metadata, NameRef, Reason, SecretKeyRef,
+    AksAccess, Cause, ClusterDiscovery, DISCOVERY_LABEL, DeletionPolicy, Eks, GkeAccess, KubeconfigAccess,
+    ManagedCluster, ManagedClusterSpec, Management, Metadata, NameRef, Reason, SecretKeyRef,
 };
 use outfitter_cloud::Tags;
 use outfitter_plan::{carry_labels, cloud::discovered_names};
@@ -84,11 +84,10 @@ pub(super) fn plan<'a>(
                 None if found.in_doubt => continue,
                 None => free_name().map(|name| new_cluster(discovery, name, origin)),
             };
-            let kubeconfig =
-                if let Origin::Aks { kubeconfig, .. } = origin { Some(kubeconfig.as_slice()) } else { None };
+            let kubeconfig = if let Origin::Aks { kubeconfig, .. } = origin { kubeconfig.as_deref() } else { None };
             match base {
                 Some(base) => plan.children.push(Child {
-                    wanted: as_child(base, discovery, &found.id, labels),
+                    wanted: as_child(base, discovery, &found.id, (labels, origin)),
                     existing,
                     kubeconfig,
                 }),
@@ -127,8 +126,17 @@ fn is_the_same(other: &ManagedCluster, found: &Found, origin: &Origin) -> bool {
             other.spec.eks.as_ref().is_some_and(|eks| (&eks.region, &eks.name) == (region, name) && in_this_account)
                 || server.is_some_and(|server| server.url.eq_ignore_ascii_case(endpoint.trim_end_matches('/')))
         }
-        Origin::Aks { hosts, .. } => {
+        Origin::Gke { access, host } => {
+            let place = |gke: &GkeAccess| [&gke.project, &gke.location, &gke.name].map(String::clone);
+            other.spec.gke.as_ref().map(place) == Some(place(access))
+                || server.is_some_and(|server| server.host == *host)
+        }
+        Origin::Aks { access, hosts, .. } => {
+            let place = |aks: &AksAccess| {
+                [&aks.subscription.subscription_id, &aks.resource_group, &aks.name].map(|part| part.to_lowercase())
+            };
             id_of(other) == Some(&found.id)
+                || other.spec.aks.as_ref().map(place) == Some(place(access))
                 || server.is_some_and(|server| hosts.iter().any(|host| host.eq_ignore_ascii_case(&server.host)))
         }
         Origin::ClusterApi { name } => other.spec.cluster_api.as_ref().is_some_and(|reference| reference.name == *name),
@@ -142,11 +150,8 @@ fn new_cluster(discovery: &ClusterDiscovery, name: String, origin: &Origin) -> M
             let (access, token_method, settings) = Default::default();
             spec.eks = Some(Eks { management: Management::Observe, region, name, access, token_method, settings });
         }
-        Origin::Aks { .. } => {
-            spec.kubeconfig = Some(KubeconfigAccess {
-                secret_ref: SecretKeyRef { name: format!("{name}-kubeconfig"), key: String::new() },
-            });
-        }
+        // Their access follows each listing.
+        Origin::Gke { .. } | Origin::Aks { .. } => {}
         Origin::ClusterApi { name } => spec.cluster_api = Some(NameRef { name }),
     }
     let metadata = Metadata { name, namespace: discovery.metadata.namespace.clone(), ..Metadata::default() };
@@ -154,7 +159,12 @@ fn new_cluster(discovery: &ClusterDiscovery, name: String, origin: &Origin) -> M
 }
 
 /// What others have set stays: labels, `vars`, and the rest of the spec.
-fn as_child(mut cluster: ManagedCluster, discovery: &ClusterDiscovery, id: &str, labels: &Tags) -> ManagedCluster {
+fn as_child(
+    mut cluster: ManagedCluster,
+    discovery: &ClusterDiscovery,
+    id: &str,
+    (labels, origin): (&Tags, &Origin),
+) -> ManagedCluster {
     let metadata = &mut cluster.metadata;
     carry_labels(
         metadata,
@@ -166,6 +176,17 @@ fn as_child(mut cluster: ManagedCluster, discovery: &ClusterDiscovery, id: &str,
     metadata.set_controller(discovery.as_owner(false));
     if let Some((eks, inventory)) = cluster.spec.eks.as_mut().zip(discovery.spec.eks.as_ref()) {
         eks.access = inventory.access.clone();
+    }
+    let own =
+        KubeconfigAccess { secret_ref: SecretKeyRef { name: cluster.issued_kubeconfig_secret(), key: String::new() } };
+    let spec = &mut cluster.spec;
+    // A way in that someone else has given it stays.
+    let is_ours = spec.agent.is_none() && spec.kubeconfig.as_ref().is_none_or(|given| *given == own);
+    match origin {
+        Origin::Gke { access, .. } if is_ours => spec.gke = Some(access.clone()),
+        Origin::Aks { kubeconfig: Some(_), .. } if is_ours => (spec.kubeconfig, spec.aks) = (Some(own), None),
+        Origin::Aks { access, .. } if is_ours => (spec.kubeconfig, spec.aks) = (None, Some(access.clone())),
+        _ => {}
     }
     cluster
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::OptionFuture, stream};
-use outfitter_api::{Cause, ClusterDiscovery, EksState, LabelSelector};
-use outfitter_cloud::{Account, Aks, Tags};
+use outfitter_api::{AksAccess, AzureSubscription, Cause, ClusterDiscovery, EksState, GkeAccess, LabelSelector};
+use outfitter_cloud::{Account, Azure, GkeCluster, Tags};
 use outfitter_plan::cloud::labels_from_tags;
 use outfitter_remote::{Backoff, Hub, Waker, Watches, cluster_api};
 use parking_lot::Mutex;
@@ -32,9 +32,25 @@ pub(super) struct Found {
 /// It may hold a credential, so it has no `Debug`.
 #[derive(Clone)]
 pub(super) enum Origin {
-    Eks { region: String, name: String, arn: String, endpoint: String },
-    Aks { hosts: Vec<String>, kubeconfig: Vec<u8> },
-    ClusterApi { name: String },
+    Eks {
+        region: String,
+        name: String,
+        arn: String,
+        endpoint: String,
+    },
+    Gke {
+        access: GkeAccess,
+        host: String,
+    },
+    /// Without a `kubeconfig` it has no local accounts.
+    Aks {
+        access: AksAccess,
+        hosts: Vec<String>,
+        kubeconfig: Option<Vec<u8>>,
+    },
+    ClusterApi {
+        name: String,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -73,9 +89,10 @@ impl Lister {
     }
 
     pub(super) fn start(providers: &Providers, discovery: &ClusterDiscovery, inputs: String, waker: &Waker) -> Self {
-        let scopes = match (&discovery.spec.eks, &discovery.spec.aks) {
-            (Some(eks), _) => eks.regions.clone(),
-            (_, Some(_)) => vec![AKS.into()],
+        let scopes = match (&discovery.spec.eks, &discovery.spec.gke, &discovery.spec.aks) {
+            (Some(eks), ..) => eks.regions.clone(),
+            (_, Some(gke), _) => gke.projects.clone(),
+            (.., Some(_)) => vec![AKS.into()],
             _ => vec![CLUSTER_API.into()],
         };
         let listings = Arc::new(Mutex::new(scopes.iter().map(|scope| (scope.clone(), None)).collect::<Listings>()));
@@ -135,8 +152,26 @@ async fn list(
         let found = clusters.buffered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect();
         Ok((found, Some(account_id.clone())))
     } else if let Some(aks) = &discovery.spec.aks {
-        let client = credentials.aks(namespace, aks.credentials_secret_ref.as_ref(), waker).await?;
-        Ok((list_aks(&client, &aks.subscription_id, &selector).await?, None))
+        Ok((list_aks(&credentials.azure_of(namespace, aks, waker).await?, aks, &selector).await?, None))
+    } else if let Some(gke) = &discovery.spec.gke {
+        let secret = gke.credentials_secret_ref.as_ref();
+        let clusters =
+            credentials.google(namespace, &credentials.read(namespace, secret, waker).await?)?.clusters(scope).await?;
+        let found = |GkeCluster { name, location, labels, is_deleting, host, .. }| {
+            // A zone is its region and a letter.
+            let region =
+                location.rsplit_once('-').filter(|(_, zone)| zone.len() == 1).map_or(&*location, |(region, _)| region);
+            let labels = Some(labels_of(&labels, region)).filter(|labels| selector.matches(labels))?;
+            let (id, own_name) = (format!("{scope}/{location}/{name}"), format!("{name}-{location}"));
+            let access = GkeAccess { project: scope.into(), location, name, credentials_secret_ref: secret.cloned() };
+            Some(Found {
+                id,
+                name: own_name,
+                details: Ok((labels, Origin::Gke { access, host })),
+                in_doubt: is_deleting,
+            })
+        };
+        Ok((clusters.into_iter().filter_map(found).collect(), None))
     } else {
         let clusters = cluster_api::list(providers.hub.connection(), namespace).await?.into_iter();
         // The cluster controller carries its labels over.
@@ -176,18 +211,25 @@ async fn describe_eks(account: &Account, account_id: &str, name: String, selecto
     Some(Found { id: format!("{region}/{account_id}/{name}"), name: format!("{name}-{region}"), details, in_doubt })
 }
 
-async fn list_aks(aks: &Aks, subscription: &str, selector: &LabelSelector) -> Result<Vec<Found>, Cause> {
-    let mut found = Vec::new();
-    for cluster in aks.clusters(subscription).await? {
+async fn list_aks(azure: &Azure, at: &AzureSubscription, selector: &LabelSelector) -> Result<Vec<Found>, Cause> {
+    let (mut found, subscription) = (Vec::new(), &at.subscription_id);
+    for cluster in azure.clusters(subscription).await? {
         let labels = labels_of(&cluster.tags, &cluster.location);
         if selector.matches(&labels) {
-            let kubeconfig = aks.kubeconfig(&cluster).await.map_err(Cause::from);
+            let kubeconfig = OptionFuture::from(cluster.has_local_accounts.then(|| azure.admin_kubeconfig(&cluster)));
+            let kubeconfig = kubeconfig.await.transpose().map_err(Cause::from);
+            let access = AksAccess {
+                subscription: at.clone(),
+                resource_group: cluster.resource_group.clone(),
+                name: cluster.name.clone(),
+            };
             // Azure's names are the same in any case, and it does not keep to one.
             found.push(Found {
                 id: format!("{AKS}/{subscription}/{}/{}", cluster.resource_group, cluster.name).to_lowercase(),
                 name: format!("{}-{}", cluster.name, cluster.resource_group).to_lowercase(),
                 in_doubt: false,
-                details: kubeconfig.map(|kubeconfig| (labels, Origin::Aks { hosts: cluster.hosts, kubeconfig })),
+                details: kubeconfig
+                    .map(|kubeconfig| (labels, Origin::Aks { access, hosts: cluster.hosts, kubeconfig })),
             });
         }
     }

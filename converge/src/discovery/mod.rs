@@ -92,9 +92,8 @@ impl DiscoveryController {
     /// The latest listings. New credentials, a new spec and `reconcile-at` start them anew.
     async fn listings(&self, discovery: &ClusterDiscovery, waker: &Waker) -> Listings {
         let (name, metadata, spec) = (discovery.metadata.namespaced_name(), &discovery.metadata, &discovery.spec);
-        let eks_secret = spec.eks.as_ref().and_then(|eks| eks.access.credentials_secret_ref.as_ref());
         // The listing reports a Secret that cannot be read.
-        let credentials = match eks_secret.or(spec.aks.as_ref().and_then(|aks| aks.credentials_secret_ref.as_ref())) {
+        let credentials = match spec.credentials_secret() {
             Some(secret) => self.providers.hub.secret(metadata.sibling(&secret.name), waker).await.ok(),
             None => None,
         };
@@ -135,10 +134,6 @@ impl DiscoveryController {
             None => self.clusters.create(wanted).await?,
         };
         let Some(kubeconfig) = kubeconfig else { return Ok(None) };
-        Ok(self
-            .secrets
-            .ensure(&cluster, &format!("{}-kubeconfig", cluster.metadata.name), kubeconfig, waker)
-            .await
-            .err())
+        Ok(self.secrets.ensure(&cluster, &cluster.issued_kubeconfig_secret(), kubeconfig, waker).await.err())
     }
 }

@@ -3,17 +3,18 @@
 use std::{fmt::Display, time::Duration};
 
 use outfitter_api::{
-    Cause, EksAdoptPolicy, EksState, EksStatus, EksUpdate, Management, Metadata, OWNER_MARK, Ownership, Reason,
+    Cause, EksAdoptPolicy, EksSettings, EksState, EksStatus, EksUpdate, EndpointAccess, Management, Metadata,
+    OWNER_MARK, Ownership, Reason,
 };
 use outfitter_cloud::{
     Account, ErrorKind, Identity,
-    eks::{ClusterChange, Eks, NodeGroupChange, ObservedCluster, Progress, UpdateTarget},
+    eks::{ClusterChange, Eks, NodeGroupChange, ObservedCluster, ObservedPodIdentity, Progress, UpdateTarget},
 };
-use outfitter_plan::{cloud::eks_role_name, restore::Restorable};
-use tokio::time::Instant;
+use outfitter_plan::restore::Restorable;
 
 use super::{
     decide::{Observed, Step, is_marked, tag_changes},
+    nodes,
     pass::{ADOPTED_TAG, Incomplete, Pass, failed, waiting},
 };
 
@@ -45,13 +46,21 @@ impl Pass<'_> {
             EksState::Deleting => return Err(waiting(Reason::Deleting, "someone else is deleting the EKS cluster")),
             _ => return Err(waiting(Reason::Creating, "EKS is creating the cluster")),
         }
-        // A tag that EKS refuses must not hold up the rest.
-        let tagged = self.retag(eks, &live).await;
+        // None of these holds up the rest.
+        let (tagged, network) = (self.retag(eks, &live).await, self.ensure_network(&account, true).await);
+        let provider = self.ensure_oidc_provider(&account, &live).await;
+        let beside = tagged.and(network).and(provider);
         update?;
         if live.is_updating {
             return Err(waiting(Reason::Updating, "EKS is updating the cluster"));
         }
         let node_groups = eks.node_groups().await?;
+        self.ensure_node_role(&account, &identity, &node_groups).await?;
+        let ours = Vec::from_iter(node_groups.iter().filter(|group| is_marked(&group.tags, &self.mark)));
+        let successors = nodes::successors(&self.spec.settings.node_groups, &ours);
+        let kubeconfig = self.kubeconfigs.latest(&self.cluster.metadata.namespaced_name()).text;
+        let ready_nodes = nodes::ready_nodes(self.hub, kubeconfig, &successors).await;
+        let pod_identities = self.pod_identities(eks).await?;
         let entries = if live.takes_access_entries == Some(true) { Some(eks.access_entries().await?) } else { None };
         let (upgrade, is_protected) = (self.cluster.status.upgrade.as_ref(), self.cluster.spec.deletion_protection);
         if is_protected && !live.deletion_protection && !self.status.deletion_protection {
@@ -68,19 +77,34 @@ impl Pass<'_> {
             cluster: &live,
             node_groups: &node_groups,
             entries: entries.as_deref(),
+            pod_identities: &pod_identities,
+            status: &self.status,
+            successors: &successors,
+            ready_nodes: &ready_nodes,
         };
-        let steps = observed.steps();
-        self.status.node_version = observed.node_version().map(|version| version.to_string()).unwrap_or_default();
+        let (steps, node_version) = (observed.steps(), observed.node_version());
+        self.status.node_version = node_version.map(|version| version.to_string()).unwrap_or_default();
         if let Some(step) = steps.iter().find(|step| !matches!(step, Step::Wait(_) | Step::Fail(_))) {
             self.unless_restored(step)?;
         }
-        self.is_as_specified = tagged.is_ok();
+        self.is_as_specified = beside.is_ok();
         let performed = self.perform(eks, steps).await;
-        tagged.and(performed)
+        beside.and(performed)
+    }
+
+    /// They are not asked for until a spec has had some, so that the rights to them are not needed.
+    async fn pod_identities(&mut self, eks: Eks<'_>) -> Result<Vec<ObservedPodIdentity>, Incomplete> {
+        let is_wanted = !self.spec.settings.pod_identities.is_empty();
+        if is_wanted && !std::mem::replace(&mut self.status.has_pod_identities, true) {
+            self.record(None).await?;
+        }
+        let live = if self.status.has_pod_identities { eks.pod_identities().await? } else { Vec::new() };
+        self.status.has_pod_identities = is_wanted || live.iter().any(|live| is_marked(&live.tags, &self.mark));
+        Ok(live)
     }
 
     /// What EKS has got or lost since a backup is not undone unasked.
-    fn unless_restored(&self, step: impl Display) -> Result<(), Incomplete> {
+    pub(super) fn unless_restored(&self, step: impl Display) -> Result<(), Incomplete> {
         let Metadata { namespace, name, .. } = &self.cluster.metadata;
         let way_on = format!("apply the current spec, or run `outfitter approve -n {namespace} mcl/{name}`");
         match self.cluster.restored() {
@@ -106,7 +130,7 @@ impl Pass<'_> {
             vpc_id: live.vpc_id.clone(),
             cluster_security_group_id: live.security_group_id.clone(),
             encryption_key_arn: live.encryption_key_arn.clone(),
-            kubeconfig_secret: format!("{name}-kubeconfig"),
+            kubeconfig_secret: self.cluster.issued_kubeconfig_secret(),
             user_kubeconfig_secret: format!("{name}-user-kubeconfig"),
             ownership: is_marked(&live.tags, &self.mark).then_some(ownership),
             ..self.status.clone()
@@ -138,7 +162,7 @@ impl Pass<'_> {
         if existed && self.status.state != EksState::Gone {
             self.status.state = EksState::Gone;
             return Err(failed(Reason::ClusterGone, absent));
-        } else if self.spec.management == Management::Observe || settings.subnet_ids.is_empty() {
+        } else if self.spec.management == Management::Observe || !settings.has_subnets() {
             return Err(failed(if existed { Reason::ClusterGone } else { Reason::ClusterNotFound }, absent));
         }
         let addons = self.addons.of_cluster(&metadata.namespaced_name()).await?;
@@ -151,50 +175,42 @@ impl Pass<'_> {
         self.unless_restored("creating the cluster")?;
         self.set_finalizer(true).await?;
         let known_account = self.status.account_id.clone();
+        let earlier = std::mem::take(&mut self.status);
         self.status = EksStatus {
             account_id: identity.account_id.clone(),
             tag_keys: settings.tags.keys().cloned().collect(),
-            role_created: settings.create_role || self.status.role_created,
-            ..EksStatus::default()
+            role_created: settings.create_role || earlier.role_created,
+            ..beside_the_cluster(earlier)
         };
         self.record(None).await?;
-        let role = if settings.create_role { self.ensure_role(account).await? } else { settings.role_arn.clone() };
+        Box::pin(self.ensure_network(account, false)).await?;
+        let role =
+            if settings.create_role { self.ensure_cluster_role(account).await? } else { settings.role_arn.clone() };
+        let settings = &on_its_network(settings, &self.status);
         let tags = settings.tags.clone().into_iter().chain([(OWNER_MARK.into(), self.mark.clone())]).collect();
         match account.eks(name).create(settings, &role, &tags).await {
-            Err(error)
-                if error.kind == ErrorKind::Refused
-                    && self.retry.role_created.is_some_and(|at| at.elapsed() < ROLE_PROPAGATION) =>
-            {
-                Err(waiting(Reason::Creating, format!("its new role may not have reached EKS yet: {error}")))
-            }
             // Nothing was made, so other credentials may still be given.
-            Err(error) if !settings.create_role && [ErrorKind::Denied, ErrorKind::Refused].contains(&error.kind) => {
+            Err(error)
+                if !settings.create_role
+                    && settings.network.is_none()
+                    && [ErrorKind::Denied, ErrorKind::Refused].contains(&error.kind) =>
+            {
                 self.status.account_id = known_account;
                 Err(error.into())
             }
-            outcome => {
-                Err(outcome.map_or_else(Into::into, |()| waiting(Reason::Creating, "EKS is creating the cluster")))
-            }
+            outcome => Err(outcome.map_or_else(
+                |error| self.after_a_new_role(error),
+                |()| waiting(Reason::Creating, "EKS is creating the cluster"),
+            )),
         }
     }
 
-    async fn ensure_role(&mut self, account: &Account) -> Result<String, Incomplete> {
-        let name = eks_role_name(&self.spec.region, &self.spec.name);
-        let role = match account.role(&name).await? {
-            Some(role) if is_marked(&role.tags, &self.mark) => role,
-            Some(role) => {
-                return Err(failed(
-                    Reason::NotOwned,
-                    format!("the role {} exists and is not this ManagedCluster's; give it as roleARN", role.arn),
-                ));
-            }
-            None => {
-                self.retry.role_created = Some(Instant::now());
-                account.create_cluster_role(&name, (OWNER_MARK, &self.mark)).await?
-            }
-        };
-        account.attach_cluster_policy(&name).await?;
-        Ok(role.arn)
+    fn after_a_new_role(&self, error: outfitter_cloud::Error) -> Incomplete {
+        if error.kind == ErrorKind::Refused && self.retry.role_created.is_some_and(|at| at.elapsed() < ROLE_PROPAGATION)
+        {
+            return waiting(Reason::Creating, format!("its new role may not have reached EKS yet: {error}"));
+        }
+        error.into()
     }
 
     async fn adopt(&mut self, eks: Eks<'_>, live: &ObservedCluster) -> Result<(), Incomplete> {
@@ -253,7 +269,12 @@ impl Pass<'_> {
                 Step::Access(principal, change) => {
                     eks.change_access(principal, change).await.map(|()| None).map_err(Into::into)
                 }
-                Step::NodeGroup(name, change) => eks.change_node_group(name, change).await.map_err(Into::into),
+                Step::NodeGroup(name, change) => {
+                    eks.change_node_group(name, change).await.map_err(|error| self.after_a_new_role(error))
+                }
+                Step::PodIdentity(identity, change) => {
+                    eks.change_pod_identity(identity, change).await.map(|()| None).map_err(Into::into)
+                }
             };
             match outcome {
                 Ok(Some(id)) => {
@@ -268,6 +289,50 @@ impl Pass<'_> {
         }
         failure.or(wait).map_or(Ok(()), Err)
     }
+}
+
+/// What outlasts an EKS cluster that someone has deleted.
+fn beside_the_cluster(status: EksStatus) -> EksStatus {
+    let EksStatus {
+        stack,
+        stack_attempt,
+        cidr,
+        failure_domains,
+        subnet_ids,
+        public_subnet_ids,
+        security_group_ids,
+        bastion,
+        ..
+    } = status;
+    EksStatus {
+        vpc_id: if cidr.is_empty() { String::new() } else { status.vpc_id },
+        oidc_provider_arn: status.oidc_provider_arn,
+        node_role_arn: status.node_role_arn,
+        stack,
+        stack_attempt,
+        cidr,
+        failure_domains,
+        subnet_ids,
+        public_subnet_ids,
+        security_group_ids,
+        bastion,
+        ..EksStatus::default()
+    }
+}
+
+/// With the subnets and the security group of its stack, if it has one.
+fn on_its_network(settings: &EksSettings, status: &EksStatus) -> EksSettings {
+    let mut settings = settings.clone();
+    if settings.network.is_some() {
+        settings.subnet_ids.clone_from(&status.subnet_ids);
+        settings.security_group_ids.extend(status.security_group_ids.get("additional").cloned());
+        settings.endpoint_access.get_or_insert(EndpointAccess {
+            public: true,
+            private: true,
+            public_cidrs: Vec::new(),
+        });
+    }
+    settings
 }
 
 fn update_of(step: &Step, id: String) -> EksUpdate {

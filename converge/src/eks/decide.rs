@@ -3,21 +3,25 @@
 use std::fmt;
 
 use outfitter_api::{
-    AccessEntry, Cause, EksAdoptPolicy, EksSettings, Hook, Minor, NodeGroup, OWNER_MARK, Reason, Upgrade, brief_list,
+    AccessEntry, AccessEntryType, CUSTOM_AMI, Cause, EksAdoptPolicy, EksSettings, EksStatus, Hook, Minor, NatGateways,
+    NodeGroup, OWNER_MARK, PodIdentity, Reason, Upgrade, brief_list,
 };
 use outfitter_cloud::{
     Identity, Tags,
     eks::{
         AccessChange, ClusterChange, NodeGroupChange, NodeGroupState, ObservedAccessEntry, ObservedCluster,
-        ObservedNodeGroup,
+        ObservedNodeGroup, ObservedPodIdentity, PodIdentityChange,
     },
 };
+
+use super::nodes::Sizes;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Cluster(ClusterChange),
     NodeGroup(String, NodeGroupChange),
     Access(String, AccessChange),
+    PodIdentity(PodIdentity, PodIdentityChange),
     /// Put our mark on this ARN.
     Claim(String),
     Wait(Cause),
@@ -39,9 +43,14 @@ impl fmt::Display for Step {
                 write!(f, "upgrading the node group {name} to {version}")
             }
             Self::NodeGroup(name, NodeGroupChange::Create { .. }) => write!(f, "creating the node group {name}"),
-            Self::NodeGroup(name, NodeGroupChange::Configure { .. }) => write!(f, "updating the node group {name}"),
+            Self::NodeGroup(name, NodeGroupChange::Configure { .. } | NodeGroupChange::LaunchTemplate(_)) => {
+                write!(f, "updating the node group {name}")
+            }
             Self::NodeGroup(name, NodeGroupChange::Delete) => write!(f, "deleting the node group {name}"),
             Self::Access(principal, _) => write!(f, "updating the access entry of {principal}"),
+            Self::PodIdentity(PodIdentity { namespace, service_account, .. }, _) => {
+                write!(f, "updating the Pod Identity of {namespace}/{service_account}")
+            }
             Self::Claim(arn) => write!(f, "taking over {arn}"),
             Self::Wait(cause) | Self::Fail(cause) => write!(f, "{}", cause.message),
         }
@@ -80,12 +89,19 @@ pub(super) struct Observed<'a> {
     pub(super) node_groups: &'a [ObservedNodeGroup],
     /// `None` if the cluster takes none.
     pub(super) entries: Option<&'a [ObservedAccessEntry]>,
+    pub(super) pod_identities: &'a [ObservedPodIdentity],
+    /// For the network and the nodes' role.
+    pub(super) status: &'a EksStatus,
+    /// What the groups that take over from others must have, and how many of their nodes are Ready.
+    pub(super) successors: &'a Sizes,
+    pub(super) ready_nodes: &'a Result<Sizes, Cause>,
 }
 
 impl Observed<'_> {
     /// With none, the cluster is as specified.
     pub(super) fn steps(&self) -> Vec<Step> {
         let mut steps = self.entries.map(|entries| self.access_steps(entries)).unwrap_or_default();
+        steps.extend(self.pod_identity_steps());
         steps.extend(self.setting_steps());
         let node_steps = self.node_steps();
         let nodes_at_rest = node_steps.iter().all(|step| matches!(step, Step::Fail(_)));
@@ -160,7 +176,7 @@ impl Observed<'_> {
             let had = match live.iter().find(|other| other.settings.principal_arn == entry.principal_arn) {
                 Some(found) if is_own(entry) || is_marked(&found.tags, self.mark) => {
                     steps.extend(
-                        (!same_set(&entry.groups, &found.settings.groups))
+                        (entry.kind == AccessEntryType::Standard && !same_set(&entry.groups, &found.settings.groups))
                             .then(|| change(AccessChange::SetGroups(entry.groups.clone()))),
                     );
                     found.settings.policy_arns.as_slice()
@@ -170,7 +186,11 @@ impl Observed<'_> {
                     continue;
                 }
                 None => {
-                    steps.push(change(AccessChange::Create { groups: entry.groups.clone(), tags: self.our_tags() }));
+                    steps.push(change(AccessChange::Create {
+                        kind: entry.kind,
+                        groups: entry.groups.clone(),
+                        tags: self.our_tags(),
+                    }));
                     &[]
                 }
             };
@@ -190,10 +210,55 @@ impl Observed<'_> {
         steps
     }
 
-    /// A group that has left the spec goes once those that take its place are there.
+    fn pod_identity_steps(&self) -> Vec<Step> {
+        let (wanted, live) = (&self.settings.pod_identities, self.pod_identities);
+        let is_same =
+            |a: &PodIdentity, b: &PodIdentity| (&a.namespace, &a.service_account) == (&b.namespace, &b.service_account);
+        let step = |identity: &PodIdentity| {
+            let change = match live.iter().find(|live| is_same(&live.settings, identity)) {
+                None => PodIdentityChange::Create { tags: self.our_tags() },
+                Some(live) if !is_marked(&live.tags, self.mark) => return Some(self.take_over(&live.arn)),
+                Some(live) if live.settings == *identity => return None,
+                Some(live) => PodIdentityChange::SetRole { id: live.id.clone() },
+            };
+            Some(Step::PodIdentity(identity.clone(), change))
+        };
+        let unwanted = live
+            .iter()
+            .filter(|live| is_marked(&live.tags, self.mark) && !wanted.iter().any(|it| is_same(it, &live.settings)));
+        let removals = unwanted
+            .map(|live| Step::PodIdentity(live.settings.clone(), PodIdentityChange::Delete { id: live.id.clone() }));
+        wanted.iter().filter_map(step).chain(removals).collect()
+    }
+
+    fn awaited_nodes(&self) -> Option<Step> {
+        let ready = |name: &str| self.ready_nodes.as_ref().ok().and_then(|ready| ready.get(name).copied()).unwrap_or(0);
+        let (name, size) = self.successors.iter().find(|(name, size)| ready(name) < **size)?;
+        let state = match self.ready_nodes {
+            Ok(_) => format!("{} are", ready(name)),
+            Err(cause) => format!("the cluster does not tell: {}", cause.message),
+        };
+        let message = format!("the node group {name} replaces another once {size} of its nodes are Ready, and {state}");
+        Some(Step::Wait(Cause::new(Reason::Updating, message)))
+    }
+
+    /// With the role and the subnets that the spec leaves open.
+    fn completed(&self, wanted: &NodeGroup) -> NodeGroup {
+        let has_no_nat =
+            self.settings.network.as_ref().is_some_and(|network| network.nat_gateways == NatGateways::None);
+        let usual = if has_no_nat { &self.status.public_subnet_ids } else { &self.cluster.subnet_ids };
+        NodeGroup {
+            role_arn: if wanted.create_role { &self.status.node_role_arn } else { &wanted.role_arn }.clone(),
+            subnet_ids: if wanted.subnet_ids.is_empty() { usual } else { &wanted.subnet_ids }.clone(),
+            ..wanted.clone()
+        }
+    }
+
+    /// A group that has left the spec goes once those that take its place have their nodes.
     fn node_steps(&self) -> Vec<Step> {
         let wanted = &self.settings.node_groups;
-        let steps: Vec<_> = wanted.iter().filter_map(|group| self.node_step(group)).collect();
+        let mut steps: Vec<_> = wanted.iter().filter_map(|group| self.node_step(group)).collect();
+        steps.extend(self.awaited_nodes().filter(|_| steps.is_empty()));
         let unwanted = self.our_groups().filter(|group| wanted.iter().all(|other| other.name != group.settings.name));
         let removal =
             |group: &ObservedNodeGroup| match Step::NodeGroup(group.settings.name.clone(), NodeGroupChange::Delete) {
@@ -209,28 +274,39 @@ impl Observed<'_> {
     }
 
     fn node_step(&self, wanted: &NodeGroup) -> Option<Step> {
-        let name = &wanted.name;
+        let (name, size) = (&wanted.name, self.successors.get(&wanted.name).copied().unwrap_or(0).max(wanted.min_size));
         let change = |change| Step::NodeGroup(name.clone(), change);
         let Some(live) = self.node_groups.iter().find(|group| group.settings.name == *name) else {
-            let subnet_ids = self.cluster.subnet_ids.clone();
             return Some(change(NodeGroupChange::Create {
-                desired: wanted.clone(),
+                desired: self.completed(wanted).into(),
+                size,
                 version: self.cluster.version.clone(),
-                subnet_ids,
                 tags: self.our_tags(),
             }));
         };
         let had = &live.settings;
         let same = (had.min_size, had.max_size, &had.labels) == (wanted.min_size, wanted.max_size, &wanted.labels)
-            && same_set(&had.taints, &wanted.taints);
+            && same_set(&had.taints, &wanted.taints)
+            && self.successors.get(name).is_none_or(|size| live.desired_size >= *size);
+        let template = wanted
+            .launch_template
+            .as_ref()
+            .filter(|it| !it.version.is_empty() && had.launch_template.as_ref() != Some(it));
         let lacking = self.due_node_version().filter(|due| live.version.is_some_and(|version| version < *due));
+        // A launch template's own image has the version that it has.
+        let lacking = lacking.filter(|_| wanted.ami_type != CUSTOM_AMI);
         Some(match (live.state, lacking) {
             _ if !is_marked(&live.tags, self.mark) => self.take_over(&live.arn),
             (NodeGroupState::CreateFailed | NodeGroupState::DeleteFailed, _) => Step::Fail(unhealthy(live)),
             (state @ (NodeGroupState::Creating | NodeGroupState::Updating | NodeGroupState::Deleting), _) => {
                 Step::Wait(Cause::new(Reason::Updating, format!("the node group {name} is {state:?}")))
             }
-            _ if !same => change(NodeGroupChange::Configure { desired: wanted.clone(), observed: live.clone().into() }),
+            _ if !same => change(NodeGroupChange::Configure {
+                desired: wanted.clone().into(),
+                size,
+                observed: live.clone().into(),
+            }),
+            _ if let Some(template) = template => change(NodeGroupChange::LaunchTemplate(template.clone())),
             (_, Some(version)) => change(NodeGroupChange::Upgrade(version)),
             (NodeGroupState::Degraded, None) => Step::Fail(unhealthy(live)),
             (NodeGroupState::Active, None) => return None,
@@ -294,6 +370,10 @@ mod tests {
             cluster: &cluster,
             node_groups: &node_groups,
             entries: None,
+            pod_identities: &[],
+            status: &EksStatus::default(),
+            successors: &Sizes::new(),
+            ready_nodes: &Ok(Sizes::new()),
         };
         observed.steps().iter().filter(|step| !matches!(step, Step::Wait(_))).map(ToString::to_string).collect()
     }

@@ -3,6 +3,9 @@
 
 mod converge;
 mod decide;
+mod identity;
+mod network;
+mod nodes;
 mod pass;
 mod teardown;
 
@@ -17,6 +20,7 @@ use tokio::time::Instant;
 
 use self::pass::{EKS_FINALIZER, Incomplete, Pass, RetryState};
 use crate::{
+    channels::CloudKubeconfigs,
     credentials::Credentials,
     queue::{Key, PerObject, Queue, Reconciled},
     store::Store,
@@ -32,6 +36,7 @@ pub(crate) struct EksController {
     pub(crate) installation: Installation,
     pub(crate) queue: Queue,
     pub(crate) resync_interval: Duration,
+    pub(crate) kubeconfigs: CloudKubeconfigs,
     pub(crate) retries: PerObject<RetryState>,
 }
 
@@ -41,7 +46,7 @@ impl EksController {
         let Some(cluster) = self.clusters.get(&name.namespace, &name.name).await? else { return Ok(None) };
         let deleting = cluster.metadata.is_deleting();
         let is_held = [EKS_FINALIZER, FINALIZER].iter().any(|finalizer| cluster.metadata.has_finalizer(finalizer));
-        let has_work = if deleting { is_held && cluster.is_deletion_cleared() } else { !cluster.is_suspended() };
+        let has_work = if deleting { is_held && cluster.has_passed_the_guard() } else { !cluster.is_suspended() };
         let Some(spec) = cluster.spec.eks.as_ref().filter(|_| has_work) else { return Ok(None) };
         let inputs = (cluster.metadata.generation, cluster.metadata.reconcile_at().to_owned());
         let mut pass = Pass {
@@ -49,6 +54,7 @@ impl EksController {
             addons: &self.addons,
             hub: &self.hub,
             credentials: &self.credentials,
+            kubeconfigs: &self.kubeconfigs,
             waker: self.queue.waker(Key::Eks(name.clone())),
             is_as_specified: false,
             cluster: &cluster,

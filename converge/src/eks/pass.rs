@@ -12,7 +12,7 @@ use outfitter_cloud::{Account, ErrorKind, Identity};
 use outfitter_remote::{Backoff, Hub, Waker};
 use tokio::time::Instant;
 
-use crate::{credentials::Credentials, store::Store};
+use crate::{channels::CloudKubeconfigs, credentials::Credentials, store::Store};
 
 /// It outlasts the cluster's other finalizer, so add-ons go first.
 pub(super) const EKS_FINALIZER: &str = "outfitter.dev/eks";
@@ -68,6 +68,7 @@ pub(super) struct Pass<'a> {
     pub(super) addons: &'a Store<ClusterAddonSpec>,
     pub(super) hub: &'a Hub,
     pub(super) credentials: &'a Credentials,
+    pub(super) kubeconfigs: &'a CloudKubeconfigs,
     pub(super) waker: Waker,
     /// As it was when the pass began.
     pub(super) cluster: &'a ManagedCluster,

@@ -1,11 +1,8 @@
-//! The end of a cluster: its add-ons, then node groups, the control plane, and the role.
+//! The end of a cluster: its add-ons, then node groups, the control plane, what it has in IAM, and its network.
 
 use outfitter_api::{Cause, EksState, FINALIZER, Reason, brief_list};
-use outfitter_cloud::eks::{ClusterChange, Eks, NodeGroupChange, NodeGroupState};
-use outfitter_plan::{
-    cloud::eks_role_name,
-    guard::{Permit, permit_destruction},
-};
+use outfitter_cloud::eks::{ClusterChange, Eks, NodeGroupChange, NodeGroupState, ObservedCluster};
+use outfitter_plan::guard::{Permit, permit_destruction};
 
 use super::{
     decide::{is_marked, unhealthy},
@@ -36,13 +33,25 @@ impl Pass<'_> {
         let live = eks.cluster().await?;
         self.status.state = live.as_ref().map_or(EksState::Gone, |live| live.state);
         let addons = self.addons.of_cluster(&metadata.namespaced_name()).await?;
+        let stays = |live: &ObservedCluster| {
+            !is_marked(&live.tags, &self.mark)
+                || (live.tags.contains_key(ADOPTED_TAG) && settings.deletion_policy.is_none())
+        };
+        // Neither its add-ons nor its nodes must go from a cluster that will stay.
+        if live.as_ref().is_some_and(|live| live.deletion_protection && !stays(live))
+            && !self.status.deletion_protection
+        {
+            return Err(failed(
+                Reason::CloudRefused,
+                "someone has turned on the EKS cluster's deletion protection; turn it off",
+            ));
+        }
+        let is_kept = live.as_ref().is_some_and(stays);
+        if !std::mem::replace(&mut self.status.protection_checked, true) {
+            self.record(None).await?;
+        }
         match live {
-            Some(live)
-                if !is_marked(&live.tags, &self.mark)
-                    || (live.tags.contains_key(ADOPTED_TAG) && settings.deletion_policy.is_none()) =>
-            {
-                self.record_orphaned()
-            }
+            Some(_) if is_kept => self.record_orphaned(),
             _ if metadata.has_finalizer(FINALIZER) || !addons.is_empty() => {
                 return Err(waiting(Reason::Deleting, "its add-ons go first"));
             }
@@ -52,19 +61,18 @@ impl Pass<'_> {
                 }
                 return Err(waiting(Reason::Deleting, "EKS is deleting the cluster"));
             }
-            None if settings.create_role || self.status.role_created => {
-                let name = eks_role_name(&self.spec.region, &self.spec.name);
-                if account.role(&name).await?.is_some_and(|role| is_marked(&role.tags, &self.mark)) {
-                    account.delete_role(&name).await?;
-                }
+            None => {
+                self.delete_identities(&account, permit).await?;
+                Box::pin(self.delete_network(&account, permit)).await?;
             }
-            None => {}
         }
         Ok(())
     }
 
     /// The cluster stays. Its add-ons let go at once if it turns out to be gone, so it is watched until they have.
     async fn orphan(&mut self) -> Result<(), Incomplete> {
+        // With its namespace it goes whatever EKS says, and takes nothing along.
+        self.status.protection_checked = self.cluster.takes_eks_along();
         if self.cluster.metadata.has_finalizer(FINALIZER) {
             if let Ok((account, _)) = self.account().await
                 && let Ok(None) = account.eks(&self.spec.name).cluster().await
@@ -80,13 +88,7 @@ impl Pass<'_> {
 
     #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
     async fn delete_cluster(&self, eks: Eks<'_>, is_protected: bool, _: Permit) -> Result<(), Incomplete> {
-        // Its nodes must not go from a cluster that will stay.
-        if is_protected && !self.status.deletion_protection {
-            return Err(failed(
-                Reason::CloudRefused,
-                "someone has turned on the EKS cluster's deletion protection; turn it off",
-            ));
-        } else if is_protected {
+        if is_protected {
             eks.update(&ClusterChange::DeletionProtection(false)).await?;
             return Err(waiting(Reason::Deleting, "turning off deletion protection"));
         }

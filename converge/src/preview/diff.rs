@@ -87,7 +87,7 @@ async fn connect(hub: &Hub, cluster: &ManagedCluster, change: &Change) -> Result
             let access = match Access::of(hub, cluster, &waker).await? {
                 Some(access) => access,
                 None => {
-                    let name = cluster.status.eks.as_ref().map(|eks| eks.kubeconfig_secret.clone()).unwrap_or_default();
+                    let name = cluster.issued_kubeconfig_secret();
                     Access::in_secret(
                         hub,
                         &cluster.metadata.namespace,

@@ -129,7 +129,7 @@ impl Api {
     ) -> impl Future<Output = ()> + use<> {
         // Nothing fetches a chart or calls a cloud.
         static SOURCES: LazyLock<Sources> =
-            LazyLock::new(|| Sources::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL).unwrap());
+            LazyLock::new(|| Sources::new(TempDir::new().unwrap().path(), RESYNC_INTERVAL, None).unwrap());
         static CREDENTIALS: std::sync::OnceLock<Arc<Credentials>> = std::sync::OnceLock::new();
         let (stores, hub) = (self.0.clone(), Arc::new(network(world.clone())));
         let Stores { clusters, addons, services, templates, .. } = stores.clone();

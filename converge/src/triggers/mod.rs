@@ -81,17 +81,18 @@ async fn follow_cluster(
     if cluster.metadata.is_deleting() && more_than_status {
         queue.add_after(Key::Deletions(name.namespace.clone()), DELETION_DEBOUNCE);
     }
-    if cluster.spec.eks.is_some() {
-        if more_than_status || old.status.eks != cluster.status.eks {
-            queue.add(Key::EksToken(name.clone()));
-        }
-        if more_than_status
+    if (cluster.spec.is_in_cloud() || old.spec.is_in_cloud())
+        && (more_than_status || old.status.eks != cluster.status.eks)
+    {
+        queue.add(Key::CloudToken(name.clone()));
+    }
+    if cluster.spec.eks.is_some()
+        && (more_than_status
             || old.status.upgrade != cluster.status.upgrade
             || old.status.teardown != cluster.status.teardown
-            || old.is_suspended() != cluster.is_suspended()
-        {
-            queue.add(Key::Eks(name.clone()));
-        }
+            || old.is_suspended() != cluster.is_suspended())
+    {
+        queue.add(Key::Eks(name.clone()));
     }
     let readiness = |cluster: &ManagedCluster| {
         (cluster.status.conditions.get(CONTROL_PLANE_READY).map(|ready| ready.status), cluster.is_suspended())

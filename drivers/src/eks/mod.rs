@@ -3,6 +3,7 @@
 mod addon;
 mod content;
 mod decide;
+mod role;
 
 use std::sync::Arc;
 
@@ -61,7 +62,13 @@ impl Driver for EksAddons {
         content: &AddonContent,
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
-        Addon::new(at, self.account(target)?.eks(&target.eks_name), &target.name).apply(content, policy).await
+        let account = self.account(target)?;
+        let mut applied = Addon::new(at, account.eks(&target.eks_name), &target.name).apply(content, policy).await?;
+        if let Applied::Installed { note: note @ None, .. } = &mut applied {
+            // The credentials need not have the rights to find out.
+            *note = role::unusable(&account, &target.eks_name, &content.role_arn).await.unwrap_or_default();
+        }
+        Ok(applied)
     }
 
     async fn difference(

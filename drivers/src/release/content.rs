@@ -132,7 +132,10 @@ impl ReleaseContent {
             .map(|login| json!([login.identity_token, login.registry_token]));
         let login = login.as_ref().map(|login| [&login.username, &login.password]);
         let mut access = json!({"repository": repository.as_str(), "name": name, "plain_http": plain_http, "login": login, "ca": ca});
-        for (field, given) in [("tokens", tokens), ("certificate", certificate.as_ref().map(|pair| json!(pair)))] {
+        let cloud = source.credentials.cloud.as_ref().map(|cloud| json!([cloud.provider, cloud.secret]));
+        for (field, given) in
+            [("tokens", tokens), ("cloud", cloud), ("certificate", certificate.as_ref().map(|pair| json!(pair)))]
+        {
             given.into_iter().for_each(|value| access[field] = value);
         }
         let (switches, storage) = (Switches::new(helm), release.storage_namespace.as_deref().unwrap_or_default());

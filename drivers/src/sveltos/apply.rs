@@ -157,11 +157,12 @@ fn check_source(content @ ReleaseContent { source, .. }: &ReleaseContent) -> Res
     } else if source.credentials.ca.is_some() && !source.is_oci() {
         Err(Cause::new(Reason::SveltosUnsupported, "Sveltos uses a ca.crt for oci:// registries only"))
     } else if source.credentials.certificate.is_some()
+        || source.credentials.cloud.is_some()
         || source.credentials.login.as_ref().is_some_and(Login::has_token)
     {
         Err(Cause::new(
             Reason::SveltosUnsupported,
-            "Sveltos logs in with a password, and not with a token or a certificate",
+            "Sveltos logs in with a password, and not with a token, a certificate or a provider",
         ))
     } else if content.is_checked() {
         Err(Cause::new(

@@ -79,7 +79,7 @@ spec:
         - {name: HTTPS_PROXY, value: {{ quote . }} }
         # git reads this one in lowercase alone.
         - {name: http_proxy, value: {{ quote . }} }
-        - {name: NO_PROXY, value: {{ concat (list ".svc" ".cluster.local") $.Values.proxy.noProxy | join "," | quote }} }
+        - {name: NO_PROXY, value: {{ concat (list ".svc" ".cluster.local" "169.254.0.0/16" "fd00:ec2::/32" "metadata.google.internal") $.Values.proxy.noProxy | join "," | quote }} }
         {{- end }}
         ports: [{name: https, containerPort: {{ .Values.port }} }]
         startupProbe:

@@ -71,7 +71,7 @@ impl Guard {
 }
 
 pub fn permit_destruction(cluster: &ManagedCluster) -> Option<Permit> {
-    (cluster.is_deletion_cleared() && cluster.takes_eks_along()).then_some(Permit(()))
+    (cluster.has_passed_the_guard() && cluster.takes_eks_along()).then_some(Permit(()))
 }
 
 /// For an object that is deleted to be made again at once, as its component asks.

@@ -78,7 +78,9 @@ impl ChartSource {
     pub async fn new(chart: &Chart, namespace: &str, hub: &Hub, waker: &Waker) -> Result<Self, Cause> {
         let repository =
             chart.repository_url().map_err(|why| Cause::new(Reason::InvalidSpec, format!("the repository {why}")))?;
-        let credentials = Credentials::read(chart.secret_ref.as_ref(), &repository, (namespace, hub, waker)).await?;
+        let credentials =
+            Credentials::read((chart.secret_ref.as_ref(), chart.provider), &repository, (namespace, hub, waker))
+                .await?;
         let keys = Keys::read(chart.verify.as_ref(), &repository, (namespace, hub, waker)).await?;
         Ok(Self { repository, name: chart.name.clone(), plain_http: chart.plain_http, credentials, keys })
     }

@@ -42,7 +42,8 @@ impl Location {
         let invalid = |why: &str| Cause::new(Reason::InvalidSpec, format!("the source's URL {why}"));
         let (origin, from) = (source.origin().ok_or_else(|| invalid("is missing"))?, (namespace, hub, waker));
         let url = origin.url().map_err(invalid)?;
-        let credentials = Credentials::read(source.secret_ref.as_ref(), &url, from).await?;
+        let provider = source.oci.as_ref().and_then(|artifact| artifact.provider);
+        let credentials = Credentials::read((source.secret_ref.as_ref(), provider), &url, from).await?;
         let keys = Keys::read(source.oci.as_ref().and_then(|artifact| artifact.verify.as_ref()), &url, from).await?;
         Ok(Self { origin, url, namespace: namespace.into(), credentials, keys })
     }

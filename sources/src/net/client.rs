@@ -1,6 +1,6 @@
 //! HTTP to a repository: guarded addresses, bounded bodies, and errors that leave out URLs, which may be signed.
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use outfitter_api::{Cause, Reason, describe};
 use outfitter_remote::{address, retry_after, tls};
@@ -16,7 +16,7 @@ use tempfile::{TempDir, TempPath};
 use tokio::{io::AsyncWriteExt, time::Instant};
 use url::{Origin, Url};
 
-use super::credentials::Credentials;
+use super::{cloud::CloudLogins, credentials::Credentials, login::Login};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,13 +47,14 @@ impl Download {
 /// What all clients share.
 pub(crate) struct Downloads {
     pub(crate) directory: PathBuf,
+    clouds: Option<Arc<dyn CloudLogins>>,
     /// Until when each server wants to be left alone, by user.
     pauses: Mutex<HashMap<(Origin, String), Instant>>,
 }
 
 impl Downloads {
-    pub(crate) fn new(directory: PathBuf) -> Self {
-        Self { directory, pauses: Mutex::default() }
+    pub(crate) fn new(directory: PathBuf, clouds: Option<Arc<dyn CloudLogins>>) -> Self {
+        Self { directory, clouds, pauses: Mutex::default() }
     }
 
     pub(crate) fn folder(&self) -> Result<TempDir, Cause> {
@@ -101,6 +102,14 @@ pub(crate) struct Client<'a> {
     pub(crate) downloads: &'a Downloads,
 }
 
+pub(super) fn with_login(request: RequestBuilder, login: Option<&Login>) -> RequestBuilder {
+    let header = login.and_then(|login| HeaderValue::try_from(login.header()).ok());
+    header.into_iter().fold(request, |request, mut header| {
+        header.set_sensitive(true);
+        request.header(AUTHORIZATION, header)
+    })
+}
+
 struct GuardedResolver;
 
 impl Resolve for GuardedResolver {
@@ -144,11 +153,19 @@ impl<'a> Client<'a> {
     }
 
     pub(crate) fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
-        let header = self.credentials.login.as_ref().and_then(|login| HeaderValue::try_from(login.header()).ok());
-        header.into_iter().fold(request, |request, mut header| {
-            header.set_sensitive(true);
-            request.header(AUTHORIZATION, header)
-        })
+        with_login(request, self.credentials.login.as_ref())
+    }
+
+    pub(super) async fn registry_login(&self, registry: &Url) -> Result<Option<Login>, Cause> {
+        let Some(identity) = &self.credentials.cloud else { return Ok(self.credentials.login.clone()) };
+        let clouds = self.downloads.clouds.as_ref();
+        let clouds =
+            clouds.ok_or_else(|| self.subject.fails(Reason::NoCredentials, "only the server logs in by a provider"))?;
+        clouds
+            .login(identity, registry)
+            .await
+            .map(Some)
+            .map_err(|Cause { reason, message }| self.subject.fails(reason, message))
     }
 
     /// Follows redirects. Credentials go no further once one has led to another host.

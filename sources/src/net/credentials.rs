@@ -1,14 +1,16 @@
 //! What the Secrets of a source hold. None of it has a `Debug`.
 
-use outfitter_api::{Cause, NameRef, NamespacedName, Reason, Verify};
+use outfitter_api::{Cause, NameRef, NamespacedName, Provider, Reason, Verify};
 use outfitter_remote::{ConfigData, Hub, Waker};
 use url::Url;
 
-use super::login::Login;
+use super::{cloud::CloudIdentity, login::Login};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Credentials {
     pub login: Option<Login>,
+    /// In place of `login`.
+    pub cloud: Option<CloudIdentity>,
     pub ca: Option<Vec<u8>>,
     /// A client certificate and its key, in PEM.
     pub certificate: Option<[Vec<u8>; 2]>,
@@ -29,20 +31,32 @@ fn unusable(secret: &str, why: impl std::fmt::Display) -> Cause {
 
 impl Credentials {
     pub(crate) async fn read(
-        secret: Option<&NameRef>,
+        (secret, provider): (Option<&NameRef>, Option<Provider>),
         url: &Url,
         (namespace, hub, waker): (&str, &Hub, &Waker),
     ) -> Result<Self, Cause> {
-        let Some(NameRef { name }) = secret else { return Ok(Self::default()) };
-        Self::of(&*hub.secret(NamespacedName::new(namespace, name), waker).await?, url)
-            .map_err(|why| unusable(name, why))
+        let secret = match secret {
+            Some(NameRef { name }) => Some(hub.secret(NamespacedName::new(namespace, name), waker).await?),
+            None => None,
+        };
+        match (provider, secret) {
+            (Some(provider), secret) => {
+                let secret = secret.map(|secret| (secret.name.clone(), secret.data.clone()));
+                Ok(Self {
+                    cloud: Some(CloudIdentity { provider, namespace: namespace.into(), secret }),
+                    ..Self::default()
+                })
+            }
+            (None, Some(secret)) => Self::of(&secret, url).map_err(|why| unusable(&secret.name, why)),
+            (None, None) => Ok(Self::default()),
+        }
     }
 
     fn of(secret: &ConfigData, url: &Url) -> Result<Self, String> {
         let lacks = |keys: &str| format!("needs {keys}; its keys are {:?}", secret.data.keys());
         let [ca, chain, key] = ["ca.crt", "tls.crt", "tls.key"].map(|key| secret.data.get(key).cloned());
         let (certificate, docker_config) = (chain.zip(key).map(Into::into), secret.text(".dockerconfigjson"));
-        let mut credentials = Self { login: None, ca, certificate, ssh: None, docker_config };
+        let mut credentials = Self { ca, certificate, docker_config, ..Self::default() };
         if url.scheme() == "ssh" {
             let keys = secret
                 .text("identity")
@@ -70,7 +84,7 @@ impl Credentials {
         let listed = self.docker_config.as_ref().and_then(|config| Login::in_docker_config(config, other).ok()?);
         let is_downgrade = own.scheme() == "https" && other.scheme() == "http";
         let login = self.login.clone().filter(|_| own.authority() == other.authority());
-        Self { login: listed.or(login).filter(|_| !is_downgrade), ssh: None, ..self.clone() }
+        Self { login: listed.or(login).filter(|_| !is_downgrade), cloud: None, ssh: None, ..self.clone() }
     }
 }
 

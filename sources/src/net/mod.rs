@@ -1,6 +1,7 @@
 //! Talking to repositories and registries.
 
 mod client;
+mod cloud;
 pub(crate) mod cosign;
 mod credentials;
 mod login;
@@ -11,4 +12,8 @@ pub(crate) use self::{
     credentials::{Keys, SshKey},
     registry::{Registry, Stored, digest_of},
 };
-pub use self::{credentials::Credentials, login::Login};
+pub use self::{
+    cloud::{CloudIdentity, CloudLogins},
+    credentials::Credentials,
+    login::Login,
+};

@@ -12,7 +12,7 @@ use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::{
-    client::{Client, Download, is_same_host},
+    client::{Client, Download, is_same_host, with_login},
     login::Login,
 };
 
@@ -24,7 +24,7 @@ const PAGE_LIMIT: usize = 1000;
 
 enum Credential {
     None,
-    Login,
+    Login(Option<Login>),
     Token(String),
 }
 
@@ -37,6 +37,7 @@ pub(crate) struct Stored {
 /// One repository of a registry.
 pub(crate) struct Registry<'a> {
     pub(crate) client: &'a Client<'a>,
+    address: Url,
     host: String,
     /// It begins with a slash.
     path: String,
@@ -49,7 +50,7 @@ impl<'a> Registry<'a> {
     pub(crate) fn new(client: &'a Client<'a>, url: &Url, name: &str, plain_http: bool) -> Self {
         let host = if url.authority() == "docker.io" { "registry-1.docker.io" } else { url.authority() };
         let path = format!("{}/{name}", url.path().trim_end_matches('/')).trim_end_matches('/').into();
-        Self { client, host: host.into(), path, plain_http, credential: Credential::None }
+        Self { client, address: url.clone(), host: host.into(), path, plain_http, credential: Credential::None }
     }
 
     /// By its tag or digest.
@@ -153,12 +154,12 @@ impl<'a> Registry<'a> {
             return Ok(response);
         }
         let is_own = is_same_host(&url, response.url());
-        let login = self.client.credentials.login.as_ref().filter(|_| is_own);
+        let login = if is_own { self.client.registry_login(&self.address).await? } else { None };
         let bearer = bearer_challenge(&header);
         let credential =
             match bearer.ok_or_else(|| self.client.unavailable("its WWW-Authenticate header is malformed"))? {
-                Some(parameters) => Credential::Token(self.token(parameters, login).await?),
-                None if is_own => Credential::Login,
+                Some(parameters) => Credential::Token(self.token(parameters, login.as_ref()).await?),
+                None if is_own => Credential::Login(login),
                 None => return Ok(response),
             };
         if !is_own {
@@ -172,7 +173,7 @@ impl<'a> Registry<'a> {
         let request = self.client.get(url).header(ACCEPT, MANIFEST_TYPES);
         let request = match credential {
             Credential::None => request,
-            Credential::Login => self.client.with_login(request),
+            Credential::Login(login) => with_login(request, login.as_ref()),
             Credential::Token(token) => request.bearer_auth(token),
         };
         self.client.send(request).await
@@ -197,7 +198,7 @@ impl<'a> Registry<'a> {
             }
             _ => {
                 realm.query_pairs_mut().extend_pairs(parameters);
-                login.iter().fold(self.client.get(realm), |request, _| self.client.with_login(request))
+                with_login(self.client.get(realm), login)
             }
         };
         let answer = self.json(self.client.send(request).await?, "token service").await?.body;

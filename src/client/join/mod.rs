@@ -112,7 +112,7 @@ impl Join {
         };
         ensure!(
             spec.kubeconfig.is_some() || spec.agent.is_some(),
-            "the ManagedCluster {name} is of Cluster API, of EKS or the hub itself; choose another name"
+            "the ManagedCluster {name} is of Cluster API, of a cloud or the hub itself; choose another name"
         );
         object["spec"] = json!({"kubeconfig": access["kubeconfig"], "agent": access["agent"]});
         hub.send(Method::PATCH, &format!("{collection}/{name}{query}"), Some((MERGE_PATCH, &object))).await.map(drop)

@@ -23,8 +23,8 @@ pub(super) fn advice(reason: &Reason, object: &str) -> String {
             "check the cluster and the network; if it is gone for good, set deletionPolicy: Orphan and delete it".into()
         }
         Reason::Unauthorized | Reason::InvalidKubeconfig | Reason::TokenNotRenewed => {
-"run `outfitter join` again, or put working credentials in its kubeconfig Secret".into()
-}
+            "run `outfitter join` again, or put working credentials in its kubeconfig Secret".into()
+        }
         Reason::SecretNotFound
         | Reason::ConfigMapNotFound
         | Reason::KeyNotFound

@@ -1,5 +1,6 @@
 //! Flux's sources as Outfitter's.
 
+use outfitter_api::Provider;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, FLUX_NAMESPACE, namespace_of};
@@ -65,7 +66,7 @@ impl Cluster<'_> {
             Some("OCIRepository") => {
                 let [digest, semver, tag] =
                     ["digest", "semver", "tag"].map(|field| (field, fields.take(&format!("ref.{field}"))));
-                source["oci"] = json!({"url": fields.take("url"), "plainHTTP": fields.take("insecure"), "verify": self.verify(&mut fields, &object, "verify")});
+                source["oci"] = json!({"url": fields.take("url"), "provider": provider(&object), "plainHTTP": fields.take("insecure"), "verify": self.verify(&mut fields, &object, "verify")});
                 [digest, semver, tag]
                     .into_iter()
                     .find(|(_, value)| !value.is_null())
@@ -124,7 +125,7 @@ impl Cluster<'_> {
                     .ok_or("its OCIRepository has no tag that is a version")?;
                 fields.take("layerSelector");
                 let chart = json!({
-                    "repository": repository, "name": name, "version": version, "digest": digest, "plainHTTP": fields.take("insecure"),
+                    "repository": repository, "name": name, "version": version, "digest": digest, "provider": provider(&object), "plainHTTP": fields.take("insecure"),
                     "secretRef": self.login(&mut fields, &object), "verify": self.verify(&mut fields, &object, "verify"),
                 });
                 notes.extend(fields.notes());
@@ -149,7 +150,7 @@ impl Cluster<'_> {
                 let (url, (path, name)) = (fields.text("url"), name.rsplit_once('/').unwrap_or(("", &name)));
                 json!({
                     "repository": format!("{}/{path}", url.trim_end_matches('/')).trim_end_matches('/'), "name": name,
-                    "version": if version.is_empty() { "*" } else { &version }, "plainHTTP": fields.take("insecure"),
+                    "version": if version.is_empty() { "*" } else { &version }, "provider": provider(&object), "plainHTTP": fields.take("insecure"),
                     "verify": self.verify(own, owner, &format!("{at}verify")),
                 })
             }
@@ -179,6 +180,9 @@ impl Cluster<'_> {
     fn login(&self, fields: &mut Fields, object: &Value) -> Value {
         match fields.text("provider").as_str() {
             "" | "generic" => {}
+            _ if provider(object).is_some() => fields.note(
+                "its login takes the server's cloud identity, and this namespace in --ambient-credentials-namespaces",
+            ),
             provider => fields.note(format!("its login by {provider} is left out; give a secretRef if it needs one")),
         }
         match self.secret(fields, object, "secretRef") {
@@ -198,6 +202,17 @@ impl Cluster<'_> {
         fields.take(&format!("{path}.provider"));
         json!({"secretRef": self.secret(fields, object, &format!("{path}.secretRef"))})
     }
+}
+
+/// Of a source that is a registry.
+fn provider(source: &Value) -> Option<Provider> {
+    let provider = match text(&source["spec"]["provider"]).as_str() {
+        "aws" => Provider::Aws,
+        "azure" => Provider::Azure,
+        "gcp" => Provider::Gcp,
+        _ => return None,
+    };
+    provider.registry(&text(&source["spec"]["url"]).parse().ok()?).ok().map(|_| provider)
 }
 
 /// The first of its references counts.

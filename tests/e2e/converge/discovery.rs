@@ -1,14 +1,14 @@
 //! ManagedClusters from the inventories of EKS, AKS and Cluster API.
 
-use outfitter_lab::{Aks, eventually};
+use outfitter_lab::eventually;
 use serde_json::{Value, json};
 
 use super::{
     eks::cluster_input,
-    fleet::{AKS, AWS, Fleet, WORKLOAD, assert_mentions, until},
+    fleet::{AWS, Fleet, assert_mentions, until},
 };
 
-fn await_clusters(fleet: &Fleet, expected: &[&str]) {
+pub(super) fn await_clusters(fleet: &Fleet, expected: &[&str]) {
     eventually(&format!("{expected:?}"), || {
         Some(fleet.names("mcl")).filter(|names| names != expected).map_or(Ok(()), |names| Err(format!("{names:?}")))
     });
@@ -72,51 +72,6 @@ fn the_keys_of_another_account_delete_no_cluster() {
     fleet.secret("aws", account.credentials());
     fleet.await_reason("cdisc/aws", "Listed");
     assert_eq!(metadata(), before);
-}
-
-#[test]
-fn an_aks_cluster_and_its_secret_come_back_at_once_and_go_with_their_discovery() {
-    const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000001";
-    let fleet = Fleet::in_cloud();
-    for (group, kubeconfig) in
-        [("North", Some(WORKLOAD.kubeconfig_text())), ("south", Some(WORKLOAD.kubeconfig_text())), ("locked", None)]
-    {
-        AKS.put(SUBSCRIPTION, group, "web", json!({"group": group}), kubeconfig);
-    }
-    fleet.secret("azure", Aks::credentials());
-    fleet.service("base", json!([fleet.helm("web", json!({}))]));
-    fleet.patch("msvc/base", json!({"spec": {"clusterSelector": {"matchLabels": {"name": null, "group": "North"}}}}));
-    fleet.apply(
-        "cdisc/azure",
-        json!({"aks": {"subscriptionID": SUBSCRIPTION, "credentialsSecretRef": {"name": "azure"}}, "interval": "1h"}),
-    );
-    assert_mentions(&fleet.await_reason("cdisc/azure", "CloudRefused"), &["locked/web"]);
-    assert_eq!(fleet.names("mcl"), ["web-north", "web-south"]);
-    fleet.await_ready("cad/base.web-north");
-
-    let path = fleet.path("mcl/").trim_end_matches('/').to_owned();
-    let watch = fleet.hub.plane.api().request("GET", &format!("{path}?watch=true")).watch();
-    for object in ["secret/web-south-kubeconfig", "mcl/web-south"].repeat(5) {
-        let uid = fleet.get(object)["metadata"]["uid"].clone();
-        fleet.delete(object);
-        fleet.await_replaced(object, &uid);
-        fleet.await_reason("mcl/web-south", "Connected");
-        let owner = || {
-            fleet.hub.plane.api().get(&fleet.path("secret/web-south-kubeconfig")).json()["metadata"]["ownerReferences"]
-                [0]["uid"]
-                .take()
-        };
-        until("the Secret to have its owner", || owner() == fleet.get("mcl/web-south")["metadata"]["uid"]);
-    }
-    fleet.patch("cdisc/azure", json!({"spec": {"suspend": true}}));
-    let history: String =
-        watch.map(|event| event.to_string()).take_while(|event| !event.contains("Suspended")).collect();
-    assert!(!history.contains("NotFound"), "{history}");
-
-    fleet.delete("cdisc/azure");
-    await_clusters(&fleet, &[]);
-    until("the Secrets to go", || fleet.names("secret") == ["azure"]);
-    assert_eq!(fleet.history("web"), ["deployed"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use outfitter_lab::{Agent, Aks, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
+use outfitter_lab::{Agent, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
 use serde_json::{Value, json};
 
 pub(super) use crate::{text, until, with};
@@ -25,9 +25,7 @@ impl Hub {
 
 static HUB: LazyLock<Arc<Hub>> = LazyLock::new(|| Hub::start(&[]));
 pub(super) static AWS: LazyLock<Aws> = LazyLock::new(Aws::start);
-pub(super) static AKS: LazyLock<Aks> = LazyLock::new(Aks::start);
-static CLOUD_HUB: LazyLock<Arc<Hub>> =
-    LazyLock::new(|| Hub::start(&["--aws-endpoint-url", &AWS.url(), "--azure-endpoint-url", &AKS.url()]));
+static CLOUD_HUB: LazyLock<Arc<Hub>> = LazyLock::new(|| Hub::start(&["--aws-endpoint-url", &AWS.url()]));
 pub(super) static WORKLOAD: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::workload);
 pub(super) static CHARTS: LazyLock<ChartRepository> = LazyLock::new(repository);
 

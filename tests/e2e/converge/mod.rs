@@ -4,6 +4,7 @@ mod admission;
 mod agent;
 mod backup;
 mod charts;
+mod clouds;
 mod cluster_api;
 mod clusters;
 mod day_two;

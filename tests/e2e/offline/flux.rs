@@ -163,3 +163,22 @@ fn each_kustomization_becomes_a_service_and_nothing_is_dropped_in_silence() {
     );
     assert_mentions(&folder.outfitter("import flux fleet/.git").fails(), &["nothing to import"]);
 }
+
+#[test]
+fn a_registry_of_a_cloud_keeps_its_login_by_identity() {
+    const ECR: &str = "111122223333.dkr.ecr.eu-west-1.amazonaws.com";
+    for (host, provider, note) in [
+        (ECR, json!("AWS"), "its login takes the server's cloud identity"),
+        ("registry.invalid", Value::Null, "its login by aws is left out"),
+    ] {
+        let base = BASE.replace("url: 'oci://registry.invalid", &format!("provider: aws, url: 'oci://{host}"));
+        let cluster = format!("{}\n---\n{base}", SYNC.replace("CLUSTER", "prod"));
+        let folder = Folder::with(&[("clusters/prod/flux-system/sync.yaml", &cluster)]);
+        let output = folder.outfitter("import flux fleet").ok();
+        assert_mentions(&output, &[note]);
+        let services = documents(&output);
+        let components = services.iter().filter_map(|service| service["spec"]["components"].as_array()).flatten();
+        let charts = Vec::from_iter(components.filter_map(|component| component["helm"].get("chart")));
+        assert_eq!(Vec::from_iter(charts.iter().map(|chart| &chart["provider"])), [&provider], "{output}");
+    }
+}

@@ -6,12 +6,12 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a lab that cannot be set up fails the test that asked for it")]
 
 mod agent;
-mod aks;
 mod api;
 mod authority;
 mod aws;
 mod bench;
 mod charts;
+mod clouds;
 mod control_plane;
 mod crds;
 mod demo;
@@ -39,12 +39,12 @@ mod wait;
 mod tests;
 
 pub use agent::Agent;
-pub use aks::Aks;
 pub use api::{Api, Request};
 pub use authority::{Authority, Identity};
 pub use aws::{Aws, AwsAccount, Moto};
 pub use bench::Benchmark;
 pub use charts::{Chart, ChartRepository, OciRegistry};
+pub use clouds::Clouds;
 pub use control_plane::ControlPlane;
 pub use demo::Demo;
 pub use etcd::Etcd;
@@ -61,6 +61,6 @@ pub use release::Release;
 pub use reply::{Reply, Watch};
 pub use shell::shell_setup;
 pub use sveltos::Sveltos;
-pub use tools::{Tools, gpg, promtool, publishing_tool, strace, tools};
+pub use tools::{Tools, cfn_lint, gpg, promtool, publishing_tool, python_package, strace, tools};
 pub use upstream::upstream;
 pub use wait::eventually;

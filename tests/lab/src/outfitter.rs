@@ -166,6 +166,7 @@ impl Outfitter {
             .programs
             .command(&self.binary, home)
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("GCE_METADATA_HOST", "127.0.0.1:1")
             .inherit("RUST_LOG")
             .inherit("RUST_BACKTRACE")
             .args(&format!("serve --bind-address 127.0.0.1 --secure-port {}", self.port()));

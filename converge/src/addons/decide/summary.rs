@@ -88,7 +88,7 @@ pub(super) fn readiness(addon: &Addon, status: &ClusterAddonStatus) -> (Readines
     } else {
         (
             Readiness::Ready,
-            first(&|component| component.reason == Reason::Drifted)
+            first(&|component| [Reason::Drifted, Reason::NoOIDCProvider].contains(&component.reason))
                 .unwrap_or_else(|| Cause::new(Reason::Converged, "every component is in place")),
         )
     }

@@ -41,19 +41,16 @@ fn moto_takes_the_same_calls() {
     let fleet = Fleet::empty(Hub::start(&["--aws-endpoint-url", &moto.url()]));
     let ask = |arguments: &str| moto.ask(&format!("--region {REGION} {arguments}"));
     let converge = |tags: Value| {
-        let group = node_group("main", json!({"labels": {"a": "b"}, "maxSize": 5}));
-        fleet
-            .apply_object(
-                "mcl/one",
-                managed(
-                    json!({"name": "c", "version": "1.33", "createRole": true, "tags": tags, "nodeGroups": [group]}),
-                ),
-            )
-            .ok();
+        let group = json!({"name": "main", "labels": {"a": "b"}, "maxSize": 5});
+        let settings =
+            json!({"name": "c", "version": "1.33", "createOIDCProvider": true, "tags": tags, "nodeGroups": [group]});
+        fleet.apply_object("mcl/one", from_nothing(settings)).ok();
         // moto's CA is not a certificate, so this is as far as a cluster of its gets.
         fleet.await_reason("mcl/one", "InvalidKubeconfig");
     };
     fleet.secret("aws", json!({"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "lab"}));
+    let networks = || ["vpcs", "subnets", "security-groups"].map(|kind| ask(&format!("ec2 describe-{kind}")));
+    let before = networks();
     converge(json!({"old": "1"}));
     converge(json!({"new": "2"}));
 
@@ -67,7 +64,28 @@ fn moto_takes_the_same_calls() {
     let group = &ask("eks describe-nodegroup --cluster-name c --nodegroup-name main")["nodegroup"];
     assert_eq!(json!([group["labels"], group["scalingConfig"]["maxSize"]]), json!([{"a": "b"}, 5]));
 
+    let (status, filter) =
+        (fleet.get("mcl/one")["status"]["eks"].take(), "--filters Name=tag:kubernetes.io/role/internal-elb,Values=1");
+    let private = ask(&format!("ec2 describe-subnets {filter} --query sort_by(Subnets,&AvailabilityZone)[].SubnetId"));
+    assert!(
+        private == status["subnetIDs"] && private == group["subnets"] && private.as_array().unwrap().len() == 3,
+        "{status}"
+    );
+    assert_eq!(
+        ask("ec2 describe-instances --query Reservations[].Instances[].InstanceId"),
+        json!([status["bastion"]["instanceID"]])
+    );
+    assert_eq!(
+        ask("iam list-open-id-connect-providers --query OpenIDConnectProviderList[].Arn"),
+        json!([status["oidcProviderARN"]])
+    );
+
     fleet.delete("mcl/one");
     fleet.await_gone("mcl/one");
     assert_eq!(json!([ask("eks list-clusters")["clusters"], ask("iam list-roles")["Roles"]]), json!([[], []]));
+    let left = [
+        "iam list-open-id-connect-providers --query OpenIDConnectProviderList",
+        "cloudformation describe-stacks --query Stacks",
+    ];
+    assert_eq!((left.map(ask), networks()), ([json!([]), json!([])], before));
 }

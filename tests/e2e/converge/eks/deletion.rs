@@ -46,3 +46,20 @@ fn deletion_protection_is_set_in_eks_too() {
     cloud.fleet.delete("mcl/one");
     cloud.fleet.await_gone("mcl/one");
 }
+
+#[test]
+fn protection_that_someone_else_has_set_is_found_before_anything_is_deleted() {
+    let cloud @ Cloud { fleet, account } = &Cloud::new();
+    cloud.converge(json!({"nodeGroups": [node_group("main", json!({}))]}));
+    fleet.service("base", json!([eks_addon("csi", json!({})), fleet.helm("web", json!({}))]));
+    fleet.await_ready("msvc/base");
+    account.set(&cloud.thing(""), "deletionProtection", json!(true));
+    let changes = cloud.changes_by(|| {
+        fleet.delete("mcl/one");
+        assert_mentions(&fleet.await_reason("mcl/one", "CloudRefused"), &["deletion protection"]);
+    });
+    assert!(changes.is_empty() && fleet.get("cad/base.one")["metadata"]["deletionTimestamp"].is_null());
+    account.set(&cloud.thing(""), "deletionProtection", json!(false));
+    fleet.await_gone("mcl/one");
+    assert_eq!((account.resources().len(), cloud.live("cm/web").code), (0, 404));
+}

@@ -126,22 +126,22 @@ fn a_kill_after_every_change_creates_nothing_twice() {
         }
     };
     let with_access = |version| {
-        with(
-            settings(version),
-            json!({"accessEntries": [{"principalARN": ROLE, "policyARNs": ["arn:aws:eks::aws:cluster-access-policy/View"]}]}),
-        )
+        from_nothing(json!({
+            "version": version, "createOIDCProvider": true, "podIdentities": [{"namespace": "a", "serviceAccount": "b", "roleARN": ROLE}],
+            "accessEntries": [{"principalARN": ROLE, "policyARNs": ["arn:aws:eks::aws:cluster-access-policy/View"]}],
+        }))
     };
     fleet.service("base", json!([eks_addon("csi", json!({"version": "v1.0.0"}))]));
-    fleet.apply_object("mcl/one", managed(with_access("1.33"))).ok();
+    fleet.apply_object("mcl/one", with_access("1.33")).ok();
     carry_on(&|it| has("1.33")(it) && read("msvc/base")["status"]["clusters"]["ready"] == 1);
-    fleet.apply_object("mcl/one", managed(with_access("1.34"))).ok();
+    fleet.apply_object("mcl/one", with_access("1.34")).ok();
     carry_on(&has("1.34"));
     fleet.delete("mcl/one");
     carry_on(&|it| it["code"] == 404);
 
     let mut changes = account.changes();
-    // Attaching a policy again changes nothing, and is how a role that was just made is completed.
-    changes.retain(|change| change != "AttachRolePolicy");
+    let policies = changes.extract_if(.., |change| change.ends_with("tachRolePolicy")).count();
+    assert_eq!(policies, 2 * 4, "each is attached once, and detached once");
     changes.sort();
     assert_eq!(
         changes,
@@ -151,16 +151,23 @@ fn a_kill_after_every_change_creates_nothing_twice() {
             "CreateAddon csi v1.0.0",
             "CreateCluster 1.33",
             "CreateNodegroup main 1.33",
+            "CreateOpenIDConnectProvider",
+            "CreatePodIdentityAssociation",
             "CreateRole",
+            "CreateRole",
+            "CreateStack",
             "DeleteAddon csi",
             "DeleteCluster",
             "DeleteNodegroup main",
+            "DeleteOpenIDConnectProvider",
             "DeleteRole",
-            "DetachRolePolicy",
+            "DeleteRole",
+            "DeleteStack",
             "UpdateClusterVersion 1.34",
             "UpdateNodegroupVersion main 1.34",
         ]
     );
+    assert_eq!(account.resources(), [""; 0]);
     assert!(fleet.hub.server.logs().matches("serving").count() > 10);
 }
 

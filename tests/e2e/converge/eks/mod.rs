@@ -5,6 +5,9 @@ mod control_plane;
 mod cross_checks;
 mod deletion;
 mod lifecycle;
+mod network;
+mod nodes;
+mod policy;
 
 use outfitter_lab::AwsAccount;
 use serde_json::{Value, json};
@@ -29,6 +32,12 @@ fn managed(changes: Value) -> Value {
     let eks = json!({"management": "Manage", "region": REGION, "credentialsSecretRef": {"name": "aws"}, "subnetIDs": ["subnet-a", "subnet-b"]});
     let role = if changes["createRole"] == true { json!({}) } else { json!({"roleARN": ROLE}) };
     json!({"metadata": {"labels": {"name": "one"}}, "spec": {"eks": with(with(eks, role), changes)}})
+}
+
+/// All that a cluster in an empty account needs.
+fn from_nothing(changes: Value) -> Value {
+    let eks = json!({"region": REGION, "credentialsSecretRef": {"name": "aws"}, "network": {}, "bastion": {}, "nodeGroups": [{"name": "main"}]});
+    json!({"metadata": {"labels": {"name": "one"}}, "spec": {"eks": with(eks, changes)}})
 }
 
 impl Cloud {

@@ -31,6 +31,8 @@ pub(super) fn restore(account: &AwsAccount, recorded: &Entries) {
         }
         fields(content).for_each(|(field, value)| account.set(thing, field, value.clone()));
     }
+    // For an add-on's role, users of the release made it by hand.
+    account.put(&format!("provider arn:aws:iam::{}:oidc-provider/oidc.invalid/1", account.id), json!({"xml": ""}));
 }
 
 /// A cluster of which Outfitter's user is an administrator.

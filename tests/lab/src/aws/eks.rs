@@ -37,6 +37,7 @@ impl State {
             "DescribeUpdate" => Ok(json!({"update": self.find(&format!("update {}", call.text("updateId")))?})),
             operation if operation.contains("Nodegroup") => self.node_group(call, &cluster),
             operation if operation.contains("Addon") => self.addon(call, &cluster),
+            operation if operation.contains("PodIdentity") => self.pod_identity(call, &cluster),
             operation if operation.contains("Access") => self.access_entry(call, &cluster),
             _ => self.cluster(call, &cluster),
         }
@@ -157,6 +158,10 @@ impl State {
                     &[
                         "nodegroupName",
                         "nodeRole",
+                        "amiType",
+                        "capacityType",
+                        "diskSize",
+                        "launchTemplate",
                         "subnets",
                         "instanceTypes",
                         "scalingConfig",
@@ -165,7 +170,11 @@ impl State {
                         "tags",
                     ],
                 );
-                self.insert(&group, "nodegroupArn", with(json!({"version": self.idle(cluster)?["version"]}), content))?;
+                self.insert(
+                    &group,
+                    "nodegroupArn",
+                    with(json!({"version": self.idle(cluster)?["version"], "createdAt": self.changes.len()}), content),
+                )?;
                 return Ok(json!({"nodegroup": self.begin(call, &group, "CREATING", json!({}))}));
             }
             "DeleteNodegroup" => {
@@ -176,6 +185,7 @@ impl State {
             "UpdateNodegroupVersion" if call.input["version"] == self.idle(cluster)?["version"] => {
                 pick(call, &["version"])
             }
+            "UpdateNodegroupVersion" if call.input["version"].is_null() => pick(call, &["launchTemplate"]),
             "UpdateNodegroupConfig" => {
                 let (live, [labels, taints]) = (self.find(&group)?, [&call.input["labels"], &call.input["taints"]]);
                 let mut kept = with(with(json!({}), live["labels"].clone()), labels["addOrUpdateLabels"].clone());
@@ -224,6 +234,29 @@ impl State {
         }
     }
 
+    fn pod_identity(&mut self, call: &Call, cluster: &str) -> ApiResult {
+        let id = format!("{}{}{}", call.text("associationId"), call.text("namespace"), call.text("serviceAccount"));
+        let identity = format!("{cluster} identity {id}");
+        let given = pick(call, &["namespace", "serviceAccount", "roleArn", "tags"]);
+        match call.operation {
+            "ListPodIdentityAssociations" => {
+                let ids = self.names_below(identity.trim_end()).into_iter();
+                return Ok(call.page("associations", ids.map(|id| json!({"associationId": id})).collect()));
+            }
+            "CreatePodIdentityAssociation" => {
+                self.insert(&identity, "associationArn", with(given, json!({"associationId": id})))?
+            }
+            "UpdatePodIdentityAssociation" => {
+                _ = self.resources.insert(identity.clone(), with(self.find(&identity)?, given))
+            }
+            "DeletePodIdentityAssociation" => {
+                return self.find(&identity).inspect(|_| _ = self.resources.remove(&identity)).map(|_| json!({}));
+            }
+            _ => {}
+        }
+        Ok(json!({"association": self.find(&identity)?}))
+    }
+
     fn access_entry(&mut self, call: &Call, cluster: &str) -> ApiResult {
         let entry = format!("{cluster} entry {}", call.text("principalArn"));
         match call.operation {
@@ -235,7 +268,9 @@ impl State {
             }
             "ListAccessEntries" => return Ok(self.list(call, "accessEntries", entry.trim_end())),
             "CreateAccessEntry" => {
-                self.insert(&entry, "accessEntryArn", pick(call, &["principalArn", "kubernetesGroups", "tags"]))?
+                let given = pick(call, &["principalArn", "kubernetesGroups", "type", "tags"]);
+                let groups = call.text("type").starts_with("EC2").then_some(["system:nodes"]);
+                self.insert(&entry, "accessEntryArn", with(given, json!({"kubernetesGroups": groups})))?
             }
             _ => {}
         }

@@ -54,7 +54,7 @@ fn describe(call: &Call) -> String {
     [call.operation, setting].into_iter().chain(members).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn json_response(status: u16, body: &Value) -> Response<Vec<u8>> {
+pub(crate) fn json_response(status: u16, body: &Value) -> Response<Vec<u8>> {
     Response::builder()
         .status(status)
         .header("content-type", "application/json")

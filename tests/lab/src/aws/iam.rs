@@ -9,19 +9,29 @@ use super::signature::{Signed, secret_of};
 use super::state::State;
 
 pub(super) fn error(status: u16, code: &str) -> Response<Vec<u8>> {
-    let body = format!(
-        "<ErrorResponse><Error><Code>{code}</Code><Message>refused by the lab</Message></Error></ErrorResponse>"
-    );
+    let message = if code == "ValidationError" { "Stack with that id does not exist" } else { "refused by the lab" };
+    let body = format!("<ErrorResponse><Error><Code>{code}</Code><Message>{message}</Message></Error></ErrorResponse>");
     Response::builder().status(status).body(body.into_bytes()).unwrap()
+}
+
+fn tag(field: impl Fn(&str) -> String) -> String {
+    let [key, value] = ["Key", "Value"].map(|part| field(&format!("Tags.member.1.{part}")));
+    format!("<Tags><member><Key>{key}</Key><Value>{value}</Value></member></Tags>")
 }
 
 impl State {
     pub(super) fn answer_query(&mut self, signed: &Signed, request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
         let form: HashMap<_, _> = form_urlencoded::parse(request.body()).into_owned().collect();
         let action = &form["Action"];
-        match self.query(signed, action, |field| form.get(field).cloned().unwrap_or_default()) {
+        let field = |field: &str| form.get(field).cloned().unwrap_or_default();
+        let outcome = match signed.service.as_str() {
+            "cloudformation" | "ec2" => self.network(action, &form),
+            _ if action.contains("OpenID") => self.provider(action, field),
+            _ => self.query(signed, action, field),
+        };
+        match outcome {
             Ok(result) => {
-                if signed.service == "iam" && !action.starts_with(['G', 'L']) {
+                if signed.service != "sts" && !["Get", "List", "Describe"].iter().any(|verb| action.starts_with(verb)) {
                     self.changes.push(action.clone());
                 }
                 Response::new(
@@ -34,6 +44,23 @@ impl State {
                 error(status, code)
             }
         }
+    }
+
+    fn provider(&mut self, action: &str, field: impl Fn(&str) -> String) -> Result<String, (u16, &'static str)> {
+        let made =
+            format!("provider arn:aws:iam::{}:oidc-provider/{}", self.id, field("Url").trim_start_matches("https://"));
+        let named = format!("provider {}", field("OpenIDConnectProviderArn"));
+        let found = match action {
+            "CreateOpenIDConnectProvider" if self.resources.contains_key(&made) => {
+                return Err((409, "EntityAlreadyExists"));
+            }
+            "CreateOpenIDConnectProvider" => {
+                Some(self.resources.entry(made).or_insert(json!({"xml": tag(&field)})).clone())
+            }
+            "DeleteOpenIDConnectProvider" => self.resources.remove(&named),
+            _ => self.resources.get(&named).cloned(),
+        };
+        Ok(found.ok_or((404, "NoSuchEntity"))?["xml"].as_str().unwrap().into())
     }
 
     fn query(
@@ -63,12 +90,8 @@ impl State {
             }
             "CreateRole" if self.resources.contains_key(&role) => return Err((409, "EntityAlreadyExists")),
             "CreateRole" => {
-                let tag =
-                    format!("<Key>{}</Key><Value>{}</Value>", field("Tags.member.1.Key"), field("Tags.member.1.Value"));
-                let xml = format!(
-                    "<Role><Arn>arn:aws:iam::{id}:role/{}</Arn><Tags><member>{tag}</member></Tags></Role>",
-                    field("RoleName")
-                );
+                let xml =
+                    format!("<Role><Arn>arn:aws:iam::{id}:role/{}</Arn>{}</Role>", field("RoleName"), tag(&field));
                 self.resources.insert(role.clone(), json!({"xml": xml}));
             }
             _ => {}
@@ -82,7 +105,7 @@ impl State {
                     .map(|arn| format!("<member><PolicyArn>{arn}</PolicyArn></member>"))
                     .collect());
             }
-            "AttachRolePolicy" => *policies = vec![field("PolicyArn")],
+            "AttachRolePolicy" if !policies.contains(&field("PolicyArn")) => policies.push(field("PolicyArn")),
             "DetachRolePolicy" => policies.retain(|arn| *arn != field("PolicyArn")),
             "DeleteRole" if policies.is_empty() => _ = self.resources.remove(&role),
             "DeleteRole" => return Err((409, "DeleteConflict")),

@@ -1,10 +1,11 @@
-//! A stand-in for EKS, IAM and STS. All its clusters are one real control plane, which asks it about each token.
+//! A stand-in for EKS, IAM, STS, CloudFormation, and a little of EC2. All its clusters are one real control plane, which asks it about each token.
 
 mod eks;
 mod eks_http;
 mod iam;
 mod model;
 mod moto;
+mod network;
 mod signature;
 mod state;
 
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{Command, ControlPlane, HttpServer, Scratch, tools};
-use eks_http::json_response;
+pub(crate) use eks_http::json_response;
 pub use moto::Moto;
 use signature::{Signed, secret_of};
 use state::State;
@@ -54,21 +55,19 @@ impl Aws {
         let (shared, home) = (Arc::new(Shared::default()), Scratch::new("aws"));
         let handler = shared.clone();
         let server = HttpServer::start(None, move |request| handler.answer(&request));
-        let webhook = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "eks",
-            "clusters": [{"name": "eks", "cluster": {"server": format!("{}/authenticate", server.url())}}],
-            "contexts": [{"name": "eks", "context": {"cluster": "eks"}}],
-        });
-        let plane = ControlPlane::workload_with(&format!(
-            "--authentication-token-webhook-version v1 --authentication-token-webhook-cache-ttl 0 --authentication-token-webhook-config-file {}",
-            home.write("webhook", webhook.to_string()).display(),
-        ));
+        let plane = ControlPlane::workload_of_a_cloud(&format!("{}/authenticate", server.url()));
         shared.plane.set((plane.url(), BASE64_STANDARD.encode(plane.client_ca().pem()))).unwrap();
         Self { plane, server, shared, home }
     }
 
     pub fn url(&self) -> String {
         self.server.url()
+    }
+
+    /// What it says to a request that has come another way. Of ECR it checks only the signature.
+    pub(crate) fn handler(&self) -> impl Fn(&Request<Vec<u8>>) -> Response<Vec<u8>> + use<> {
+        let shared = self.shared.clone();
+        move |request| shared.answer(request)
     }
 
     pub fn account(&self) -> AwsAccount {
@@ -112,6 +111,9 @@ impl Shared {
         }
         let signed = Signed::of_request(request).expect("the request is not signed");
         let Some(account) = self.account_of(&signed) else { return iam::error(403, "SignatureDoesNotMatch") };
+        if signed.service == "ecr" {
+            return json_response(200, &json!({}));
+        }
         let mut state = account.state.lock();
         let known = state.changes.len();
         let response = if signed.service == "eks" {
@@ -142,7 +144,8 @@ impl Shared {
     }
 }
 
-/// Resources are named `<region> <cluster>`, and below that `nodegroup <name>`, `addon <name>` and `entry <principal>`.
+/// Resources are named `<region> <cluster>`, and below that `nodegroup <name>`, `addon <name>`, `entry <principal>` and
+/// `identity <id>`; or else `role <name>`, `provider <ARN>`, `stack <name>` and `interface <id>`.
 impl AwsAccount {
     /// The content of a Secret.
     pub fn credentials(&self) -> Value {
@@ -163,6 +166,18 @@ impl AwsAccount {
         state.resources.get(resource).cloned().unwrap_or_default()
     }
 
+    /// The names of all its resources.
+    pub fn resources(&self) -> Vec<String> {
+        self.state.lock().resources.keys().filter(|name| !name.starts_with("update ")).cloned().collect()
+    }
+
+    /// Adds a resource as someone else might, or with null removes it.
+    pub fn put(&self, resource: &str, content: Value) {
+        let resources = &mut self.state.lock().resources;
+        resources.insert(resource.into(), content);
+        resources.retain(|_, content| !content.is_null());
+    }
+
     /// Changes a resource as AWS itself might.
     pub fn set(&self, resource: &str, field: &str, value: Value) {
         self.state.lock().resources.get_mut(resource).unwrap()[field] = value;
@@ -179,7 +194,8 @@ impl AwsAccount {
     }
 
     /// Sets or lifts a fault. Its key is an operation or a region. `hold` keeps what the operation starts from finishing,
-    /// `fail` makes that end badly, `deny` refuses the call, `deny-later-pages` too, and `throttle` answers 429.
+    /// `fail` makes that end badly, `deny` refuses the call, `deny-later-pages` too, `throttle` answers 429, and
+    /// `roll-back` makes a stack fail.
     pub fn fault(&self, key: &str, fault: Option<&'static str>) {
         let faults = &mut self.state.lock().faults;
         faults.remove(key);

@@ -8,11 +8,10 @@ use http::Request;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::{Command, tools};
+use crate::python_package;
 
 static MODEL: LazyLock<Value> = LazyLock::new(|| {
-    let folder = Command::new(tools::python()).arg("-c").arg("import botocore; print(botocore.__path__[0])").ok();
-    let file = File::open(format!("{}/data/eks/2017-11-01/service-2.json.gz", folder.trim())).unwrap();
+    let file = File::open(python_package("botocore").join("data/eks/2017-11-01/service-2.json.gz")).unwrap();
     serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(file))).unwrap()
 });
 
@@ -92,7 +91,7 @@ fn check(reference: &Value, value: &Value, path: &str) -> Result<(), String> {
             text.chars().count() as u64
         }
         ("integer", Value::Number(number)) => number.as_u64().unwrap_or_default(),
-        ("boolean", Value::Bool(_)) => return Ok(()),
+        ("boolean", Value::Bool(_)) | ("timestamp", Value::Number(_)) => return Ok(()),
         (wanted, _) => return Err(format!("{path} is {value}, and the model has {wanted} {}", shape["enum"])),
     };
     let bounds = shape["min"].as_u64().unwrap_or(0)..=shape["max"].as_u64().unwrap_or(u64::MAX);

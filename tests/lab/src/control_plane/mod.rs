@@ -92,6 +92,20 @@ impl ControlPlane {
         Self { kubelet: Some(Kubelet::start(plane.api())), ..plane }
     }
 
+    /// One that has the server at `url` review each token that it does not know.
+    pub(crate) fn workload_of_a_cloud(url: &str) -> Self {
+        let webhook = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "cloud",
+            "clusters": [{"name": "cloud", "cluster": {"server": url}}],
+            "contexts": [{"name": "cloud", "context": {"cluster": "cloud"}}],
+        });
+        let home = Scratch::new("webhook");
+        Self::workload_with(&format!(
+            "--authentication-token-webhook-version v1 --authentication-token-webhook-cache-ttl 0 --authentication-token-webhook-config-file {}",
+            home.write("webhook", webhook.to_string()).display(),
+        ))
+    }
+
     pub fn url(&self) -> String {
         self.port.url("https")
     }

@@ -98,10 +98,19 @@ pub(crate) fn registry() -> &'static Path {
     required::<PathBuf>(&REGISTRY)
 }
 
-/// With the AWS CLI (and so botocore) and moto.
+/// With the AWS CLI (and so botocore), moto, cfn-lint, and the clients of AKS and GKE.
 pub(crate) fn python() -> &'static Path {
     static PYTHON: LazyLock<Result<PathBuf>> = LazyLock::new(|| program("python", pip::install));
     required::<PathBuf>(&PYTHON)
+}
+
+/// Its folder.
+pub fn python_package(name: &str) -> PathBuf {
+    Command::new(python()).arg("-c").arg(format!("import {name}; print({name}.__path__[0])")).ok().trim().into()
+}
+
+pub fn cfn_lint() -> PathBuf {
+    python().with_file_name("cfn-lint")
 }
 
 fn from_conda(environment: &str, name: &str) -> Result<PathBuf> {
