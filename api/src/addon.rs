@@ -18,7 +18,7 @@ pub const CLUSTER_REF_FIELD: &str = "spec.clusterRef.name";
 pub struct ClusterAddonSpec {
     /// The ManagedCluster. It cannot be changed.
     pub cluster_ref: NameRef,
-    /// Stops all work but deletion.
+    /// Stops installs, upgrades, drift correction and stages. A deletion goes on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// The revision of its ManagedService that it has. The service sets it.

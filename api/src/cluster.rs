@@ -37,7 +37,7 @@ pub struct ManagedClusterSpec {
     /// Refuses the deletion of this object, unless its namespace is deleted. On EKS it sets EKS's own protection too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_protection: bool,
-    /// Stops all work on this cluster but deletion.
+    /// Stops installs, upgrades, drift correction and stages on this cluster. A deletion goes on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// When what is installed may be changed. With none, at any time.
@@ -271,6 +271,13 @@ impl ManagedClusterSpec {
     /// Whether a cloud issues its tokens.
     pub fn is_in_cloud(&self) -> bool {
         self.eks.is_some() || self.gke.is_some() || self.aks.is_some()
+    }
+
+    /// Whether it is reached with a token of the server's own that serves beyond this cluster, and so goes in no Secret.
+    pub fn uses_servers_token(&self) -> bool {
+        self.hub.is_some()
+            || self.gke.as_ref().is_some_and(|gke| gke.credentials_secret_ref.is_none())
+            || self.aks.as_ref().is_some_and(|aks| aks.subscription.credentials_secret_ref.is_none())
     }
 
     pub fn kubeconfig_secret(&self) -> Option<SecretKeyRef> {

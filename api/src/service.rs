@@ -15,7 +15,7 @@ pub type ManagedService = Object<ManagedServiceSpec>;
 pub struct ManagedServiceSpec {
     /// The ManagedClusters of this namespace to install on. `{}` means all of them but the hub.
     pub cluster_selector: LabelSelector,
-    /// Stops all work but deletion, here and in the service's ClusterAddons.
+    /// Stops the rollout, and suspends the service's ClusterAddons. A deletion goes on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// Removals from more clusters than this, by one edit or by ten minutes of label changes, wait for approval.

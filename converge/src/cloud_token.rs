@@ -3,18 +3,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use outfitter_api::{
-    AksAccess, Cause, Eks, GkeAccess, ManagedCluster, ManagedClusterSpec, NamespacedName, Reason, TokenMethod,
-};
-use outfitter_cloud::{Account, Token};
-use outfitter_plan::yaml;
-use outfitter_remote::{Backoff, Waker};
+use outfitter_api::{Eks, ManagedCluster, ManagedClusterSpec, NamespacedName, TokenMethod};
+use outfitter_remote::Backoff;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
     channels::CloudKubeconfigs,
-    credentials::{Credentials, Given},
+    cloud_kubeconfig::{Inputs, kubeconfig},
+    credentials::Credentials,
     kubeconfig_secret::KubeconfigSecrets,
     queue::{Key, PerObject, Queue, Reconciled},
     store::Store,
@@ -44,26 +41,6 @@ struct Issued {
     renewal: Instant,
 }
 
-/// With others, a new token is issued at once.
-enum Inputs {
-    Eks { signer: Arc<Account>, cluster: Value },
-    Gke(GkeAccess, Given),
-    Aks(AksAccess, Given),
-}
-
-impl PartialEq for Inputs {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Eks { signer, cluster }, Self::Eks { signer: theirs, cluster: other }) => {
-                Arc::ptr_eq(signer, theirs) && cluster == other
-            }
-            (Self::Gke(a, b), Self::Gke(c, d)) => (a, b) == (c, d),
-            (Self::Aks(a, b), Self::Aks(c, d)) => (a, b) == (c, d),
-            _ => false,
-        }
-    }
-}
-
 impl CloudTokenController {
     pub(crate) async fn reconcile(&self, name: &NamespacedName) -> Reconciled {
         let (cluster, mut state) = (
@@ -82,15 +59,22 @@ impl CloudTokenController {
         };
         let (mut published, waker) = (self.kubeconfigs.latest(name), self.queue.waker(Key::CloudToken(name.clone())));
         let renew = async {
-            let inputs = self.inputs(cluster, &waker).await?;
+            let inputs = self.credentials.token_inputs(cluster, &waker).await?;
             let issued =
                 match state.issued.take().filter(|issued| issued.inputs == inputs && Instant::now() < issued.renewal) {
                     Some(issued) => issued,
-                    None => self.issue(cluster, inputs).await?,
+                    None => {
+                        let (kubeconfig, lifetime) = self.credentials.issue(cluster, &inputs).await?;
+                        let pause = (lifetime / 3).min(self.resync_interval).max(Duration::from_secs(1));
+                        Issued { inputs, kubeconfig, renewal: Instant::now() + pause }
+                    }
                 };
             let Issued { inputs, kubeconfig: own, renewal } = state.issued.insert(issued);
             published.text = Some(own.clone());
-            let stored = self.secrets.ensure(cluster, &cluster.issued_kubeconfig_secret(), own, &waker).await;
+            let stored = match cluster.spec.uses_servers_token() {
+                true => Ok(()),
+                false => self.secrets.ensure(cluster, &cluster.issued_kubeconfig_secret(), own, &waker).await,
+            };
             if let (Inputs::Eks { cluster: server, .. }, Some(spec), Some(status)) =
                 (&*inputs, &cluster.spec.eks, &cluster.status.eks)
             {
@@ -107,55 +91,6 @@ impl CloudTokenController {
         self.tokens.lock().insert(name.clone(), state);
         Ok(Some(pause))
     }
-
-    async fn inputs(&self, cluster: &ManagedCluster, waker: &Waker) -> Result<Inputs, Cause> {
-        let read = |secret| self.credentials.read(&cluster.metadata.namespace, secret, waker);
-        match (&cluster.spec, &cluster.status.eks) {
-            (ManagedClusterSpec { gke: Some(gke), .. }, _) => {
-                Ok(Inputs::Gke(gke.clone(), read(gke.credentials_secret_ref.as_ref()).await?))
-            }
-            (ManagedClusterSpec { aks: Some(aks), .. }, _) => {
-                Ok(Inputs::Aks(aks.clone(), read(aks.subscription.credentials_secret_ref.as_ref()).await?))
-            }
-            (ManagedClusterSpec { eks: Some(eks), .. }, Some(status)) => Ok(Inputs::Eks {
-                signer: self.credentials.account_of(cluster, eks, waker).await?,
-                cluster: json!({"server": status.endpoint, "certificate-authority-data": status.certificate_authority_data}),
-            }),
-            _ => Err(Cause::new(Reason::InternalError, "it is in no cloud")),
-        }
-    }
-
-    /// GKE and AKS are asked for the address and the CA each time, since both can be rotated.
-    async fn issue(&self, cluster: &ManagedCluster, inputs: Inputs) -> Result<Issued, Cause> {
-        let namespace = &cluster.metadata.namespace;
-        let with_token = |name, server: &Value, token: Token| {
-            (kubeconfig(name, server, json!({"token": token.text})), token.lifetime)
-        };
-        let (kubeconfig, lifetime) = match &inputs {
-            Inputs::Eks { signer, cluster: server } => {
-                let name = cluster.spec.eks.as_ref().map_or("", |eks| &eks.name);
-                with_token(name, server, signer.token(name).await?)
-            }
-            Inputs::Gke(gke, given) => {
-                let google = self.credentials.google(namespace, given)?;
-                let found = google.cluster(gke).await?;
-                let server = json!({"server": format!("https://{}", found.host), "certificate-authority-data": found.certificate_authority_data});
-                with_token(&gke.name, &server, google.token().await?)
-            }
-            Inputs::Aks(aks, given) => {
-                let azure = self.credentials.azure(namespace, aks.subscription.cloud, given)?;
-                let theirs = azure.user_kubeconfig(aks).await?;
-                let file = yaml::documents(&theirs).ok().and_then(|mut all| all.pop()).unwrap_or_default();
-                match ["exec", "auth-provider"].iter().any(|field| file["users"][0]["user"][field].is_object()) {
-                    true => with_token(&aks.name, &file["clusters"][0]["cluster"], azure.cluster_token().await?),
-                    // It has no Entra ID, and its kubeconfig has a credential.
-                    false => (theirs, Duration::MAX),
-                }
-            }
-        };
-        let pause = (lifetime / 3).min(self.resync_interval).max(Duration::from_secs(1));
-        Ok(Issued { inputs, kubeconfig, renewal: Instant::now() + pause })
-    }
 }
 
 fn token_command(Eks { name, region, token_method, .. }: &Eks) -> Value {
@@ -166,14 +101,4 @@ fn token_command(Eks { name, region, token_method, .. }: &Eks) -> Value {
         TokenMethod::IamAuthenticator => ("aws-iam-authenticator", json!(["token", "--region", region, "-i", name])),
     };
     json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": command, "args": arguments})
-}
-
-fn kubeconfig(name: &str, server: &Value, user: Value) -> Vec<u8> {
-    let file = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": name,
-        "clusters": [{"name": name, "cluster": server}],
-        "users": [{"name": name, "user": user}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-    });
-    format!("{file:#}\n").into_bytes()
 }

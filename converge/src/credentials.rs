@@ -1,9 +1,6 @@
 //! From a spec's credentials to an identity in a cloud.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use outfitter_api::{
     AwsAccess, AzureCloud, AzureSubscription, Cause, Eks, ManagedCluster, NameRef, NamespacedName, Reason,
@@ -37,7 +34,6 @@ pub(crate) struct Credentials {
     hub: Arc<Hub>,
     settings: CloudSettings,
     aws: Aws,
-    own_google_identity: OnceLock<GoogleIdentity>,
     /// By ManagedCluster, the last that passed its checks, and what it was made from.
     accounts: AwsAccounts,
     logins: PerObject<AwsLogin>,
@@ -45,14 +41,7 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub(crate) fn new(hub: Arc<Hub>, settings: CloudSettings, accounts: AwsAccounts) -> Self {
-        Self {
-            hub,
-            aws: Aws::new(settings.aws_endpoint.clone()),
-            own_google_identity: OnceLock::new(),
-            settings,
-            accounts,
-            logins: PerObject::default(),
-        }
+        Self { hub, aws: Aws::new(settings.aws_endpoint.clone()), settings, accounts, logins: PerObject::default() }
     }
 
     pub(crate) async fn read(&self, namespace: &str, secret: Option<&NameRef>, waker: &Waker) -> Result<Given, Cause> {
@@ -93,15 +82,11 @@ impl Credentials {
 
     pub(crate) fn google(&self, namespace: &str, given: &Given) -> Result<Google, Cause> {
         const KEY: &str = "credentials.json";
-        let identity = match (self.permitted(namespace, given)?, self.own_google_identity.get()) {
-            (Some(secret), _) => GoogleIdentity::of_key(&secret.text(KEY)?).map_err(|why| {
+        let identity = match self.permitted(namespace, given)? {
+            Some(secret) => GoogleIdentity::of_key(&secret.text(KEY)?).map_err(|why| {
                 Cause::new(Reason::InvalidCredentials, format!("{KEY} of Secret {:?} {why}", secret.name))
             })?,
-            (None, Some(own)) => own.clone(),
-            (None, None) => {
-                let own = GoogleIdentity::of_workload()?;
-                self.own_google_identity.get_or_init(|| own).clone()
-            }
+            None => GoogleIdentity::of_workload()?,
         };
         Ok(Google::new(self.settings.google_endpoint.as_deref(), identity)?)
     }

@@ -19,6 +19,7 @@ mod store;
 
 // The controllers.
 mod addons;
+mod cloud_kubeconfig;
 mod cloud_token;
 mod cluster;
 mod deletions;
@@ -148,7 +149,14 @@ impl Loop {
         };
 
         let Stores { addons, clusters, revisions, .. } = stores.clone();
-        let previewer = Previewer { addons, clusters, revisions, hub: hub.clone(), resolver: resolver.clone() };
+        let previewer = Previewer {
+            addons,
+            clusters,
+            revisions,
+            hub: hub.clone(),
+            credentials: credentials.clone(),
+            resolver: resolver.clone(),
+        };
         registry.set_advisor(ManagedServiceSpec::PLURAL, Arc::new(previewer));
         let Stores { addons, clusters, services, .. } = stores.clone();
         let deletions =

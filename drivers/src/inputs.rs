@@ -20,7 +20,7 @@ pub struct ClusterInfo {
     pub(crate) uid: Option<String>,
     pub(crate) kubeconfig_secret: Option<String>,
     pub(crate) eks_name: Option<String>,
-    pub(crate) is_hub: bool,
+    pub(crate) uses_servers_token: bool,
 }
 
 impl ClusterInfo {
@@ -32,7 +32,7 @@ impl ClusterInfo {
             uid: cluster.filter(|cluster| !cluster.metadata.is_deleting()).map(|cluster| cluster.metadata.uid.clone()),
             kubeconfig_secret: cluster.and_then(|cluster| Some(cluster.spec.kubeconfig_secret()?.name)),
             eks_name: cluster.and_then(|cluster| Some(cluster.spec.eks.as_ref()?.name.clone())),
-            is_hub: cluster.is_some_and(|cluster| cluster.spec.hub.is_some()),
+            uses_servers_token: cluster.is_some_and(|cluster| cluster.spec.uses_servers_token()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Format 1 of a backup: a line with the header, a line of JSON for each object, and a line with the SHA-256 of all that.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 use sha2::{Digest, Sha256};
@@ -48,6 +48,8 @@ pub(super) fn encode(header: &Header, objects: &[Box<RawValue>]) -> Result<Vec<u
 /// The header and each object's line, once the whole file has proved sound.
 #[cfg(feature = "server")]
 pub(super) fn decode(bytes: &[u8]) -> Result<(Header, Vec<&[u8]>)> {
+    use anyhow::{Context, bail, ensure};
+
     let mut lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
     let first: serde_json::Value = lines.first().and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default();
     match first["outfitterBackup"].as_u64() {

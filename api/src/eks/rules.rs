@@ -149,6 +149,13 @@ impl EksSettings {
                 format_args!("EKS cannot downgrade from {reached} to {wanted}"),
             );
         }
+        for (index, group) in self.node_groups.iter().enumerate() {
+            // A group that exists keeps the image that it has.
+            let exists = seen.and(old).is_some_and(|old| old.node_groups.iter().any(|it| it.name == group.name));
+            if let (Err(why), false) = (group.ami(), exists) {
+                faults.add(FaultKind::Invalid, format_args!("spec.eks.nodeGroups[{index}].instanceTypes"), why);
+            }
+        }
         let Some((old, seen)) = old.zip(seen) else { return };
         let fixed = [
             ("roleARN", self.role_arn != old.role_arn),
@@ -213,9 +220,6 @@ impl NodeGroup {
             }
             Some(_) | None => {}
         }
-        if let Err(why) = self.ami() {
-            faults.add(FaultKind::Invalid, format_args!("{path}.instanceTypes"), why);
-        }
         if self.min_size > self.max_size {
             faults.add(
                 FaultKind::Invalid,
@@ -227,6 +231,27 @@ impl NodeGroup {
         for (field, key, value) in labels.chain(self.taints.iter().map(|taint| ("taints", &taint.key, &taint.value))) {
             faults.check(format_args!("{path}.{field}"), key, names::label_key);
             faults.check(format_args!("{path}.{field}"), value, names::label_value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mixed_instances_are_refused_only_in_a_group_that_is_yet_to_be_made() {
+        let with_group = |name: &str| {
+            let instance_types = vec!["g4dn.xlarge".into(), "m5.large".into()];
+            EksSettings {
+                node_groups: vec![NodeGroup { name: name.into(), instance_types, ..NodeGroup::default() }],
+                ..EksSettings::default()
+            }
+        };
+        for (name, is_refused) in [("old", false), ("new", true)] {
+            let mut faults = Faults::default();
+            with_group(name).validate_change(Some(&with_group("old")), Some(&EksStatus::default()), &mut faults);
+            assert_eq!(format!("{faults:?}").contains("instanceTypes"), is_refused);
         }
     }
 }

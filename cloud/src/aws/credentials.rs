@@ -10,9 +10,12 @@ use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError, future},
 };
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 
-use crate::{Error, Result};
+use crate::{Error, Result, http::REQUEST_TIMEOUT};
 
 /// More than a token's 15 minutes.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(20 * 60);
@@ -89,11 +92,14 @@ impl CredentialsCache {
     }
 
     async fn ambient(&self) -> Result<Credentials> {
+        const SUBJECT: &str = "the server's own AWS identity";
         let config = ProviderConfig::default().with_region(self.config.region().cloned());
         let config = self.config.http_client().into_iter().fold(config, ProviderConfig::with_http_client);
         let chain =
             DefaultCredentialsChain::builder().configure(config).region(self.config.region().cloned()).build().await;
-        chain.provide_credentials().await.map_err(|error| Error::denied("the server's own AWS identity", &error))
+        // Some of its providers have no deadline of their own.
+        let credentials = timeout(REQUEST_TIMEOUT, chain.provide_credentials()).await;
+        credentials.map_err(|late| Error::unavailable(SUBJECT, &late))?.map_err(|error| Error::denied(SUBJECT, &error))
     }
 }
 

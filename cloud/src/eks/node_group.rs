@@ -47,7 +47,8 @@ pub enum NodeGroupChange {
         size: i32,
         observed: Box<ObservedNodeGroup>,
     },
-    LaunchTemplate(LaunchTemplate),
+    /// With the version that the nodes are to keep. Without one, EKS gives them that of the control plane.
+    LaunchTemplate(LaunchTemplate, Option<Minor>),
     Upgrade(Minor),
     Delete,
 }
@@ -162,8 +163,9 @@ impl Eks<'_> {
                 self.configure_node_group(desired, *size, observed).await
             }
             NodeGroupChange::Upgrade(version) => self.replace_nodes(name, Some(version.to_string()), None).await,
-            NodeGroupChange::LaunchTemplate(template) => {
-                self.replace_nodes(name, None, Some(launch_template(template))).await
+            NodeGroupChange::LaunchTemplate(template, version) => {
+                self.replace_nodes(name, version.map(|version| version.to_string()), Some(launch_template(template)))
+                    .await
             }
             NodeGroupChange::Delete => {
                 let request = self.client.delete_nodegroup().cluster_name(self.name).nodegroup_name(name);

@@ -26,14 +26,12 @@ const SCOPES: [&str; 2] =
 /// The library tells no expiry, and renews a token when it has four minutes left.
 const LEAST_LIFETIME: Duration = Duration::from_secs(180);
 
-#[derive(Clone)]
 pub struct GoogleIdentity {
     source: Source,
     /// The domain of its APIs. A sovereign cloud has another.
     universe: String,
 }
 
-#[derive(Clone)]
 enum Source {
     /// The library would use a JWT as the token, which only Google's APIs take. A cluster needs one that OAuth has issued.
     Key(Signer),
@@ -58,8 +56,8 @@ impl GoogleIdentity {
         Ok(Self { source: source.map_err(|_| unusable)?, universe })
     }
 
-    /// Application Default Credentials: GKE's workload identity, or what `GOOGLE_APPLICATION_CREDENTIALS` names. It renews its
-    /// token for as long as it is kept.
+    /// Application Default Credentials: GKE's workload identity, or what `GOOGLE_APPLICATION_CREDENTIALS` names. One that has
+    /// been refused a token never asks again, so it is not to be kept.
     pub fn of_workload() -> Result<Self> {
         let credentials = Builder::default().with_scopes(SCOPES).build_access_token_credentials();
         let credentials = credentials.map_err(|error| Error::denied("the server's own Google identity", &error))?;

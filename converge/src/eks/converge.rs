@@ -217,6 +217,12 @@ impl Pass<'_> {
         // Two that adopt would otherwise take it from each other for ever.
         if self.status.ownership.is_some() && live.tags.contains_key(OWNER_MARK) {
             return Err(failed(Reason::NotOwned, format!("another ManagedCluster has taken over {}", live.arn)));
+        } else if self.spec.settings.network.is_some() && self.status.stack.is_empty() {
+            let advice = "it has a network already, so take it over with adopt: Always and without network";
+            return Err(failed(
+                Reason::NotOwned,
+                format!("{} exists and is not this ManagedCluster's; {advice}", live.arn),
+            ));
         } else if self.spec.settings.adopt == EksAdoptPolicy::Never {
             let advice = "set adopt: Always to take it over, or management: Observe to use it as it is";
             return Err(failed(

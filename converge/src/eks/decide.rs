@@ -43,7 +43,7 @@ impl fmt::Display for Step {
                 write!(f, "upgrading the node group {name} to {version}")
             }
             Self::NodeGroup(name, NodeGroupChange::Create { .. }) => write!(f, "creating the node group {name}"),
-            Self::NodeGroup(name, NodeGroupChange::Configure { .. } | NodeGroupChange::LaunchTemplate(_)) => {
+            Self::NodeGroup(name, NodeGroupChange::Configure { .. } | NodeGroupChange::LaunchTemplate(..)) => {
                 write!(f, "updating the node group {name}")
             }
             Self::NodeGroup(name, NodeGroupChange::Delete) => write!(f, "deleting the node group {name}"),
@@ -294,7 +294,7 @@ impl Observed<'_> {
             .filter(|it| !it.version.is_empty() && had.launch_template.as_ref() != Some(it));
         let lacking = self.due_node_version().filter(|due| live.version.is_some_and(|version| version < *due));
         // A launch template's own image has the version that it has.
-        let lacking = lacking.filter(|_| wanted.ami_type != CUSTOM_AMI);
+        let has_own_image = wanted.ami_type == CUSTOM_AMI;
         Some(match (live.state, lacking) {
             _ if !is_marked(&live.tags, self.mark) => self.take_over(&live.arn),
             (NodeGroupState::CreateFailed | NodeGroupState::DeleteFailed, _) => Step::Fail(unhealthy(live)),
@@ -306,7 +306,13 @@ impl Observed<'_> {
                 size,
                 observed: live.clone().into(),
             }),
-            _ if let Some(template) = template => change(NodeGroupChange::LaunchTemplate(template.clone())),
+            _ if let Some(template) = template => {
+                change(NodeGroupChange::LaunchTemplate(template.clone(), live.version.filter(|_| !has_own_image)))
+            }
+            (_, Some(version)) if has_own_image => Step::Wait(Cause::new(
+                Reason::Upgrading,
+                format!("the node group {name} has its own image; give it a launchTemplate.version that has {version}"),
+            )),
             (_, Some(version)) => change(NodeGroupChange::Upgrade(version)),
             (NodeGroupState::Degraded, None) => Step::Fail(unhealthy(live)),
             (NodeGroupState::Active, None) => return None,
@@ -349,9 +355,13 @@ mod tests {
     use super::*;
 
     fn steps(versions: [&str; 3], upgrade: Option<(&str, Hook, bool)>) -> Vec<String> {
+        let steps = steps_for(NodeGroup::default(), versions, upgrade);
+        steps.iter().filter(|step| !matches!(step, Step::Wait(_))).map(ToString::to_string).collect()
+    }
+
+    fn steps_for(group: NodeGroup, versions: [&str; 3], upgrade: Option<(&str, Hook, bool)>) -> Vec<Step> {
         let [wanted, control_plane, nodes] = versions;
-        let settings =
-            EksSettings { version: wanted.into(), node_groups: vec![NodeGroup::default()], ..EksSettings::default() };
+        let settings = EksSettings { version: wanted.into(), node_groups: vec![group], ..EksSettings::default() };
         let tags: Tags = [(OWNER_MARK.into(), "ours".into())].into();
         let node_groups = [ObservedNodeGroup { version: Minor::of(nodes), tags, ..ObservedNodeGroup::default() }];
         let cluster = ObservedCluster { version: control_plane.into(), ..ObservedCluster::default() };
@@ -375,7 +385,22 @@ mod tests {
             successors: &Sizes::new(),
             ready_nodes: &Ok(Sizes::new()),
         };
-        observed.steps().iter().filter(|step| !matches!(step, Step::Wait(_))).map(ToString::to_string).collect()
+        observed.steps()
+    }
+
+    #[test]
+    fn a_launch_template_upgrades_only_nodes_with_its_own_image_and_those_are_waited_for_by_name() {
+        let template = outfitter_api::LaunchTemplate { id: "lt-1".into(), version: "2".into() };
+        let (halfway, held) = (["1.34", "1.34", "1.33"], Some(("1.34.0", Hook::AfterControlPlaneUpgrade, true)));
+        let custom = NodeGroup { ami_type: CUSTOM_AMI.into(), ..NodeGroup::default() };
+        for (group, kept) in [(NodeGroup::default(), Minor::of("1.33")), (custom.clone(), None)] {
+            assert_eq!(
+                steps_for(NodeGroup { launch_template: Some(template.clone()), ..group }, halfway, held),
+                [Step::NodeGroup(String::new(), NodeGroupChange::LaunchTemplate(template.clone(), kept))]
+            );
+        }
+        let steps = steps_for(custom, halfway, None);
+        assert!(matches!(&steps[..], [Step::Wait(cause)] if cause.message.contains("launchTemplate.version")));
     }
 
     #[test]

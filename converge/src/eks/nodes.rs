@@ -16,7 +16,8 @@ pub(super) type Sizes = BTreeMap<String, i32>;
 /// get as many nodes as leave, as far as their `maxSize` allows. `ours` are the groups that exist.
 pub(super) fn successors(wanted: &[NodeGroup], ours: &[&ObservedNodeGroup]) -> Sizes {
     let is_leaving = |old: &&&ObservedNodeGroup| {
-        old.state != NodeGroupState::Deleting && wanted.iter().all(|new| new.name != old.settings.name)
+        ![NodeGroupState::Deleting, NodeGroupState::CreateFailed].contains(&old.state)
+            && wanted.iter().all(|new| new.name != old.settings.name)
     };
     let live = |new: &NodeGroup| ours.iter().find(|live| live.settings.name == new.name);
     let (mut sizes, mut spare) = (Sizes::new(), Sizes::new());
@@ -81,9 +82,10 @@ mod tests {
             NodeGroup { name: name.into(), min_size: 1, max_size, taints, ..NodeGroup::default() }
         };
         type Groups<'a> = &'a [(&'a str, i32)];
-        let cases: [(Groups, Groups, Groups); 7] = [
+        let cases: [(Groups, Groups, Groups); 8] = [
             (&[("old", 7)], &[("new", 10)], &[("new", 7)]),
             (&[("old", 7)], &[("new", 4)], &[("new", 4)]),
+            (&[("old", 7), ("failed", 7)], &[("new", 20)], &[("new", 7)]),
             (&[("old", 7)], &[("a", 4), ("b", 10)], &[("a", 4), ("b", 3)]),
             (&[("a", 3), ("b", 4), ("new", 2)], &[("new", 10)], &[("new", 7)]),
             (&[("old", 2), ("new", 9)], &[("new", 10)], &[("new", 2)]),
@@ -95,6 +97,7 @@ mod tests {
                 settings: group(name, 10),
                 desired_size: *desired_size,
                 created,
+                state: if *name == "failed" { NodeGroupState::CreateFailed } else { NodeGroupState::Active },
                 ..Default::default()
             };
             let (live, wanted) = (

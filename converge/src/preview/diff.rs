@@ -8,7 +8,7 @@ use outfitter_plan::{Manifest, Redactor};
 use outfitter_remote::{Access, Connection, Hub, Waker};
 use serde_json::{Value, json};
 
-use crate::addons::Change;
+use crate::{addons::Change, credentials::Credentials};
 
 #[derive(Default)]
 pub(super) struct Diff {
@@ -20,14 +20,14 @@ pub(super) struct Diff {
 
 pub(super) async fn diff(
     drivers: &dyn Drivers,
-    hub: &Hub,
+    (hub, credentials): (&Hub, &Credentials),
     owners: &dyn Owners,
     (cluster, info): (&ManagedCluster, &ClusterInfo),
     change: &Change,
 ) -> Result<Diff, Cause> {
     let (sides, mut redactor) = ([&change.old, &change.new].map(Option::as_deref), Redactor::default());
     sides.iter().flatten().for_each(|side| redactor.extend(&side.redactor));
-    let connection = connect(hub, cluster, change).await;
+    let connection = connect(hub, credentials, cluster, change).await;
     let at = Preview {
         connection: connection.as_ref().map(Option::as_deref),
         kubernetes_version: &cluster.status.kubernetes_version,
@@ -78,7 +78,12 @@ fn namespace_diff(Change { identity, namespace_metadata: [old, new], .. }: &Chan
 }
 
 /// A connection for this one request, since the loop may be running elsewhere. `None` if the cluster is unreachable.
-async fn connect(hub: &Hub, cluster: &ManagedCluster, change: &Change) -> Result<Option<Arc<Connection>>, Cause> {
+async fn connect(
+    hub: &Hub,
+    credentials: &Credentials,
+    cluster: &ManagedCluster,
+    change: &Change,
+) -> Result<Option<Arc<Connection>>, Cause> {
     let waker = Waker::noop();
     let session = match change.placement {
         Placement::Hub => Access::ServiceAccount(cluster.metadata.sibling(&change.service_account)).session(hub)?,
@@ -86,6 +91,11 @@ async fn connect(hub: &Hub, cluster: &ManagedCluster, change: &Change) -> Result
         Placement::Cluster => {
             let access = match Access::of(hub, cluster, &waker).await? {
                 Some(access) => access,
+                None if cluster.spec.uses_servers_token() => {
+                    let (text, _) =
+                        credentials.issue(cluster, &credentials.token_inputs(cluster, &waker).await?).await?;
+                    Access::Kubeconfig { text, origin: "from its cloud".into(), renewed_in: None }
+                }
                 None => {
                     let name = cluster.issued_kubeconfig_secret();
                     Access::in_secret(

@@ -34,7 +34,9 @@ use self::{
 };
 use crate::{
     addons::{Change, Proposal, Resolver, StoredOwners},
-    clock, rights,
+    clock,
+    credentials::Credentials,
+    rights,
     service::{self, Values},
     store::Store,
 };
@@ -51,6 +53,7 @@ pub(crate) struct Previewer {
     pub(crate) clusters: Store<ManagedClusterSpec>,
     pub(crate) revisions: Store<ServiceRevisionSpec>,
     pub(crate) hub: Arc<Hub>,
+    pub(crate) credentials: Arc<Credentials>,
     pub(crate) resolver: Resolver,
 }
 
@@ -232,7 +235,9 @@ impl Previewer {
             let Resolver { installation, drivers, .. } = &self.resolver;
             let info = ClusterInfo::new(installation, &cluster.metadata.namespaced_name(), Some(cluster));
             let owners = StoredOwners { addons: self.addons.clone(), installation: installation.clone() };
-            match Box::pin(diff::diff(&**drivers, &self.hub, &owners, (cluster, &info), &change)).await {
+            match Box::pin(diff::diff(&**drivers, (&self.hub, &self.credentials), &owners, (cluster, &info), &change))
+                .await
+            {
                 Ok(found) => diff = found,
                 Err(cause) => plan.errors.push(format!("{}: {}", change.component, cause.message)),
             }

@@ -71,8 +71,8 @@ impl Driver for Sveltos {
     }
 
     async fn resolve(&self, spec: Self::Spec<'_>, inputs: &Inputs<'_>) -> Result<Resolved<ProfileContent>, Unresolved> {
-        if inputs.cluster.is_hub {
-            return Err(registration::not_to_the_hub().into());
+        if inputs.cluster.uses_servers_token {
+            return Err(registration::needs_servers_token().into());
         }
         let (mut resolved, priority) =
             (release::resolve(&self.hub, &self.sources, spec.release, inputs).await?, inputs.priority);

@@ -19,11 +19,11 @@ pub(super) struct Registration {
     pub(super) blocked_by: Option<String>,
 }
 
-pub(super) fn not_to_the_hub() -> Cause {
+pub(super) fn needs_servers_token() -> Cause {
     let advice = "what it has delivered under this cluster's name is let go by deletionPolicy: Orphan";
     Cause::new(
         Reason::SveltosUnsupported,
-        format!("Sveltos cannot deliver to the hub: it would need Outfitter's own credentials; {advice}"),
+        format!("Sveltos cannot deliver to this cluster: it would need Outfitter's own credentials; {advice}"),
     )
 }
 
@@ -33,8 +33,8 @@ pub(super) async fn register(
     cluster: &Cluster,
     connection: &Connection,
 ) -> Result<Registration, Cause> {
-    if cluster.is_hub {
-        return Err(not_to_the_hub());
+    if cluster.uses_servers_token {
+        return Err(needs_servers_token());
     }
     let id = cluster.id(SVELTOS_CLUSTER, &cluster.name);
     let mut live = hub.read(&id).await?;

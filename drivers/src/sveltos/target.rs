@@ -37,7 +37,7 @@ pub(super) struct Cluster {
     pub(super) uid: Option<String>,
     /// The Cluster of Cluster API that it names, or whose kubeconfig it may have, going by the name of the Secret.
     pub(super) capi_name: Option<String>,
-    pub(super) is_hub: bool,
+    pub(super) uses_servers_token: bool,
 }
 
 impl Cluster {
@@ -50,7 +50,7 @@ impl Cluster {
             mark: cluster.mark.clone(),
             uid: cluster.uid.clone(),
             capi_name: capi_name.map(Into::into),
-            is_hub: cluster.is_hub,
+            uses_servers_token: cluster.uses_servers_token,
         }
     }
 

@@ -143,7 +143,9 @@ fn the_servers_workload_identity_serves_only_the_listed_namespaces() {
         start(|clouds| ["azure", "google"].map(|cloud| format!("--{cloud}-endpoint-url={}", clouds.url())).into());
     clouds.put_gke("p", "us-east1", "web", json!({}));
     clouds.put_aks(SUBSCRIPTION, "group", "web", false);
-    for (fleet, reason) in [(other.in_default(), "Connected"), (other, "NoCredentials")] {
+    // The first refusal is not the last word.
+    clouds.refuse_next_google_token();
+    for (fleet, reason) in [(&other.in_default(), "Connected"), (&other, "NoCredentials")] {
         fleet.apply("mcl/gke", json!({"gke": {"project": "p", "location": "us-east1", "name": "web"}}));
         fleet.apply(
             "mcl/aks",
@@ -152,6 +154,17 @@ fn the_servers_workload_identity_serves_only_the_listed_namespaces() {
         ["mcl/gke", "mcl/aks"].into_iter().for_each(|cluster| drop(fleet.await_reason(cluster, reason)));
     }
     assert!(clouds.hosts().iter().all(|host| host.starts_with("127.")));
+
+    // Its tokens go in no Secret, and a plan gets its own.
+    let own = other.in_default();
+    let plan = own.plan(json!({"clusterSelector": {}, "components": [own.helm("web", json!({}))]}), "");
+    assert_mentions(&plan.stdout, &["Install web 1.0.0 on aks, gke", "+kind: Deployment"]);
+    own.apply(
+        "cad/a",
+        json!({"clusterRef": {"name": "gke"}, "components": [own.helm("web", json!({"delivery": "Sveltos"}))]}),
+    );
+    own.await_reason("cad/a", "SveltosUnsupported");
+    assert_eq!(own.names("secret"), [""; 0]);
 }
 
 #[test]

@@ -76,6 +76,10 @@ fn a_rollout_reads_as_a_story_and_is_rolled_back_past_its_gates() {
     let asked = fleet.outfitter("rollback edge --to 1").run();
     assert_mentions(&asked.stdout, &["Upgrade web 2.0.0 -> 1.0.0 on c00", "+  message: ", "Wave main: c01"]);
     assert_mentions(&asked.stderr, &["nothing was changed"]);
+    assert_mentions(
+        &fleet.outfitter("rollback edge --to 1 --keep-gates").run().stdout,
+        &["Wave main, after approval: c01"],
+    );
     fleet.outfitter("rollback edge --to 1 --yes").ok();
     fleet.outfitter("wait edge").ok();
     assert_eq!(says(), ["v1.0.0"; 2]);

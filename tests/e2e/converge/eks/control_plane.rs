@@ -87,10 +87,14 @@ fn a_cluster_of_someone_else_is_left_alone_until_it_is_adopted_and_then_outlives
     let cloud = Cloud::new();
     let logging = json!({"clusterLogging": [{"enabled": true, "types": ["api"]}]});
     cloud.account.by_hand(REGION, "CreateCluster", cluster_input(&cloud.name(), json!({"logging": logging})));
-    cloud.manage(json!({"logging": []}));
-    cloud.fleet.await_reason("mcl/one", "NotOwned");
-    cloud.fleet.delete("mcl/one");
-    cloud.fleet.await_gone("mcl/one");
+    for (object, advice) in
+        [(managed(json!({"logging": []})), "set adopt"), (from_nothing(json!({"adopt": "Always"})), "without network")]
+    {
+        cloud.fleet.apply_object("mcl/one", object).ok();
+        assert_mentions(&cloud.fleet.await_reason("mcl/one", "NotOwned"), &[advice]);
+        cloud.fleet.delete("mcl/one");
+        cloud.fleet.await_gone("mcl/one");
+    }
     assert_eq!(cloud.account.changes(), [""; 0]);
 
     cloud.converge(

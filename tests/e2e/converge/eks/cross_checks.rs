@@ -81,6 +81,26 @@ fn moto_takes_the_same_calls() {
     );
 
     fleet.delete("mcl/one");
+    // moto does not tell that an interface is a NAT gateway's, and its CloudFormation deletes neither that nor a route table.
+    assert_mentions(&fleet.await_reason("mcl/one", "NetworkInUse"), &["the network interface"]);
+    let in_vpc = format!("--filters Name=vpc-id,Values={}", text(&status["vpcID"]));
+    for (kind, query, removal) in [
+        (
+            "route-tables",
+            "RouteTables[].Associations[?!Main][].RouteTableAssociationId",
+            "disassociate-route-table --association-id",
+        ),
+        ("route-tables", "RouteTables[?!Associations].RouteTableId", "delete-route-table --route-table-id"),
+        (
+            "network-interfaces",
+            "NetworkInterfaces[?!(Attachment.InstanceId)].NetworkInterfaceId",
+            "delete-network-interface --network-interface-id",
+        ),
+    ] {
+        for id in ask(&format!("ec2 describe-{kind} {in_vpc} --query {query}")).as_array().unwrap() {
+            ask(&format!("ec2 {removal} {}", text(id)));
+        }
+    }
     fleet.await_gone("mcl/one");
     assert_eq!(json!([ask("eks list-clusters")["clusters"], ask("iam list-roles")["Roles"]]), json!([[], []]));
     let left = [

@@ -11,7 +11,7 @@ use crate::{in_repository, manual::blocks};
 
 /// What AWS checks beside an operation, for the way in which the code calls it; and what CloudFormation calls, with the
 /// caller's rights, for a type of resource.
-const IMPLIED: [(&str, &str); 18] = [
+const IMPLIED: [(&str, &str); 19] = [
     ("sts:AssumeRole", "sts:TagSession"),
     ("iam:CreateRole", "iam:TagRole iam:PassRole"),
     ("iam:CreateOpenIDConnectProvider", "iam:TagOpenIDConnectProvider"),
@@ -38,6 +38,7 @@ const IMPLIED: [(&str, &str); 18] = [
         "EC2::Instance",
         "ec2:RunInstances ec2:TerminateInstances ec2:DescribeInstances ec2:DescribeKeyPairs ec2:StartInstances ec2:StopInstances ec2:ModifyInstanceAttribute ssm:GetParameters",
     ),
+    ("IAM::Role", "iam:GetRolePolicy iam:ListRolePolicies iam:DeleteRolePolicy iam:UntagRole"),
     (
         "IAM::InstanceProfile",
         "iam:CreateInstanceProfile iam:DeleteInstanceProfile iam:GetInstanceProfile iam:AddRoleToInstanceProfile iam:RemoveRoleFromInstanceProfile",
@@ -75,11 +76,7 @@ fn the_policy_in_the_manual_has_what_the_code_calls_and_no_more() {
     let (mut needed, templates) = (calls(), network::templates());
     let resources = templates.iter().flat_map(|template| template["Resources"].as_object().unwrap().values());
     let types = BTreeSet::from_iter(resources.map(|resource| text(&resource["Type"]).trim_start_matches("AWS::")));
-    // A stack's role takes what Outfitter's own roles take.
-    assert_eq!(
-        Vec::from_iter(types.iter().filter(|kind| IMPLIED.iter().all(|(known, _)| known != *kind))),
-        [&"IAM::Role"]
-    );
+    assert_eq!(types.iter().find(|kind| IMPLIED.iter().all(|(known, _)| known != *kind)), None);
     for (cause, actions) in IMPLIED {
         assert!(needed.contains(cause) || types.contains(cause), "nothing needs {cause}");
         needed.extend(actions.split(' ').map(Into::into));

@@ -75,7 +75,7 @@ impl Fleet {
         })
     }
 
-    pub(super) fn plan(&self, spec: Value, flags: &str) -> outfitter_lab::Output {
+    pub(in crate::converge) fn plan(&self, spec: Value, flags: &str) -> outfitter_lab::Output {
         // The server asks the shared repository at most every two seconds.
         eventually("a chart that was just published to be seen", || {
             let plan = self.outfitter(&format!("plan -f - {flags}")).stdin(&file_of(spec.clone())).run();

@@ -182,8 +182,11 @@ impl State {
                     .idle(&group)
                     .map(|_| json!({"nodegroup": self.begin(call, &group, "DELETING", Value::Null)}));
             }
-            "UpdateNodegroupVersion" if call.input["version"] == self.idle(cluster)?["version"] => {
-                pick(call, &["version"])
+            "UpdateNodegroupVersion"
+                if [&self.idle(cluster)?["version"], &self.find(&group)?["version"]]
+                    .contains(&&call.input["version"]) =>
+            {
+                pick(call, &["version", "launchTemplate"])
             }
             "UpdateNodegroupVersion" if call.input["version"].is_null() => pick(call, &["launchTemplate"]),
             "UpdateNodegroupConfig" => {
@@ -203,7 +206,7 @@ impl State {
                     .collect();
                 json!({"labels": kept, "taints": taints, "scalingConfig": with(live["scalingConfig"].clone(), call.input["scalingConfig"].clone())})
             }
-            _ => return invalid("a node group takes the control plane's version"),
+            _ => return invalid("a node group takes its own version, or the control plane's"),
         };
         self.idle(&group)?;
         Ok(json!({"update": self.begin(call, &group, "UPDATING", outcome)}))

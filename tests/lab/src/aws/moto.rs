@@ -40,7 +40,7 @@ impl Moto {
         self.relay.url()
     }
 
-    /// What the AWS CLI gets from moto.
+    /// What the AWS CLI gets from moto, or null.
     #[track_caller]
     pub fn ask(&self, arguments: &str) -> Value {
         let command = Command::isolated(tools::python(), self.home.path())
@@ -48,7 +48,7 @@ impl Moto {
             .env("AWS_SECRET_ACCESS_KEY", "lab")
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .args(&format!("-m awscli --output json --endpoint-url {} {arguments}", self.port.url("http")));
-        serde_json::from_str(&command.ok()).unwrap()
+        serde_json::from_str(&command.ok()).unwrap_or_default()
     }
 }
 

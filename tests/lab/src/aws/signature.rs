@@ -59,7 +59,7 @@ impl Signed {
         let fields: BTreeMap<_, _> = fields.filter_map(|field| field.split_once('=')).collect();
         let headers: Option<Vec<_>> =
             fields.get("SignedHeaders")?.split(';').map(|name| Some((name, header(name)?))).collect();
-        let url = Url::parse(&format!("http://host{}", request.uri())).ok()?;
+        let url = Url::parse(&format!("http://host{}", request.uri().path_and_query()?)).ok()?;
         let canonical = canonical(request.method().as_str(), &url, &headers?, request.body());
         Self::new(fields.get("Credential")?, header("x-amz-date")?, canonical, fields.get("Signature")?)
     }

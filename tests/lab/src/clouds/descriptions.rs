@@ -35,7 +35,7 @@ pub(super) fn load() {
 fn fits(pattern: &str, path: &str) -> bool {
     let [pattern, path] = [pattern, path].map(|text| Vec::from_iter(text.trim_start_matches('/').split('/')));
     pattern.len() == path.len()
-        && pattern.iter().zip(path).all(|(wanted, given)| wanted.starts_with('{') || wanted.eq_ignore_ascii_case(given))
+        && pattern.iter().zip(path).all(|(wanted, given)| wanted.ends_with('}') || wanted.eq_ignore_ascii_case(given))
 }
 
 pub(super) fn check_gke(request: &Request<Vec<u8>>, answer: &Value) -> Result<(), String> {

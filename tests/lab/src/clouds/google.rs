@@ -30,6 +30,10 @@ impl Clouds {
         state.clusters.insert(format!("/v1/projects/{project}/locations/{location}/clusters/{name}"), cluster);
     }
 
+    pub fn refuse_next_google_token(&self) {
+        self.state.lock().refuses_next_token = true;
+    }
+
     /// Listings say that it cannot be reached.
     pub fn set_missing_zone(&self, zone: Option<&str>) {
         self.state.lock().missing_zone = zone.map(Into::into);
@@ -42,6 +46,9 @@ fn error(code: u16, status: &str) -> Answer {
 
 impl State {
     pub(super) fn google_token(&mut self, request: &Request<Vec<u8>>) -> Answer {
+        if std::mem::take(&mut self.refuses_next_token) {
+            return error(403, "PERMISSION_DENIED");
+        }
         let is_signed = || {
             let form = form(request.body());
             let (signed, signature) = form.get("assertion")?.rsplit_once('.')?;

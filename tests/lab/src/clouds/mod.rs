@@ -57,6 +57,7 @@ struct State {
     plane: (String, String),
     google_key: rcgen::KeyPair,
     is_unruly: bool,
+    refuses_next_token: bool,
     calls: usize,
     missing_zone: Option<String>,
     hosts: BTreeSet<String>,
@@ -87,6 +88,7 @@ impl Clouds {
             plane: Default::default(),
             google_key: rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap(),
             is_unruly: false,
+            refuses_next_token: false,
             calls: 0,
             missing_zone: None,
             hosts: BTreeSet::new(),
@@ -167,6 +169,12 @@ impl State {
         };
         let mut response = json_response(status, &body);
         response.headers_mut().extend((status == 429).then(|| (http::header::RETRY_AFTER, 1.into())));
+        response.headers_mut().extend(
+            request
+                .headers()
+                .get("metadata-flavor")
+                .map(|flavor| (http::HeaderName::from_static("metadata-flavor"), flavor.clone())),
+        );
         response
     }
 
