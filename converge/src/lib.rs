@@ -49,7 +49,7 @@ use futures::{
 };
 use outfitter_api::{ManagedClusterSpec, ManagedServiceSpec, Spec, TUNNEL};
 use outfitter_apiserver::registry::Registry;
-use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli};
+use outfitter_drivers::{AllDrivers, AwsAccounts, Clients, HelmCli, Renderings};
 use outfitter_plan::Installation;
 pub use outfitter_remote::{Fence, Replicas};
 use outfitter_remote::{Hub, Watches, cluster_api};
@@ -79,6 +79,8 @@ pub struct Settings {
     pub resync_interval: Duration,
     /// Otherwise drift and health are left to the resync.
     pub watches_clusters: bool,
+    /// Otherwise helm makes every revision.
+    pub shares_renderings: bool,
     /// `None` takes the UID of the hub's `kube-system`.
     pub installation_id: Option<String>,
     /// The command that runs [`outfitter_drivers::post_render`], given one more argument.
@@ -110,6 +112,7 @@ fn prepare<T>(path: PathBuf, open: impl FnOnce(&Path) -> std::io::Result<T>) -> 
 pub struct Loop {
     leader: Leader,
     helm: Arc<HelmCli>,
+    renderings: Renderings,
 }
 
 impl Loop {
@@ -118,6 +121,7 @@ impl Loop {
             data_dir,
             resync_interval,
             watches_clusters,
+            shares_renderings,
             installation_id,
             post_render_command,
             clouds,
@@ -138,8 +142,14 @@ impl Loop {
         let credentials = Arc::new(Credentials::new(hub.clone(), clouds, aws_accounts.clone()));
         let logins = Arc::new(RegistryLogins { credentials: credentials.clone(), known: Default::default() });
         let sources = prepare(data_dir.join("charts"), |path| Sources::new(path, resync_interval, Some(logins)))?;
-        let drivers =
-            AllDrivers::new(&Clients { hub: hub.clone(), sources: sources.clone(), helm: helm.clone(), aws_accounts });
+        let renderings = Renderings::new(shares_renderings);
+        let drivers = AllDrivers::new(&Clients {
+            hub: hub.clone(),
+            sources: sources.clone(),
+            helm: helm.clone(),
+            renderings: renderings.clone(),
+            aws_accounts,
+        });
         let stores = Stores::new(registry, &Events::start(hub.client().clone())).map_err(StartError::UnknownKind)?;
         let resolver = Resolver {
             templates: stores.templates.clone(),
@@ -177,11 +187,11 @@ impl Loop {
             resync_interval,
             watches_clusters,
         };
-        Ok(Self { leader, helm })
+        Ok(Self { leader, helm, renderings })
     }
 
     pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
-        metrics::register(registry, self.leader.stores.clone(), &self.helm);
+        metrics::register(registry, self.leader.stores.clone(), &self.helm, &self.renderings);
     }
 
     /// Converges whenever `leading` is true. After `shutdown` it lets every helm process finish or fail cleanly.
@@ -203,7 +213,7 @@ impl Loop {
         mut leading: watch::Receiver<bool>,
         shutdown: CancellationToken,
     ) {
-        let Self { leader, helm } = self;
+        let Self { leader, helm, .. } = self;
         let Stores { addons, clusters, .. } = leader.stores.clone();
         let hooks = Hooks { addons, clusters, upgrade_hints: leader.upgrade_hints.clone() };
         let terms = async {

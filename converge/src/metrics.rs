@@ -5,7 +5,7 @@ use outfitter_api::{
     ActiveRevision, ClusterAddon, ClusterCounts, ComponentStatus, Conditions, HealthState, ManagedServiceSpec, NameRef,
     Readiness, Reason, Spec, service_of,
 };
-use outfitter_drivers::HelmCli;
+use outfitter_drivers::{HelmCli, Renderings};
 use prometheus_client::{
     collector::Collector,
     encoding::DescriptorEncoder,
@@ -39,7 +39,7 @@ pub(crate) fn count_correction(addon: &ClusterAddon) {
     CORRECTIONS.get_or_create(&labels(&[("namespace", &addon.metadata.namespace), ("service", service)])).inc();
 }
 
-pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli) {
+pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli, renderings: &Renderings) {
     registry.register("leader", "1 while this replica runs the loop", LEADER.clone());
     registry.register("tunnels", "Agents' tunnels that end at this replica", TUNNELS.clone());
     registry.register("queue_depth", "Reconciliations that are due and have not finished", QUEUE_DEPTH.clone());
@@ -50,6 +50,11 @@ pub(crate) fn register(registry: &mut Registry, stores: Stores, helm: &HelmCli) 
     );
     registry.register("drift_corrections", "Times that drift was put right", CORRECTIONS.clone());
     registry.register("helm_runs", "Runs of helm that were to change a cluster", helm.runs.clone());
+    registry.register(
+        "release_revisions",
+        "Installs and upgrades that were begun, by their path",
+        renderings.revisions.clone(),
+    );
     registry.register_collector(Box::new(StatusCollector(stores)));
 }
 

@@ -18,7 +18,7 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 
 pub use self::{
     build::{Build, BuildInput, Builder, Built, Decryption, Overlay, edit},
-    chart::{Archive, ChartSource, Charts, Expected, crds_in, mentions_hook, mentions_lookup},
+    chart::{Archive, ChartSource, Charts, Expected, crds_in, mentions_hook, mentions_lookup, values_may_vary},
     files::{Checkout, Files, Location, Tree},
     lookups::{Answer, Asker},
     memo::Memo,

@@ -33,7 +33,13 @@ impl<'a> Renderer<'a> {
         let hub = Arc::new(Hub::offline(&files.objects).map_err(|why| anyhow!(why))?);
         Ok(Self {
             files,
-            drivers: AllDrivers::new(&Clients { hub, sources, helm, aws_accounts: Default::default() }),
+            drivers: AllDrivers::new(&Clients {
+                hub,
+                sources,
+                helm,
+                renderings: outfitter_drivers::Renderings::new(false),
+                aws_accounts: Default::default(),
+            }),
             _directory: directory,
         })
     }

@@ -65,6 +65,9 @@ pub(crate) struct Flags {
     /// Watch what is installed. With `=false`, drift and health are left to the resync.
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub(super) watch_clusters: bool,
+    /// Render a chart once for the clusters that have the same inputs. With `=false`, helm makes every revision.
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub(super) share_renderings: bool,
     /// Serve the API, and neither install nor remove anything.
     #[arg(long)]
     pub(super) api_only: bool,

@@ -83,6 +83,7 @@ fn loop_settings(flags: &Flags, fence: Option<Fence>, replicas: Replicas) -> Res
         data_dir: flags.data_dir.clone(),
         resync_interval: flags.resync_interval,
         watches_clusters: flags.watch_clusters,
+        shares_renderings: flags.share_renderings,
         installation_id: flags.installation_id.clone(),
         cluster_deletion_limit: flags.cluster_deletion_limit,
         fence,

@@ -15,7 +15,7 @@ use std::{
 };
 
 use outfitter_api::ReleaseRef;
-use outfitter_remote::{Connection, Fence, Relay};
+use outfitter_remote::{Connection, Fence, Relay, StandIn};
 use outfitter_sources::MemoryFile;
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, family::Family};
@@ -35,6 +35,14 @@ const HOOKED_LIMIT: usize = 24;
 const HOOKED_RETRY_LIMIT: usize = 8;
 /// What a rendering may take beyond its timeout, for its turn on a busy machine and for the cluster's answers.
 const RENDER_GRACE: Duration = Duration::from_secs(60);
+
+/// Whom a run that changes nothing may ask.
+#[derive(Clone, Copy)]
+pub(crate) enum Peer<'a> {
+    Nobody,
+    StandIn(&'a StandIn),
+    Cluster(&'a Connection),
+}
 
 pub struct HelmCli {
     /// Runs that were to change a cluster, by verb and outcome.
@@ -134,15 +142,18 @@ impl HelmCli {
     }
 
     /// What a run that changes nothing prints.
-    pub(crate) async fn output(&self, connection: Option<&Connection>, run: &Run<'_>) -> Result<Vec<u8>, String> {
+    pub(crate) async fn output(&self, peer: Peer<'_>, run: &Run<'_>) -> Result<Vec<u8>, String> {
         let _permit = self.computing.acquire().await;
         let start = || {
-            let (mut kubeconfig, mut relay) = (String::new(), None);
-            if let Some(connection) = connection {
-                let mut file = connection.session().kubeconfig();
-                relay = Relay::open(connection, None, &mut file)?;
-                kubeconfig = file.to_string();
-            }
+            let (kubeconfig, relay) = match peer {
+                Peer::Nobody => (String::new(), None),
+                Peer::StandIn(stand_in) => (stand_in.kubeconfig.clone(), None),
+                Peer::Cluster(connection) => {
+                    let mut file = connection.session().kubeconfig();
+                    let relay = Relay::open(connection, None, &mut file)?;
+                    (file.to_string(), relay)
+                }
+            };
             let (mut command, files) = self.command(run, kubeconfig)?;
             io::Result::Ok((
                 process::start(command.stdin(Stdio::null()).stdout(Stdio::piped()), run.timeout)?,

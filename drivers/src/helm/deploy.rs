@@ -1,11 +1,16 @@
-//! The helm runs that make a revision.
+//! Making a revision: what comes before it, and then a run of helm or a shared rendering.
 
 use outfitter_api::{AdoptPolicy, Cause, DIGEST, DriftPolicy, OWNER_MARK, ObjectRef, Reason};
 use outfitter_plan::{Manifest, Redactor};
 use outfitter_sources::{Archive, Charts, mentions_hook};
 use serde_json::Value;
 
-use super::{crds, unblock::FailedRun};
+use super::{
+    crds,
+    renderings::Renderings,
+    shared_revision::{Base, SharedRevision},
+    unblock::FailedRun,
+};
 use crate::{
     Applied, ApplyPolicy, Keep,
     cli::{Kept, Run},
@@ -25,6 +30,7 @@ const KEEP_HISTORY: &str = "--history-max=0";
 pub(super) struct Deployer<'a> {
     pub(super) release: &'a Release<'a>,
     pub(super) charts: &'a Charts,
+    pub(super) renderings: &'a Renderings,
     pub(super) content: &'a ReleaseContent,
     pub(super) policy: &'a ApplyPolicy,
 }
@@ -51,10 +57,12 @@ impl Deployer<'_> {
         crds::apply(release, &chart, content, &doing).await?;
         let renderer =
             &Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, is_upgrade).await;
+        let rendering = self.renderings.get(at.connection, &chart, renderer).await;
         let (base, mut pruning) = (history.deployed().or(history.latest()).filter(|_| is_upgrade), None);
         // A first install has nothing to prune, and nothing to take over unless it adopts.
         if history.latest().is_some() || policy.adopt == AdoptPolicy::Always {
-            match prune::assess_next(release, history, base, renderer, policy.prune).await? {
+            let known = rendering.as_ref().map(|rendering| &rendering.objects[..]);
+            match prune::assess_next(release, history, base, (renderer, known), policy.prune).await? {
                 Ok(permitted) => pruning = Some(permitted),
                 Err(held) => return Ok(Some(Applied::Held(held))),
             }
@@ -65,10 +73,10 @@ impl Deployer<'_> {
         if let Some(conflict) = release.namespace().set(at, policy, overwritten).await? {
             return Ok(Some(Applied::Conflict(conflict)));
         }
-        let (mut run, mut record) = (self.command(renderer, &chart, history, is_upgrade), None);
-        if let Some(pruning) = &pruning {
-            record = self.prepare(history, base, pruning, &mut run, overwritten).await?;
-        }
+        let (record, listed) = match &pruning {
+            Some(pruning) => self.prepare(history, base, pruning, overwritten).await?,
+            None => Default::default(),
+        };
         history
             .make_room(at.connection, content.switches.max_history)
             .await?
@@ -77,7 +85,22 @@ impl Deployer<'_> {
 
         at.begin_revision(history.deployed().map(|deployed| deployed.number));
         at.progress(doing.clone(), subject, &[Reason::InstallFailed, Reason::UpgradeFailed, Reason::NotOwned]);
-        let Err(output) = release.run(run, doing).await else { return Ok(None) };
+        let (kept, mut shared) = (self.kept_fields(&listed), None);
+        if let Some(rendering) = rendering.as_ref().filter(|_| kept.is_empty()) {
+            let base = base.zip(record.as_ref()).zip(pruning.as_ref());
+            let base = base.map(|((revision, record), pruning)| Base { revision, record, listed: &listed, pruning });
+            shared = SharedRevision::new(release, content, rendering, history, base).await;
+        }
+        self.renderings.count(if shared.is_some() { "shared" } else { "helm" });
+        let outcome = match shared {
+            Some(revision) => revision.make().await,
+            None => {
+                let mut run = self.command(renderer, &chart, history, is_upgrade);
+                run.keep_fields(kept);
+                release.run(run, doing).await
+            }
+        };
+        let Err(output) = outcome else { return Ok(None) };
         let (current, output) = (record.as_ref(), &output);
         let message = current.map_or_else(Redactor::default, |record| record.redactor(&content.values)).redact(output);
         let cause = Cause::uncut(failure, message);
@@ -86,16 +109,15 @@ impl Deployer<'_> {
             .await
     }
 
-    /// Has Helm's run delete what the guard has permitted and nothing else, and keep the ignored fields. Returns the record of
-    /// `base`.
+    /// Has the next revision delete what the guard has permitted, and nothing else. Returns the record of `base`, and its
+    /// objects that exist.
     async fn prepare(
         &self,
         history: &History,
         base: Option<&Revision>,
         pruning: &Pruning,
-        run: &mut Run<'_>,
         overwritten: &mut DriftReport,
-    ) -> Result<Option<Record>, Cause> {
+    ) -> Result<(Option<Record>, Vec<(Manifest, Value)>), Cause> {
         let (connection, mut record, mut listed) = (self.release.at.connection, None, Vec::new());
         pruning.clear_abandoned(connection).await?;
         if let Some(base) = base {
@@ -107,13 +129,12 @@ impl Deployer<'_> {
             {
                 self.note_drift(&objects, overwritten).await;
             }
-            run.keep_fields(self.kept_fields(&objects));
             (record, listed) = (Some(protected), objects);
         }
         if self.content.switches.server_side_apply {
             pruning.claim_fields(connection, &listed, HELM_MANAGER, self.policy.adopt).await?;
         }
-        Ok(record)
+        Ok((record, listed))
     }
 
     fn command(&self, renderer: &Renderer<'_>, chart: &Archive, history: &History, is_upgrade: bool) -> Run<'_> {

@@ -1,10 +1,13 @@
-//! The driver of releases that Outfitter installs itself, by running helm.
+//! The driver of releases that Outfitter installs itself, with helm.
 
 mod apply;
 mod crd_age;
 mod crds;
 mod decide;
 mod deploy;
+mod rendering;
+mod renderings;
+mod shared_revision;
 mod unblock;
 mod verify;
 
@@ -16,6 +19,7 @@ use outfitter_remote::Hub;
 use outfitter_sources::Sources;
 
 use self::deploy::Deployer;
+pub use self::renderings::Renderings;
 use crate::{
     Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, HelmCli, Inputs, Preview, Removal, Resolved, Sides,
     Unresolved,
@@ -27,11 +31,12 @@ pub(crate) struct Helm {
     hub: Arc<Hub>,
     sources: Sources,
     cli: Arc<HelmCli>,
+    renderings: Renderings,
 }
 
 impl Helm {
-    pub(crate) fn new(Clients { hub, sources, helm, .. }: &Clients) -> Self {
-        Self { hub: hub.clone(), sources: sources.clone(), cli: helm.clone() }
+    pub(crate) fn new(Clients { hub, sources, helm, renderings, .. }: &Clients) -> Self {
+        Self { hub: hub.clone(), sources: sources.clone(), cli: helm.clone(), renderings: renderings.clone() }
     }
 }
 
@@ -57,8 +62,14 @@ impl Driver for Helm {
         policy: &ApplyPolicy,
     ) -> Result<Applied, Cause> {
         let release = Release::new(at, &self.cli, recorded, &content.release);
-        let outcome =
-            apply::apply(&Deployer { release: &release, charts: &self.sources.charts, content, policy }).await;
+        let outcome = apply::apply(&Deployer {
+            release: &release,
+            charts: &self.sources.charts,
+            renderings: &self.renderings,
+            content,
+            policy,
+        })
+        .await;
         outcome.map_err(|cause| release::with_advice(cause, content.switches))
     }
 

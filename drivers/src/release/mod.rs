@@ -23,7 +23,7 @@ pub(crate) use self::{
     history::{History, NameTaken, REJECTED_LABEL, REVISION_LABEL, Revision},
     ownership::{adopt, difference, refusal},
     preview::preview,
-    record::{Record, is_of_another},
+    record::{Record, is_of_another, with_marks},
     render::Renderer,
     resolve::resolve,
     uninstall::{prepare_uninstall, uninstall},

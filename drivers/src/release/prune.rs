@@ -1,6 +1,6 @@
 //! What an upgrade would delete. Helm deletes whatever the current revision has and the next lacks.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use outfitter_api::{AdoptPolicy, Cause, Clearance, HeldPrune, ObjectRef, Reason, ReleaseRef};
 use outfitter_plan::{
@@ -51,6 +51,24 @@ impl Pruning {
         Ok(())
     }
 
+    /// Deletes what an upgrade by helm would. `listed` is what [`protect`] returns, and `applied` has the UIDs of the next
+    /// revision's objects.
+    #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
+    pub(crate) async fn delete_dropped(
+        &self,
+        connection: &Connection,
+        listed: &[(Manifest, Value)],
+        applied: &[Value],
+    ) -> Result<(), Cause> {
+        for (Manifest { id, .. }, _) in listed.iter().filter(|(_, live)| !applied.contains(&live["metadata"]["uid"])) {
+            let is_wanted = self.next.iter().any(|next| next.id.identity() == id.identity());
+            if !is_wanted && let Some(live) = connection.read(id).await?.filter(|live| !is_kept(live)) {
+                connection.delete(&id.in_version_of(&live), &live["metadata"], "Background").await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes or spares what Helm does not know of.
     #[expect(clippy::disallowed_methods, reason = "it has a Permit")]
     pub(crate) async fn clear_abandoned(&self, connection: &Connection) -> Result<(), Cause> {
@@ -65,12 +83,12 @@ impl Pruning {
     }
 }
 
-/// Renders the next revision, and asks the guard about what that lacks. `base` is the revision that Helm will compare it with.
+/// Asks the guard about what the next revision lacks, and renders that unless it is `known`. `base` is the revision that Helm will compare it with.
 pub(crate) async fn assess_next(
     Release { at, id, .. }: &Release<'_>,
     history: &History,
     base: Option<&Revision>,
-    renderer: &Renderer<'_>,
+    (renderer, known): (&Renderer<'_>, Option<&[Manifest]>),
     clearance: Option<Clearance>,
 ) -> Result<Result<Pruning, HeldPrune>, Cause> {
     let (mut before, mut redactor) = (Vec::new(), Redactor::default());
@@ -79,8 +97,13 @@ pub(crate) async fn assess_next(
         (before, redactor) = (record.rendered(id)?, record.redactor(&renderer.content.values));
     }
     let failure = if renderer.is_upgrade { Reason::UpgradeFailed } else { Reason::InstallFailed };
-    let rendered = renderer.with_new_kinds(at.connection, "").await;
-    let (next, _) = rendered.map_err(|message| Cause::uncut(failure, redactor.redact(&message)))?;
+    let next = match known {
+        Some(objects) => Cow::Borrowed(objects),
+        None => {
+            let rendered = renderer.with_new_kinds(at.connection, "").await;
+            rendered.map_err(|message| Cause::uncut(failure, redactor.redact(&message)))?.0.into()
+        }
+    };
     let abandoned = abandoned::find(at.connection, id, history, &before).await?;
     before.extend_from_slice(&abandoned);
     let mut verdict =

@@ -54,6 +54,20 @@ impl Record {
         self.0["namespace"].as_str().unwrap_or_default()
     }
 
+    pub(crate) fn first_deployed(&self) -> Option<&str> {
+        self.0["info"]["first_deployed"].as_str()
+    }
+
+    pub(crate) fn was_applied_server_side(&self) -> bool {
+        self.0["apply_method"] == "ssa"
+    }
+
+    pub(crate) fn encode_superseded(&self) -> String {
+        let mut record = self.0.clone();
+        merge(&mut record, json!({"info": {"status": "superseded"}}));
+        Self(record).encode()
+    }
+
     pub(crate) fn set_failed(&mut self, description: &str) {
         merge(&mut self.0, json!({"info": {"status": "failed", "description": description}}));
     }
@@ -192,7 +206,7 @@ pub(super) fn marks(release: &ReleaseRef) -> Value {
 }
 
 /// As Helm applies them.
-pub(super) fn with_marks(mut objects: Vec<Manifest>, release: &ReleaseRef) -> Vec<Manifest> {
+pub(crate) fn with_marks(mut objects: Vec<Manifest>, release: &ReleaseRef) -> Vec<Manifest> {
     for Manifest { id, body } in &mut objects {
         merge(body, marks(release));
         // It is passed over for a kind that has no namespace.

@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
-use outfitter_plan::{Manifest, yaml};
-use outfitter_remote::Connection;
+use outfitter_plan::{Manifest, json, yaml};
+use outfitter_remote::{Capabilities, Connection};
 use outfitter_sources::Archive;
 use serde_json::Value;
 
 use super::{content::ReleaseContent, record::distinct};
-use crate::{HelmCli, cli::Run};
+use crate::{
+    HelmCli,
+    cli::{Peer, Run},
+};
+
+const DRY_RUN: [&str; 3] = ["--dry-run=server", "--take-ownership", "--disable-openapi-validation"];
 
 /// Its errors are helm's own words, which may hold values.
 pub(crate) struct Renderer<'a> {
@@ -54,6 +59,25 @@ impl<'a> Renderer<'a> {
         run.add(self.content.switches.skip_schema_validation.then_some("--skip-schema-validation"));
         run.edit(&self.content.edits);
         run.set_values(values, &self.whole_numbers);
+    }
+
+    /// The JSON of the record that an install would make on a cluster with these capabilities. `None` unless that is shown to
+    /// depend on nothing else: an upgrade, rendered beside it, asks the cluster nothing and gives the same text.
+    pub(crate) async fn pure_record(&self, capabilities: &Capabilities) -> Option<Value> {
+        let dry_run = async |verb, flag| {
+            let (mut run, stand_in) =
+                (Run::new(verb, &self.content.release, self.timeout, false), capabilities.stand_in().ok()?);
+            self.add_inputs(&mut run, &self.content.values);
+            run.add(DRY_RUN).add([flag]);
+            Some((self.helm.output(Peer::StandIn(&stand_in), &run).await.ok()?, stand_in.has_missed()))
+        };
+        let (install, upgrade) = tokio::join!(dry_run("install", "--output=json"), dry_run("template", "--is-upgrade"));
+        let (record, (again, has_asked)) = (json::parse(&install?.0).ok()?, upgrade?);
+        let hook =
+            |hook: &Value| Some(format!("---\n# Source: {}\n{}\n", hook["path"].as_str()?, hook["manifest"].as_str()?));
+        let hooks: Option<String> = record["hooks"].as_array().into_iter().flatten().map(hook).collect();
+        let first = format!("{}\n{}", record["manifest"].as_str()?.trim(), hooks?);
+        (!has_asked && first.trim().as_bytes() == again.trim_ascii()).then_some(record)
     }
 
     /// With the cluster's capabilities and lookups.
@@ -105,17 +129,17 @@ impl<'a> Renderer<'a> {
         let mut run = Run::new("template", &self.content.release, self.timeout, false);
         self.add_inputs(&mut run, values);
         run.add((!with_hooks).then_some("--no-hooks")).add(self.is_upgrade.then_some("--is-upgrade"));
-        let connection = match against {
+        let peer = match against {
             Against::Cluster(connection) => {
-                run.add(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]);
-                Some(connection)
+                run.add(DRY_RUN);
+                Peer::Cluster(connection)
             }
             Against::Version(version) => {
                 run.add((!version.is_empty()).then(|| format!("--kube-version={version}")));
-                None
+                Peer::Nobody
             }
         };
-        Ok(String::from_utf8_lossy(&self.helm.output(connection, &run).await?).into())
+        Ok(String::from_utf8_lossy(&self.helm.output(peer, &run).await?).into())
     }
 }
 

@@ -56,7 +56,7 @@ pub(super) async fn prepare_upgrade(
     };
     let (at, chart) = (release.at, release.fetch(charts, content, &Reason::Upgrading).await?);
     let renderer = &Renderer::new((release.helm, Some(at.connection)), (&chart, content), at.timeout, true).await;
-    let pruning = match prune::assess_next(release, &history, Some(current), renderer, policy.prune).await? {
+    let pruning = match prune::assess_next(release, &history, Some(current), (renderer, None), policy.prune).await? {
         Ok(pruning) => pruning,
         Err(held) => return Ok(Some(held)),
     };

@@ -1,5 +1,6 @@
 //! One cluster's client, credentials and limits.
 
+mod capabilities;
 pub(crate) mod changes;
 pub(crate) mod dial;
 mod discovery;
@@ -29,6 +30,7 @@ use tokio::sync::{
 };
 
 pub use self::{
+    capabilities::{Capabilities, StandIn},
     dial::{Clients, Dialer, Purpose},
     error::CallError,
     relay::Relay,

@@ -66,7 +66,11 @@ impl Connection {
     }
 
     pub async fn create(&self, id: &ObjectRef, body: &Value) -> Result<Value, CallError> {
-        self.post(id, &format!("fieldManager={FIELD_MANAGER}"), body).await
+        self.create_as(id, FIELD_MANAGER, body).await
+    }
+
+    pub async fn create_as(&self, id: &ObjectRef, manager: &str, body: &Value) -> Result<Value, CallError> {
+        self.post(id, &format!("fieldManager={manager}"), body).await
     }
 
     /// A dry run. The server checks the object before it looks for one of that name, so one that exists is no fault.

@@ -27,6 +27,8 @@ pub struct Archive {
     pub may_have_hooks: bool,
     /// It may print what it reads from a cluster.
     pub uses_lookup: bool,
+    /// It may render otherwise for the same values and capabilities.
+    pub may_vary: bool,
 }
 
 impl Archive {
@@ -36,7 +38,17 @@ impl Archive {
         let (may_have_hooks, uses_lookup) =
             (tree.any(&|chart| chart.mentions_hook), tree.any(&|chart| chart.uses_lookup));
         let [name, version] = ["name", "version"].map(|field| text(&tree.definition[field]));
-        Ok(Self { file, has_crds, stored_as: None, name, version, origin: String::new(), may_have_hooks, uses_lookup })
+        Ok(Self {
+            file,
+            has_crds,
+            stored_as: None,
+            name,
+            version,
+            origin: String::new(),
+            may_have_hooks,
+            uses_lookup,
+            may_vary: tree.any(&|chart| chart.may_vary),
+        })
     }
 
     pub fn path(&self) -> &Path {

@@ -82,6 +82,7 @@ mod tests {
             version: String::new(),
             origin: String::new(),
             uses_lookup: false,
+            may_vary: false,
         }
     }
 

@@ -6,7 +6,10 @@ use flate2::read::MultiGzDecoder;
 use outfitter_plan::{Manifest, merge, yaml};
 use serde_json::{Value, json};
 
-use super::subcharts::{self, Chart};
+use super::{
+    purity::{may_vary, values_may_vary},
+    subcharts::{self, Chart},
+};
 
 /// Helm's own limit, here for a chart and its subcharts together.
 const UNPACKED_LIMIT: u64 = 100 << 20;
@@ -22,6 +25,7 @@ pub(crate) struct Contents {
     pub(crate) crd_files: Files,
     pub(crate) mentions_hook: bool,
     pub(crate) uses_lookup: bool,
+    pub(crate) may_vary: bool,
 }
 
 pub(crate) type Tree = Chart<Contents>;
@@ -59,9 +63,12 @@ impl Tree {
                     let text = String::from_utf8_lossy(&content);
                     tree.contents.mentions_hook |= mentions_hook(&text);
                     tree.contents.uses_lookup |= text.contains("{{") && mentions_lookup(&text);
-                    if path == "values.yaml" {
+                    tree.contents.may_vary |= if path == "values.yaml" {
                         tree.defaults = settings(&content, budget)?;
-                    }
+                        values_may_vary(&tree.defaults)
+                    } else {
+                        may_vary(&text)
+                    };
                 }
                 _ => {}
             }

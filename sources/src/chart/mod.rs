@@ -9,6 +9,7 @@ mod known;
 mod oci;
 mod package;
 mod provenance;
+mod purity;
 mod repositories;
 mod source;
 mod subcharts;
@@ -21,6 +22,7 @@ use outfitter_plan::Version;
 pub use self::{
     archive::Archive,
     contents::{crds_in, mentions_hook, mentions_lookup},
+    purity::values_may_vary,
     source::{ChartSource, Expected},
 };
 use self::{cache::Cache, repositories::Repositories};

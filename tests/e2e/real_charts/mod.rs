@@ -3,6 +3,7 @@
 mod cases;
 mod charts;
 mod cluster;
+mod sharing;
 mod twins;
 
 use std::time::{Duration, Instant};

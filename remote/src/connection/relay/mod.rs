@@ -44,7 +44,7 @@ impl Relay {
     }
 
     /// Returns its port too.
-    fn listen<F>(fence: Fence, carry: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<(Self, u16)>
+    pub(super) fn listen<F>(fence: Fence, carry: impl Fn(TcpStream) -> F + Send + 'static) -> io::Result<(Self, u16)>
     where
         F: Future<Output: Send> + Send + 'static,
     {

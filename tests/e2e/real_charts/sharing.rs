@@ -1,0 +1,253 @@
+//! Two clusters get the same, one after the other: the first from helm, and the second from a shared rendering.
+
+use std::io::Read;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::read::MultiGzDecoder;
+use outfitter_lab::{Chart, ChartRepository, ControlPlane, Outfitter, eventually};
+use serde_json::{Value, json};
+
+use super::{API, charts, cluster::Cluster, object, register};
+use crate::{text, until, with};
+
+const MAPS: &str = r#"
+{{- range $name, $metadata := .Values.maps }}
+{{- if $metadata }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{ merge (dict "name" $name) $metadata | toJson }}
+data: {kubernetes: {{ $.Capabilities.KubeVersion.Version }}, hasJobs: "{{ $.Capabilities.APIVersions.Has "batch/v1/Job" }}"}
+{{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: wide, namespace: "{{ .Values.message }}"}
+"#;
+const HOOK: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: '{{ .Values.hook }}'}}}";
+
+struct Pair {
+    outfitter: Outfitter,
+    hub: ControlPlane,
+    clusters: [Cluster; 2],
+    repository: ChartRepository,
+}
+
+impl Pair {
+    fn start(flags: &[&str]) -> Self {
+        let (hub, clusters) = (ControlPlane::hub(), [Cluster::start(), Cluster::start()]);
+        let outfitter = Outfitter::start(&hub, crate::binary(), flags);
+        clusters.iter().enumerate().for_each(|(index, cluster)| register(&hub, &format!("c{index}"), cluster));
+        Self { outfitter, hub, clusters, repository: ChartRepository::start() }
+    }
+
+    fn component(&self, name: &str, version: &str, helm: Value) -> Value {
+        json!({"name": name, "helm": with(json!({"chart": {"repository": self.repository.url(), "name": name, "version": version}}), helm)})
+    }
+
+    fn shared(&self) -> u32 {
+        let metrics = self.outfitter.direct().with_token("admin").get("/metrics").text();
+        let count =
+            metrics.lines().find_map(|line| line.strip_prefix(r#"outfitter_release_revisions_total{path="shared"} "#));
+        count.map_or(0, |count| count.parse().unwrap())
+    }
+
+    /// Returns how many revisions were made from a shared rendering.
+    fn deploy(&self, component: &Value, reason: &str) -> u32 {
+        let before = self.shared();
+        for index in 0..2 {
+            let name = format!("{}-{index}", text(&component["name"]));
+            let spec = json!({"clusterRef": {"name": format!("c{index}")}, "components": [component]});
+            self.hub.kubectl("apply --server-side -f -").stdin(&object("ClusterAddon", &name, spec)).ok();
+            eventually(&format!("{name} to show {reason}"), || {
+                let addon = self.hub.api().get(&format!("{API}/clusteraddons/{name}")).ok();
+                let is_current = addon["status"]["observedGeneration"] == addon["metadata"]["generation"];
+                (is_current && addon["status"]["components"][0]["reason"] == reason)
+                    .then_some(())
+                    .ok_or(addon["status"].to_string())
+            });
+        }
+        self.shared() - before
+    }
+
+    /// The objects and the records of a release, with their field managers. Returns the status of each revision.
+    #[track_caller]
+    fn assert_alike(&self, release: &str) -> Vec<String> {
+        let [first, second] = self.clusters.each_ref().map(|Cluster { plane, .. }| {
+            let list = |arguments: String| serde_json::from_str::<Value>(&plane.kubectl(&format!("get -o json --show-managed-fields {arguments}")).ok()).unwrap()["items"].take();
+            let mut all = json!({
+                "objects": list(format!("-n {release} cm,deploy,svc,sa,clusterrole,clusterrolebinding -l app.kubernetes.io/managed-by=Helm")),
+                "records": list(format!("-n {release} secret -l owner=helm")),
+            });
+            for secret in all["records"].as_array_mut().unwrap() {
+                secret["data"] = record_in(secret);
+            }
+            strip(&mut all);
+            all
+        });
+        assert!(first == second, "{}\n{}", json_patch::diff(&first, &second), json_patch::diff(&second, &first));
+        second["records"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|secret| text(&secret["data"]["info"]["status"]).into())
+            .collect()
+    }
+}
+
+fn record_in(secret: &Value) -> Value {
+    let packed = BASE64_STANDARD.decode(BASE64_STANDARD.decode(text(&secret["data"]["release"])).unwrap()).unwrap();
+    let mut json = String::new();
+    MultiGzDecoder::new(&packed[..]).read_to_string(&mut json).unwrap();
+    let mut record: Value = serde_json::from_str(&json).unwrap();
+    // Each words a failure in its own way, after the same beginning.
+    record["info"]["description"] = text(&record["info"]["description"]).split(": ").next().into();
+    record["info"]["is_first"] = (record["info"]["first_deployed"] == record["info"]["last_deployed"]).into();
+    record
+}
+
+/// Blanks what is a cluster's own, or a time, and takes out what its controllers have written.
+fn strip(value: &mut Value) {
+    const OWN: &str = "uid resourceVersion creationTimestamp time clusterIP clusterIPs modifiedAt first_deployed last_deployed \
+        started_at completed_at outfitter.dev/owner outfitter.dev/left-by generation";
+    match value {
+        Value::Object(fields) => {
+            if fields.contains_key("metadata") {
+                fields.remove("status");
+            }
+            fields.remove("deployment.kubernetes.io/revision");
+            for (key, field) in fields {
+                if OWN.split(' ').any(|own| own == key) { *field = Value::Null } else { strip(field) }
+            }
+        }
+        Value::Array(items) => {
+            items.retain(|item| item["subresource"] != "status");
+            items.iter_mut().for_each(strip);
+            // Entries of the same second have no order.
+            if items.iter().all(|item| item["manager"].is_string()) {
+                items.sort_by_key(|item| item["manager"].to_string());
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn both_paths_leave_the_same_through_upgrades_failures_rollbacks_and_removal() {
+    let _busy = crate::CORES.read();
+    let pair = Pair::start(&[]);
+    let chart = Chart::sample("app", "1.0.0").file("templates/maps.yaml", MAPS).file("templates/hook.yaml", HOOK);
+    pair.repository.publish(&chart.file("templates/NOTES.txt", "It says {{ .Values.message }}."));
+    let app = |values: Value| {
+        let helm = json!({"values": with(json!({"hook": "test,pre-delete"}), values), "onFailure": "Rollback"});
+        pair.component("app", "1.0.0", helm)
+    };
+    let (plain, kept) = (json!({"labels": {"a": "b"}}), json!({"annotations": {"helm.sh/resource-policy": "keep"}}));
+    let refused = json!({"labels": {"a": "not a label"}});
+    for (values, reason, shared, last) in [
+        (
+            json!({"message": "one", "maps": {"dropped": plain, "kept": kept, "stays": plain}}),
+            "Installed",
+            1,
+            &["deployed"][..],
+        ),
+        (
+            json!({"message": "two", "maps": {"added": plain, "stays": kept}}),
+            "Installed",
+            1,
+            &["superseded", "deployed"],
+        ),
+        (
+            json!({"message": "three", "maps": {"stays": refused, "unreached": plain}}),
+            "RolledBack",
+            1,
+            &["failed", "deployed"],
+        ),
+        (
+            json!({"message": "four", "maps": {"new": refused, "unreached": plain}}),
+            "RolledBack",
+            1,
+            &["failed", "deployed"],
+        ),
+        (json!({"message": "five"}), "Installed", 1, &["superseded", "deployed"]),
+        (json!({"message": "six", "hook": "pre-upgrade"}), "Installed", 0, &["superseded", "deployed"]),
+    ] {
+        assert_eq!(pair.deploy(&app(values.clone()), reason), shared, "{values}");
+        let history = pair.assert_alike("app");
+        assert_eq!(history[history.len() - last.len()..], *last, "{values}");
+    }
+
+    // The helm CLI goes on from the records.
+    pair.hub.kubectl(r#"patch mcl c0 c1 --type merge -p {"spec":{"suspend":true}}"#).ok();
+    pair.hub.kubectl("wait cad --all --for jsonpath={.status.conditions[?(@.type==\"Ready\")].reason}=Suspended").ok();
+    for Cluster { plane, .. } in &pair.clusters {
+        plane.helm("rollback app 2 -n app").ok();
+        assert_eq!(plane.helm("get notes app -n app").ok().lines().last(), Some("It says two."));
+    }
+    pair.assert_alike("app");
+    pair.hub.kubectl("delete cad --all").ok();
+    assert_eq!(pair.assert_alike("app"), [""; 0]);
+
+    let public = charts::publish(&pair.repository)
+        .into_iter()
+        .find(|it| ["kube-state-metrics", "plain"].contains(&it.name))
+        .unwrap();
+    pair.hub.kubectl(r#"patch mcl c0 c1 --type merge -p {"spec":{"suspend":false}}"#).ok();
+    let patched = json!({"patches": [{"target": {"kind": "Deployment"}, "patch": r#"[{"op": "add", "path": "/spec/minReadySeconds", "value": 0}]"#}]});
+    for (values, more) in [(&public.values, json!({})), (&public.change, patched)] {
+        let component = with(pair.component(public.name, public.version, json!({"values": values})), more);
+        assert_eq!(pair.deploy(&component, "Installed"), 1);
+        pair.assert_alike(public.name);
+    }
+}
+
+#[test]
+fn what_may_differ_between_clusters_is_never_shared() {
+    let _busy = crate::CORES.read();
+    let pair = Pair::start(&[]);
+    let uid = r#"(lookup "v1" "Namespace" "" "kube-system").metadata.uid"#;
+    let hidden = |code: &str| format!(r#"tpl (b64dec "{}") ."#, BASE64_STANDARD.encode(format!("{{{{ {code} }}}}")));
+    let soft_uid = r#"lookup "v1" "Namespace" "" "kube-system" | dig "metadata" "uid" "none""#;
+    let says = |name: &str, code: &str, values: Value| {
+        let secret =
+            format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{s: '{{{{ {code} }}}}'}}}}");
+        pair.repository.publish(&Chart::empty(name, "1.0.0").file("templates/secret.yaml", &secret));
+        let shared = pair.deploy(&pair.component(name, "1.0.0", json!({"values": values})), "Installed");
+        let [first, second] = pair
+            .clusters
+            .each_ref()
+            .map(|it| it.plane.kubectl(&format!("get secret s -n {name} -o jsonpath={{.data.s}}")).ok());
+        (shared, first == second)
+    };
+    assert_eq!(says("pure", ".Release.Name", json!({})), (1, true));
+    assert_eq!(says("year", r#"now | date "2006""#, json!({})).0, 0);
+    for (name, code, values) in [
+        ("password", "randAlphaNum 24".into(), json!({})),
+        ("in-values", "tpl .Values.code .".into(), json!({"code": "{{ uuidv4 }}"})),
+        ("hidden-password", hidden("randAlphaNum 24"), json!({})),
+        ("lookup", uid.into(), json!({})),
+        ("hidden-lookup", hidden(soft_uid), json!({})),
+    ] {
+        assert_eq!(says(name, &code, values), (0, false), "{name}");
+    }
+
+    let crd = json!({"group": "example.com", "names": {"kind": "A", "plural": "as"}, "scope": "Cluster", "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]});
+    let api = pair.clusters[1].plane.api();
+    api.post(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        &json!({"metadata": {"name": "as.example.com"}, "spec": crd}),
+    )
+    .ok();
+    until("the kind to be served", || pair.clusters[1].plane.kubectl("api-versions").ok().contains("example.com/v1"));
+    assert_eq!(says("kinds", r#".Capabilities.APIVersions.Has "example.com/v1""#, json!({})), (0, false));
+}
+
+#[test]
+fn a_flag_leaves_every_revision_to_helm() {
+    let pair = Pair::start(&["--share-renderings=false"]);
+    pair.repository.publish(&Chart::sample("app", "1.0.0"));
+    assert_eq!(pair.deploy(&pair.component("app", "1.0.0", json!({})), "Installed"), 0);
+    assert_eq!(pair.outfitter.helm_runs().len(), 2);
+}
