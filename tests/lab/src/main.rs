@@ -14,7 +14,7 @@ use outfitter_lab::{Benchmark, Demo, Scratch};
 enum Cli {
     /// Run Outfitter with a hub, two workload clusters and an example, until Ctrl-C.
     Demo,
-    /// Measure Outfitter beside a CRD and the helm CLI.
+    /// Measure Outfitter beside Flux, the helm CLI and a CRD.
     Bench(Benchmark),
 }
 

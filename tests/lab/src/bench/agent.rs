@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{
+    cost::timed,
     fleet::{Fleet, resident},
-    releases::{Testbed, names, timed},
+    releases::{Testbed, names},
     table::{MEGABYTE, Ratio, Table},
 };
 use crate::{ControlPlane, process::memory};

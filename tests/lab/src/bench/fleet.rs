@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use super::table::{MEGABYTE, Ratio, Table};
 use crate::{
-    Agent, ControlPlane, Outfitter,
+    Agent, Api, ControlPlane, Outfitter,
     process::{cpu_time, memory},
 };
 
+const VERSION: &str = "outfitter.dev/v1alpha1";
 const ROOT: &str = "/apis/outfitter.dev/v1alpha1/namespaces/bench";
 /// The default resync interval, so that every check falls into it.
 pub(super) const IDLE_WINDOW: Duration = Duration::from_secs(600);
@@ -30,6 +31,27 @@ pub(super) fn poll(mut is_done: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(1800), "waited half an hour in vain");
         sleep(Duration::from_millis(25));
     }
+}
+
+pub(super) fn apply(hub: &ControlPlane, (version, kind): (&str, &str), name: &str, spec: Value) {
+    let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let path = format!("/apis/{version}/namespaces/bench/{}s/{name}?fieldManager=bench", kind.to_lowercase());
+    hub.api().request("PATCH", &path).body("application/apply-patch+yaml", object.to_string()).send().ok();
+}
+
+pub(super) fn add_kubeconfig(hub: &ControlPlane, name: &str, kubeconfig: &str) {
+    let secret = json!({"metadata": {"name": name}, "stringData": {"value": kubeconfig}});
+    hub.api().post("/api/v1/namespaces/bench/secrets", &secret).ok();
+}
+
+/// Returns when the object is Ready at its present generation.
+pub(super) fn await_ready(api: &Api, path: &str) {
+    let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+    poll(|| {
+        let object = api.get(path).json();
+        object["status"]["observedGeneration"] == object["metadata"]["generation"]
+            && object["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready))
+    });
 }
 
 /// In MB, after a rest in which an allocator can return what is free.
@@ -49,25 +71,13 @@ impl Fleet {
         Self { server: Outfitter::start(&hub, binary, flags), hub }
     }
 
-    fn create(&self, kind: &str, name: &str, spec: Value) {
-        let object =
-            json!({"apiVersion": "outfitter.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        self.hub.api().post(&format!("{ROOT}/{}s", kind.to_lowercase()), &object).ok();
-    }
-
     /// A ManagedCluster for each kubeconfig, each with a Secret of its own. Returns when all are connected.
     pub(super) fn join(&self, kubeconfigs: impl Iterator<Item = String>) {
         let mut names = Vec::new();
         for (index, kubeconfig) in kubeconfigs.enumerate() {
             let name = format!("c{index}");
-            self.hub
-                .api()
-                .post(
-                    "/api/v1/namespaces/bench/secrets",
-                    &json!({"metadata": {"name": name}, "stringData": {"value": kubeconfig}}),
-                )
-                .ok();
-            self.create("ManagedCluster", &name, json!({"kubeconfig": {"secretRef": {"name": name}}}));
+            add_kubeconfig(&self.hub, &name, &kubeconfig);
+            apply(&self.hub, (VERSION, "ManagedCluster"), &name, json!({"kubeconfig": {"secretRef": {"name": name}}}));
             names.push(name);
         }
         names.iter().for_each(|name| self.await_ready(&format!("managedclusters/{name}")));
@@ -85,22 +95,13 @@ impl Fleet {
     }
 
     pub(super) fn serve(&self, name: &str, components: impl Iterator<Item = Value>) {
-        self.create(
-            "ManagedService",
-            name,
-            json!({"clusterSelector": {}, "components": components.collect::<Value>()}),
-        );
+        let spec = json!({"clusterSelector": {}, "components": components.collect::<Value>()});
+        apply(&self.hub, (VERSION, "ManagedService"), name, spec);
     }
 
     /// `object` is such as `managedservices/a`.
     pub(super) fn await_ready(&self, object: &str) {
-        let api = self.server.direct().with_token("admin");
-        let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
-        poll(|| {
-            api.get(&format!("{ROOT}/{object}")).json()["status"]["conditions"]
-                .as_array()
-                .is_some_and(|all| all.iter().any(is_ready))
-        });
+        await_ready(&self.server.direct().with_token("admin"), &format!("{ROOT}/{object}"));
     }
 
     /// It rises by one with each write.

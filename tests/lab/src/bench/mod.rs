@@ -2,16 +2,26 @@
 
 mod agent;
 mod api;
+mod charts;
+mod cost;
 mod fleet;
+mod flux;
 mod load;
 mod releases;
 mod table;
+mod views;
 mod watch;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use charts::Values;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
+    /// A public chart on 100 clusters, against Flux and the helm CLI.
+    Chart,
+    /// The same with values for each cluster, against Flux.
+    Values,
     /// The API, against a CRD.
     Api,
     /// The API at 100,000 objects.
@@ -37,7 +47,10 @@ pub struct Benchmark {
     /// How often to measure each figure.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
-    /// Leave the CRD out of `api` and the helm CLI out of `install`, to compare one OUTFITTER_BINARY with another.
+    /// Flux's helm-controller, for `chart` and `values`.
+    #[arg(long)]
+    helm_controller: Option<PathBuf>,
+    /// Leave out the CRD, and the helm CLI but for `verify`, to compare one OUTFITTER_BINARY with another.
     #[arg(long)]
     no_peers: bool,
 }
@@ -45,7 +58,8 @@ pub struct Benchmark {
 impl Benchmark {
     /// Whether this program's own speed bounds a figure.
     pub fn generates_load(&self) -> bool {
-        self.parts.is_empty() || self.parts.iter().any(|part| [Part::Api, Part::Scale].contains(part))
+        self.parts.is_empty()
+            || self.parts.iter().any(|part| [Part::Chart, Part::Values, Part::Api, Part::Scale].contains(part))
     }
 
     pub fn run(&self, binary: &Path) {
@@ -54,8 +68,10 @@ impl Benchmark {
             .iter()
             .filter(|part| self.parts.is_empty() || self.parts.contains(part))
         {
-            let runs = self.runs.into();
+            let (runs, flux) = (self.runs.into(), self.helm_controller.as_deref());
             let table = match part {
+                Part::Chart => charts::compare(binary, flux, Values::Same, runs, !self.no_peers),
+                Part::Values => charts::compare(binary, flux, Values::Own, runs, !self.no_peers),
                 Part::Api => api::compare(binary, runs, !self.no_peers),
                 Part::Scale => api::scale(binary, runs),
                 Part::Install => releases::install(binary, runs, !self.no_peers),

@@ -4,19 +4,19 @@ use std::{
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
-    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 
 use super::{
+    cost::{Cost, Worker, timed},
     fleet::{Fleet, poll},
-    table::{MEGABYTE, Ratio, Table},
+    table::{Ratio, Table},
 };
-use crate::{
-    Chart, ChartRepository, ControlPlane, Line, Relay, Scratch,
-    process::{children_named, memory},
-};
+use crate::{Chart, ChartRepository, ControlPlane, Line, Relay, Scratch};
+
+/// The environment that Outfitter gives helm.
+pub(super) const TUNED: [(&str, &str); 2] = [("GOGC", "200"), ("GOMAXPROCS", "1")];
 
 /// Four control planes, and the sample chart in a repository and as a file.
 pub(super) struct Testbed {
@@ -50,42 +50,25 @@ impl Testbed {
         json!({"name": name, "helm": {"chart": {"repository": self.charts.url(), "name": "sample", "version": "1.0.0"}, "namespace": namespace}})
     }
 
-    /// Runs `helm VERB` for each name on each cluster, as many at once as Outfitter lets compute.
+    /// Runs `helm VERB` for each name on each cluster.
     pub(super) fn helm(&self, verb: &str, names: &[String]) {
         self.helm_with(&[], verb, names);
     }
 
     fn helm_with(&self, variables: &[(&str, &str)], verb: &str, names: &[String]) {
-        let (next, cores) = (AtomicUsize::new(0), thread::available_parallelism().unwrap().get());
-        let work = || loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(name) = names.get(index / self.planes.len()) else { return };
-            let helm =
-                self.planes[index % self.planes.len()].helm(&format!("{verb} {name} -n {name}")).arg(&self.archive);
+        in_parallel(names.len() * self.planes.len(), |index| {
+            let (name, plane) = (&names[index / self.planes.len()], &self.planes[index % self.planes.len()]);
+            let helm = plane.helm(&format!("{verb} {name} -n {name}")).arg(&self.archive);
             variables.iter().fold(helm, |helm, (variable, value)| helm.env(variable, value)).ok();
-        };
-        thread::scope(|scope| (0..(2 * cores).clamp(4, 16)).for_each(|_| drop(scope.spawn(work))));
+        });
     }
 }
 
-/// The seconds that `work` takes, and the most that `server` and the helms of `parent` had resident together.
-fn with_peak_memory(server: Option<u32>, work: impl FnOnce() + Send) -> (f64, f64) {
-    thread::scope(|scope| {
-        let working = scope.spawn(|| timed(work));
-        let mut peak = 0;
-        while !working.is_finished() {
-            let ids = children_named(server.unwrap_or(std::process::id()), "helm").into_iter().chain(server);
-            peak = peak.max(ids.filter_map(|id| memory(id, "VmRSS")).sum());
-            thread::sleep(Duration::from_millis(200));
-        }
-        (working.join().unwrap(), peak as f64 / MEGABYTE)
-    })
-}
-
-pub(super) fn timed(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
+/// Does the work for each index, for as many at once as Outfitter lets helms compute.
+pub(super) fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    let (next, cores) = (AtomicUsize::new(0), thread::available_parallelism().unwrap().get());
+    let indexes = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < count);
+    thread::scope(|scope| (0..(2 * cores).clamp(4, 16)).for_each(|_| drop(scope.spawn(|| indexes().for_each(&work)))));
 }
 
 pub(super) fn names(prefix: &str, count: usize) -> Vec<String> {
@@ -102,24 +85,24 @@ pub(super) fn install(binary: &Path, runs: usize, with_peers: bool) -> Table {
     for run in 0..runs {
         let fleet = testbed.fleet(binary);
         let theirs = with_peers.then(|| {
-            with_peak_memory(None, || {
+            Cost::of(Worker::Helms, || {
                 testbed.helm("install --create-namespace --wait", &names(&format!("cli{run}"), 25))
             })
         });
-        let ours = with_peak_memory(Some(fleet.server.process_id()), || {
+        let ours = Cost::of(Worker::Server(fleet.server.process_id()), || {
             fleet.serve("all", names(&format!("own{run}"), 25).iter().map(|name| testbed.component(name, name)));
             fleet.await_ready("managedservices/all");
         });
         let tuned = with_peers.then(|| {
-            with_peak_memory(None, || {
+            Cost::of(Worker::Helms, || {
                 let verb = "install --create-namespace --wait --disable-openapi-validation";
-                testbed.helm_with(&[("GOGC", "200"), ("GOMAXPROCS", "1")], verb, &names(&format!("tuned{run}"), 25));
+                testbed.helm_with(&TUNED, verb, &names(&format!("tuned{run}"), 25));
             })
         });
         for (column, sample) in [theirs, Some(ours), tuned].into_iter().enumerate() {
-            let Some((seconds, peak)) = sample else { continue };
+            let Some(Cost { seconds, peak_megabytes, .. }) = sample else { continue };
             table.add("from apply to Ready, s", Ratio::Inverse, column, seconds);
-            table.add("peak memory with every helm, MB", Ratio::Inverse, column, peak);
+            table.add("peak memory with every helm, MB", Ratio::Inverse, column, peak_megabytes);
         }
     }
     table

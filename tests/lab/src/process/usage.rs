@@ -4,8 +4,17 @@ use std::{fs, time::Duration};
 
 /// A field of its status such as `VmRSS`, in bytes. `None` if it has ended.
 pub(crate) fn memory(id: u32, field: &str) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+    size_in(&format!("/proc/{id}/status"), field)
+}
+
+/// What it has resident, with each shared page divided among its users.
+pub(crate) fn proportional_memory(id: u32) -> Option<u64> {
+    size_in(&format!("/proc/{id}/smaps_rollup"), "Pss")
+}
+
+fn size_in(file: &str, field: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
     kibibytes.map(|number| number.parse::<u64>().unwrap() << 10)
 }
 
@@ -20,6 +29,12 @@ fn stat(id: u32) -> Option<(String, Vec<u64>)> {
 pub(crate) fn cpu_time(id: u32) -> Duration {
     let (_, fields) = stat(id).unwrap();
     Duration::from_millis(10 * (fields[11] + fields[12]))
+}
+
+/// Of those that it has waited for.
+pub(crate) fn cpu_time_of_children(id: u32) -> Duration {
+    let (_, fields) = stat(id).unwrap();
+    Duration::from_millis(10 * (fields[13] + fields[14]))
 }
 
 pub(crate) fn children_named(parent: u32, name: &str) -> Vec<u32> {
