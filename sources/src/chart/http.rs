@@ -123,12 +123,21 @@ impl Indexes {
         version: &Version,
         not_before: Option<Instant>,
     ) -> Result<Entry, Cause> {
-        let entries = self.entries(client, source, not_before).await?;
-        let fitting = entries.iter().filter(|entry| entry.version == *version || entry.version.is_build_of(version));
-        let entry = fitting.min_by_key(|it| (it.version.spelling() != version.spelling(), it.version != *version));
-        entry.cloned().ok_or_else(|| {
-            source.version_not_found(version, entries.iter().map(|entry| entry.version.clone()).collect())
-        })
+        let find = async |not_before| {
+            let entries = self.entries(client, source, not_before).await?;
+            let fitting =
+                entries.iter().filter(|entry| entry.version == *version || entry.version.is_build_of(version));
+            let entry = fitting.min_by_key(|it| (it.version.spelling() != version.spelling(), it.version != *version));
+            entry.cloned().ok_or_else(|| {
+                source.version_not_found(version, entries.iter().map(|entry| entry.version.clone()).collect())
+            })
+        };
+        // An index from before the question may lack a version that has just been published.
+        let asked = Instant::now();
+        match find(not_before).await {
+            Err(cause) if cause.reason == Reason::ChartNotFound => find(Some(asked)).await,
+            outcome => outcome,
+        }
     }
 
     /// The digest of the version's archive, which is downloaded only if the index does not give that.
@@ -154,8 +163,7 @@ impl Indexes {
         version: &Version,
     ) -> Result<(Download, String), Cause> {
         let recent = Instant::now().checked_sub(FRESH);
-        let attempt = async |not_before| {
-            let entry = self.entry(client, source, version, not_before).await?;
+        let attempt = async |entry: Entry| {
             if let Some((other, version)) = in_registry(source, &entry) {
                 let (archive, _) = OciChart::new(&other.client(client.downloads)?, &other).pull(&version, None).await?;
                 return Ok((archive, String::new()));
@@ -171,9 +179,9 @@ impl Indexes {
             Ok((archive, entry.digest))
         };
         // The index at hand will mostly do. It is fetched anew if what it says turns out to be wrong.
-        match attempt(None).await {
+        match attempt(self.entry(client, source, version, None).await?).await {
             Ok((archive, digest)) if digest.is_empty() || digest.ends_with(&archive.digest) => Ok((archive, digest)),
-            _ => attempt(recent).await,
+            _ => attempt(self.entry(client, source, version, recent).await?).await,
         }
     }
 }

@@ -40,7 +40,7 @@ impl Fleet {
         agent
     }
 
-    fn plan_of(&self, component: Value) -> String {
+    pub(super) fn plan_of(&self, component: Value) -> String {
         let spec = json!({"clusterSelector": {}, "components": [component]});
         let service = json!({"apiVersion": "outfitter.dev/v1alpha1", "kind": "ManagedService", "metadata": {"name": "edge"}, "spec": spec});
         self.outfitter("plan -f -").stdin(&service.to_string()).run().stdout

@@ -231,3 +231,12 @@ fn a_misspelt_field_in_a_chart_is_refused_on_install_and_on_upgrade() {
         });
     }
 }
+
+#[test]
+fn a_plan_finds_a_version_that_has_just_been_published() {
+    let fleet = Fleet::new();
+    fleet.await_reason("mcl/one", "Connected");
+    for version in ["1.0.0", "2.0.0", "3.0.0"] {
+        assert_mentions(&fleet.plan_of(fleet.helm("web", fleet.chart(version, &[]))), &[version, "+  name: web"]);
+    }
+}

@@ -25,7 +25,7 @@ fn start(flags: impl FnOnce(&Clouds) -> Vec<String>) -> (Clouds, Fleet) {
 
 impl Fleet {
     fn in_default(&self) -> Self {
-        Self { hub: self.hub.clone(), namespace: "default".into(), agents: Default::default() }
+        Self { hub: self.hub.clone(), namespace: "default".into(), helpers: Default::default() }
     }
 
     /// Installs on the cluster after its first token has expired.

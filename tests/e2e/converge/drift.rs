@@ -56,7 +56,7 @@ pub(super) fn report_only_tells_and_ignore_does_not_look() {
 #[test]
 fn an_upgrade_takes_a_scaled_field_back_unless_it_is_ignored() {
     // A watch might put the field back before the upgrade does.
-    let fleet = Fleet::alone(&["--watch-clusters=false"]);
+    let fleet = Fleet::unwatched();
     let ignore = json!({"drift": {"ignore": [{"kind": "Deployment", "paths": ["/spec/replicas"]}]}});
     let deploy = |values: serde_json::Value| {
         let component = |name| fleet.helm(name, json!({"values": values}));

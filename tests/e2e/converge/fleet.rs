@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use outfitter_lab::{Agent, Aws, Chart, ChartRepository, ControlPlane, Outfitter, Reply, eventually};
 use serde_json::{Value, json};
 
+use super::shared::Shared;
 pub(super) use crate::{text, until, with};
 
 pub(super) struct Hub {
@@ -23,9 +24,9 @@ impl Hub {
     }
 }
 
-static HUB: LazyLock<Arc<Hub>> = LazyLock::new(|| Hub::start(&[]));
+static HUB: Shared<Hub> = Shared::new(|| Hub::start(&[]));
 pub(super) static AWS: LazyLock<Aws> = LazyLock::new(Aws::start);
-static CLOUD_HUB: LazyLock<Arc<Hub>> = LazyLock::new(|| Hub::start(&["--aws-endpoint-url", &AWS.url()]));
+static CLOUD_HUB: Shared<Hub> = Shared::new(|| Hub::start(&["--aws-endpoint-url", &AWS.url()]));
 pub(super) static WORKLOAD: LazyLock<ControlPlane> = LazyLock::new(ControlPlane::workload);
 pub(super) static CHARTS: LazyLock<ChartRepository> = LazyLock::new(repository);
 
@@ -57,12 +58,13 @@ pub(super) fn assert_mentions(message: &str, parts: &[&str]) {
 pub(super) struct Fleet {
     pub(super) hub: Arc<Hub>,
     pub(super) namespace: String,
-    pub(super) agents: Mutex<Vec<Agent>>,
+    /// What runs for it, such as its agents.
+    pub(super) helpers: Mutex<Vec<Box<dyn Send>>>,
 }
 
 impl Fleet {
     pub(super) fn new() -> Self {
-        Self::on(HUB.clone())
+        Self::on(HUB.get())
     }
 
     /// On a hub of its own, for a test that restarts the server or needs other flags.
@@ -70,13 +72,18 @@ impl Fleet {
         Self::on(Hub::start(flags))
     }
 
+    /// For a test that asks for a check itself. A watch might start the correction first, whose report the new check drops.
+    pub(super) fn unwatched() -> Self {
+        Self::alone(&["--watch-clusters=false"])
+    }
+
     /// With no cluster yet, on a hub whose clouds are the fakes.
     pub(super) fn in_cloud() -> Self {
-        Self::empty(CLOUD_HUB.clone())
+        Self::empty(CLOUD_HUB.get())
     }
 
     pub(super) fn empty(hub: Arc<Hub>) -> Self {
-        let fleet = Self { hub, namespace: crate::unique("fleet"), agents: Mutex::default() };
+        let fleet = Self { hub, namespace: crate::unique("fleet"), helpers: Mutex::default() };
         fleet.hub.plane.create_namespace(&fleet.namespace);
         fleet
     }
@@ -87,10 +94,14 @@ impl Fleet {
         fleet
     }
 
+    pub(super) fn hold(&self, helper: impl Send + 'static) {
+        self.helpers.lock().unwrap().push(Box::new(helper));
+    }
+
     pub(super) fn add_cluster(&self, name: &str, kubeconfig: &str) {
         if BY_AGENT.get() {
             let agent = Agent::join(&self.hub.plane, crate::binary(), (&self.namespace, name), kubeconfig);
-            return self.agents.lock().unwrap().push(agent);
+            return self.hold(agent);
         }
         self.secret(name, json!({"value": kubeconfig}));
         let spec = json!({"kubeconfig": {"secretRef": {"name": name}}});

@@ -26,6 +26,7 @@ mod removal;
 mod replicas;
 mod restarts;
 mod safety;
+mod shared;
 mod sources;
 mod stages;
 mod sveltos;

@@ -93,7 +93,7 @@ fn a_field_of_a_former_manager_goes_when_it_leaves_the_spec() {
 
 #[test]
 fn a_crd_of_a_chart_that_is_deleted_is_put_back() {
-    let fleet = Fleet::new();
+    let fleet = Fleet::unwatched();
     let group = format!("{}.example.com", fleet.namespace);
     let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.{group}");
     fleet.addon(
@@ -132,7 +132,7 @@ fn a_key_that_leaves_string_data_goes() {
 
 #[test]
 fn an_atomic_field_that_someone_has_added_to_is_drift() {
-    let fleet = Fleet::new();
+    let fleet = Fleet::unwatched();
     fleet.addon(
         "a",
         json!([fleet.helm("web", with(fleet.chart("1.0.0", &[DENY_ALL]), json!({"values": {"deny": true}})))]),

@@ -187,7 +187,7 @@ fn the_servers_own_identity_serves_only_the_listed_namespaces() {
         &keys[1],
     ]);
     let (listed, other) =
-        (Fleet { agents: Default::default(), hub: hub.clone(), namespace: "default".into() }, Fleet::empty(hub));
+        (Fleet { helpers: Default::default(), hub: hub.clone(), namespace: "default".into() }, Fleet::empty(hub));
     let mut cluster = managed(json!({}));
     cluster["spec"]["eks"].as_object_mut().unwrap().remove("credentialsSecretRef");
     for (fleet, reason) in [(other, "NoCredentials"), (listed, "Connected")] {

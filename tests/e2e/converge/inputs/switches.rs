@@ -22,7 +22,7 @@ spec: {accessModes: [MODE], resources: {requests: {storage: 1Gi}}}
 
 #[test]
 fn a_repeated_list_entry_needs_client_side_apply_and_its_drift_is_still_corrected() {
-    let fleet = Fleet::new();
+    let fleet = Fleet::unwatched();
     let template = WORKER.replace("default}", "default}, {name: A, value: given}").replace("APP", "a");
     assert_mentions(
         &fleet.set(fleet.web_with("1.0.0", &template, json!({})), "InstallFailed"),
@@ -119,7 +119,7 @@ fn nothing_is_deleted_for_an_upgrade_that_a_hook_stops() {
 #[test]
 fn components_share_the_labels_of_a_namespace_and_take_theirs_along() {
     const LEVEL: &str = "pod-security.kubernetes.io/enforce";
-    let fleet = Fleet::new();
+    let fleet = Fleet::unwatched();
     let labelled = |component: Value, labels: Value| with(component, json!({"namespaceMetadata": {"labels": labels}}));
     let labels = || [LEVEL, "team"].map(|key| fleet.on_cluster("ns/$")["metadata"]["labels"][key].take());
     let web = fleet.helm("web", json!({}));

@@ -2,27 +2,32 @@
 
 mod quirks;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use outfitter_lab::{Chart, OciRegistry, Sveltos, eventually, refused_url};
 use serde_json::{Value, json};
 
-use super::fleet::{CHARTS, Fleet, Hub, WORKLOAD, assert_mentions, repository, text, until, with};
+use super::{
+    fleet::{CHARTS, Fleet, Hub, WORKLOAD, assert_mentions, repository, text, until, with},
+    shared::Shared,
+};
 
 const CONFIG: &str = "/apis/config.projectsveltos.io/v1beta1";
 const LIB: &str = "/apis/lib.projectsveltos.io/v1beta1";
 
-static SHARED: LazyLock<(Arc<Hub>, Sveltos)> = LazyLock::new(|| {
+static SHARED: Shared<(Sveltos, Arc<Hub>)> = Shared::new(|| {
     let hub = Fleet::alone(&[]).hub;
     hub.plane.install_crd("cluster-api", "cluster.x-k8s.io/v1beta2", "Cluster", "clusters");
-    let sveltos = Sveltos::start(&hub.plane);
-    (hub, sveltos)
+    Arc::new((Sveltos::start(&hub.plane), hub))
 });
 
 impl Fleet {
     fn with_sveltos() -> Self {
-        Self::on(SHARED.0.clone())
+        let shared = SHARED.get();
+        let fleet = Self::on(shared.1.clone());
+        fleet.hold(shared);
+        fleet
     }
 
     fn delivered(&self, name: &str, changes: Value) -> Value {
