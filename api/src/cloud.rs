@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{FaultKind, Faults, NameRef, eks::check_region, is_default, names, recipe::verbatim};
+use crate::{FaultKind, Faults, NameRef, is_default, names, recipe::verbatim};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -115,7 +115,7 @@ impl Provider {
         let acr = |cloud| Ok(CloudRegistry::Acr { host: host.into(), cloud });
         match (self, &Vec::from_iter(host.split('.'))[..]) {
             (Self::Aws, [_, "dkr", "ecr" | "ecr-fips", region, domain @ ..])
-                if check_region(region).is_ok() && domain.join(".") == AwsPartition::of(region).domain =>
+                if names::aws_region(region).is_ok() && domain.join(".") == AwsPartition::of(region).domain =>
             {
                 Ok(CloudRegistry::Ecr { region: (*region).into() })
             }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AwsAccess, AzureSubscription, Column, Conditioned, Conditions, Duration, FaultKind, Faults, LabelSelector, NameRef,
-    Object, Spec, Use, cloud::check_segment, eks::check_region, is_default, names, parse_duration,
+    Object, Spec, Use, cloud::check_segment, is_default, names, parse_duration,
 };
 
 pub type ClusterDiscovery = Object<ClusterDiscoverySpec>;
@@ -136,7 +136,7 @@ impl Spec for ClusterDiscoverySpec {
             if eks.regions.is_empty() {
                 faults.add(FaultKind::Required, "spec.eks.regions", "give at least one");
             }
-            eks.regions.iter().for_each(|region| faults.check("spec.eks.regions", region, check_region));
+            eks.regions.iter().for_each(|region| faults.check("spec.eks.regions", region, names::aws_region));
             eks.access.validate(faults);
         }
         aks.iter().for_each(|aks| aks.validate(faults));

@@ -46,6 +46,13 @@ pub fn label_key(key: &str) -> Result<(), &'static str> {
     require(valid, "must be a label key, such as env or example.com/env")
 }
 
+/// It becomes part of a host name.
+pub(crate) fn aws_region(region: &str) -> Result<(), &'static str> {
+    let fits =
+        dns_label(region).is_ok() && region.contains('-') && region.ends_with(|last: char| last.is_ascii_digit());
+    require(fits, "must be an AWS region, such as eu-west-1")
+}
+
 pub fn arn(arn: &str) -> Result<(), &'static str> {
     let valid = arn.len() <= 2048
         && arn.starts_with("arn:")

@@ -33,11 +33,11 @@ pub use self::{
     clients::Clients,
     corrections::Corrections,
     driver::{Applied, ApplyPolicy, Preview, Removal, Resolved, Sides},
-    helm::Renderings,
     inputs::{ClusterInfo, Inputs, Unresolved},
     monitor::{Monitor, News},
     objects::await_condition,
     owners::{NoOwners, Owners},
+    release::Renderings,
     sveltos::ProfileTarget,
 };
 

@@ -11,7 +11,6 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::rules::check_region;
 pub use self::{addon::*, network::*, node_group::*, status::*};
 use crate::{DeletionPolicy, NameRef, is_default, yes};
 

@@ -9,14 +9,6 @@ use crate::{FaultKind, Faults, names};
 /// EKS allows 50, and two are Outfitter's.
 const TAG_LIMIT: usize = 48;
 
-/// It becomes part of a host name.
-pub(crate) fn check_region(region: &str) -> Result<(), &'static str> {
-    let fits = names::dns_label(region).is_ok()
-        && region.contains('-')
-        && region.ends_with(|last: char| last.is_ascii_digit());
-    fits.then_some(()).ok_or("must be an AWS region, such as eu-west-1")
-}
-
 pub(super) fn check_name<const LIMIT: usize>(name: &str) -> Result<(), String> {
     let fits = name.len() <= LIMIT
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -46,7 +38,7 @@ impl AwsAccess {
 impl Eks {
     pub(crate) fn validate(&self, old: Option<&Self>, seen: Option<&EksStatus>, faults: &mut Faults) {
         const ADVICE: &str = "create another ManagedCluster";
-        faults.check("spec.eks.region", &self.region, check_region);
+        faults.check("spec.eks.region", &self.region, names::aws_region);
         faults.check("spec.eks.name", &self.name, check_name::<100>);
         faults.immutable("spec.eks.region", &self.region, old.map(|old| &old.region), ADVICE);
         faults.immutable("spec.eks.name", &self.name, old.map(|old| &old.name), ADVICE);

@@ -7,12 +7,11 @@ use serde_json::Value;
 
 use super::{
     crds,
-    renderings::Renderings,
     shared_revision::{Base, SharedRevision},
     unblock::FailedRun,
 };
 use crate::{
-    Applied, ApplyPolicy, Keep,
+    Applied, ApplyPolicy, Keep, Renderings,
     cli::{Kept, Run},
     objects::{
         self, HELM_MANAGER,

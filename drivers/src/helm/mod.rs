@@ -5,8 +5,6 @@ mod crd_age;
 mod crds;
 mod decide;
 mod deploy;
-mod rendering;
-mod renderings;
 mod shared_revision;
 mod unblock;
 mod verify;
@@ -19,12 +17,11 @@ use outfitter_remote::Hub;
 use outfitter_sources::Sources;
 
 use self::deploy::Deployer;
-pub use self::renderings::Renderings;
 use crate::{
     Applied, ApplyPolicy, Attempt, Clients, ClusterInfo, HelmCli, Inputs, Preview, Removal, Resolved, Sides,
     Unresolved,
     driver::Driver,
-    release::{self, Release, ReleaseContent},
+    release::{self, Release, ReleaseContent, Renderings},
 };
 
 pub(crate) struct Helm {

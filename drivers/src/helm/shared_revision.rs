@@ -7,11 +7,11 @@ use outfitter_plan::{Manifest, merge};
 use outfitter_remote::{CallError, Patch, SECRET};
 use serde_json::{Value, json};
 
-use super::rendering::Rendering;
 use crate::{
     objects::HELM_MANAGER,
     release::{
-        History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Revision, prune::Pruning, with_marks,
+        History, REJECTED_LABEL, REVISION_LABEL, Record, Release, ReleaseContent, Rendering, Revision, prune::Pruning,
+        with_marks,
     },
 };
 

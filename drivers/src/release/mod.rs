@@ -11,11 +11,14 @@ mod preview;
 pub(crate) mod prune;
 mod record;
 mod render;
+mod rendering;
+mod renderings;
 mod resolve;
 mod uninstall;
 
 #[cfg(test)]
 pub(crate) use self::content::tests::released_samples;
+pub use self::renderings::Renderings;
 pub(crate) use self::{
     advice::with_advice,
     content::ReleaseContent,
@@ -25,6 +28,7 @@ pub(crate) use self::{
     preview::preview,
     record::{Record, is_of_another, with_marks},
     render::Renderer,
+    rendering::Rendering,
     resolve::resolve,
     uninstall::{prepare_uninstall, uninstall},
 };

@@ -7,8 +7,7 @@ use outfitter_remote::Connection;
 use outfitter_sources::{Archive, values_may_vary};
 use prometheus_client::metrics::{counter::Counter, family::Family};
 
-use super::rendering::Rendering;
-use crate::release::Renderer;
+use super::{Renderer, Rendering};
 
 const MEMORY_LIMIT: u64 = 128 << 20;
 const FIRST_USERS_LIMIT: u64 = 10_000;
@@ -55,7 +54,7 @@ impl Renderings {
     }
 
     /// The first cluster gets none, so inputs that only one has cost nothing.
-    pub(super) async fn get(
+    pub(crate) async fn get(
         &self,
         connection: &Connection,
         chart: &Archive,
@@ -84,7 +83,7 @@ impl Renderings {
         self.done.get_with(key, Box::pin(render)).await
     }
 
-    pub(super) fn count(&self, path: &'static str) {
+    pub(crate) fn count(&self, path: &'static str) {
         self.revisions.get_or_create(&[("path", path)]).inc();
     }
 }

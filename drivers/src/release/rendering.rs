@@ -13,9 +13,9 @@ const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const PACKED_LIMIT: usize = 700 << 10;
 
 /// It holds the values, so it has no `Debug`.
-pub(super) struct Rendering {
+pub(crate) struct Rendering {
     /// In Helm's order, and without its marks.
-    pub(super) objects: Vec<Manifest>,
+    pub(crate) objects: Vec<Manifest>,
     /// Those of its hooks.
     events: Vec<String>,
     notes: Value,
@@ -25,7 +25,7 @@ pub(super) struct Rendering {
 
 impl Rendering {
     /// `None` if helm might apply its objects otherwise than we would.
-    pub(super) fn new(mut record: Value, release: &ReleaseRef) -> Option<Self> {
+    pub(crate) fn new(mut record: Value, release: &ReleaseRef) -> Option<Self> {
         let documents = Manifest::rendered(record["manifest"].as_str()?).ok()?;
         let (count, mut objects) = (documents.len(), Vec::from_iter(documents.into_iter().flatten()));
         Manifest::keep_last(&mut objects, &release.namespace);
@@ -48,17 +48,17 @@ impl Rendering {
     }
 
     /// `verb` is `install` or `upgrade`.
-    pub(super) fn has_hooks_for(&self, verb: &str) -> bool {
+    pub(crate) fn has_hooks_for(&self, verb: &str) -> bool {
         self.events.iter().any(|event| event.ends_with(verb))
     }
 
     /// Roughly its bytes of memory. Parsed objects take many times their text.
-    pub(super) fn weight(&self) -> u32 {
+    pub(crate) fn weight(&self) -> u32 {
         self.head.1.amount().saturating_mul(4)
     }
 
     /// `data.release` of a revision's Secret.
-    pub(super) fn record(&self, number: i32, mut info: Value) -> String {
+    pub(crate) fn record(&self, number: i32, mut info: Value) -> String {
         merge(&mut info, if self.notes.is_null() { json!({}) } else { json!({"notes": self.notes}) });
         let ((head, head_sum), (tail, tail_sum)) =
             (&self.head, deflate(&format!(r#","version":{number},"info":{info}}}"#), true));
