@@ -4,13 +4,12 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
-use outfitter_lab::{BlackHole, Line, Relay};
-use serde_json::json;
+use outfitter_lab::{BlackHole, ControlPlane, Line, Relay};
+use serde_json::{Value, json};
 
 use super::{
-    fleet::{Fleet, WORKLOAD, assert_mentions, until, with},
+    fleet::{Fleet, Hub, WORKLOAD, assert_mentions, until, with},
     health::HOOK,
-    restarts::begin_slow_upgrade,
 };
 
 #[test]
@@ -74,13 +73,25 @@ fn a_status_that_cannot_be_stored_gets_a_condition_and_an_event() {
 
 #[test]
 fn a_helm_lives_through_a_short_absence_of_its_cluster() {
-    let fleet = Fleet::alone(&["--resync-interval", "1s"]);
-    let line = Relay::to(WORKLOAD.url().rsplit(':').next().unwrap().parse().unwrap());
-    let kubeconfig = WORKLOAD.kubeconfig_text().replace(&WORKLOAD.url(), &line.url("https"));
-    fleet.add_cluster("one", &kubeconfig);
-    fleet.addon("a", json!([fleet.helm("web", fleet.chart("1.0.0", &[HOOK]))]));
+    // A control plane of its own, on which only this helm watches the Jobs of a namespace.
+    let (fleet, plane) = (Fleet::empty(Hub::start(&["--resync-interval", "1s"])), ControlPlane::workload());
+    let line = Relay::to(plane.port());
+    let is_hook_watched = || {
+        let is_of_hooks = |metric: &&str| {
+            metric.starts_with("apiserver_longrunning_requests{")
+                && metric.contains(r#"resource="jobs",scope="namespace""#)
+        };
+        plane.api().get("/metrics").text().lines().filter(is_of_hooks).any(|metric| !metric.ends_with(" 0"))
+    };
+    fleet.add_cluster("one", &plane.kubeconfig_text().replace(&plane.url(), &line.url("https")));
+    let web = fleet.helm("web", fleet.chart("1.0.0", &[HOOK]));
+    fleet.addon("a", json!([web]));
     fleet.await_ready("cad/a");
-    begin_slow_upgrade(&fleet, "new");
+    until("the install's watch to end", || !is_hook_watched());
+    plane.kubelet().hold_unhealthy(&fleet.namespace, "hook");
+    fleet.addon("a", json!([with(web, json!({"helm": {"values": {"message": "new"}}}))]));
+    // Helm retries its watch, but none of the requests before that.
+    until("helm to watch its hook", is_hook_watched);
 
     line.set(Line::Cut);
     fleet.await_reason("cad/a", "LostAfterChange");
@@ -90,9 +101,11 @@ fn a_helm_lives_through_a_short_absence_of_its_cluster() {
     let waiting = json!({"name": "clock", "timeout": "12s", "helm": fleet.helm("clock", json!({"values": {"image": "a:broken"}}))["helm"]});
     fleet.addon("clock", json!([waiting]));
     fleet.await_reason("cad/clock", "Unhealthy");
-    WORKLOAD.kubelet().release(&fleet.namespace, "hook");
+    plane.kubelet().release(&fleet.namespace, "hook");
     fleet.await_ready("cad/a");
-    assert_eq!(fleet.history("web"), ["superseded", "deployed"]);
+    let history = plane.helm(&format!("history web -o json -n {}", fleet.namespace)).ok();
+    let revisions: Vec<Value> = serde_json::from_str(&history).unwrap();
+    assert_eq!(Vec::from_iter(revisions.iter().map(|it| &it["status"])), ["superseded", "deployed"], "{history}");
 }
 
 #[test]
