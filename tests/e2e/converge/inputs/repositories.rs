@@ -61,7 +61,9 @@ fn a_login_follows_no_redirect_to_another_host_at_any_hop() {
         fleet.helm("web", json!({"chart": {"repository": repository.url(), "secretRef": {"name": "repo"}}})),
         "Installed",
     );
-    assert_eq!(*seen.lock(), [false; 4]);
+    // The index has no digest, so the check for a republished chart downloads the archive again.
+    crate::until("two hops each for the index, the archive and that check", || seen.lock().len() >= 6);
+    assert_eq!(*seen.lock(), [false; 6]);
 }
 
 #[test]
