@@ -24,10 +24,6 @@ fn start(flags: impl FnOnce(&Clouds) -> Vec<String>) -> (Clouds, Fleet) {
 }
 
 impl Fleet {
-    fn in_default(&self) -> Self {
-        Self { hub: self.hub.clone(), namespace: "default".into(), helpers: Default::default() }
-    }
-
     /// Installs on the cluster after its first token has expired.
     fn outlives_a_token(&self, clouds: &Clouds, cluster: &str) {
         clouds.set_token_lifetime(Duration::from_secs(15));

@@ -5,7 +5,7 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
 use outfitter_lab::{BlackHole, ControlPlane, Line, Relay};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     fleet::{Fleet, Hub, WORKLOAD, assert_mentions, until, with},
@@ -103,9 +103,7 @@ fn a_helm_lives_through_a_short_absence_of_its_cluster() {
     fleet.await_reason("cad/clock", "Unhealthy");
     plane.kubelet().release(&fleet.namespace, "hook");
     fleet.await_ready("cad/a");
-    let history = plane.helm(&format!("history web -o json -n {}", fleet.namespace)).ok();
-    let revisions: Vec<Value> = serde_json::from_str(&history).unwrap();
-    assert_eq!(Vec::from_iter(revisions.iter().map(|it| &it["status"])), ["superseded", "deployed"], "{history}");
+    assert_eq!(fleet.history_on(&plane, "web"), ["superseded", "deployed"]);
 }
 
 #[test]

@@ -94,6 +94,11 @@ impl Fleet {
         fleet
     }
 
+    /// On the same hub, in the namespace `default`.
+    pub(super) fn in_default(&self) -> Self {
+        Self { hub: self.hub.clone(), namespace: "default".into(), helpers: Mutex::default() }
+    }
+
     pub(super) fn hold(&self, helper: impl Send + 'static) {
         self.helpers.lock().unwrap().push(Box::new(helper));
     }
@@ -320,7 +325,11 @@ impl Fleet {
 
     /// The status of each of a release's revisions, from its records in this fleet's namespace.
     pub(super) fn history(&self, release: &str) -> Vec<String> {
-        let records = WORKLOAD
+        self.history_on(&WORKLOAD, release)
+    }
+
+    pub(super) fn history_on(&self, plane: &ControlPlane, release: &str) -> Vec<String> {
+        let records = plane
             .api()
             .get(&format!("/api/v1/namespaces/{}/secrets?labelSelector=owner=helm,name={release}", self.namespace))
             .ok();

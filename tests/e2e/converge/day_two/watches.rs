@@ -17,7 +17,7 @@ fn watches_of(plane: &ControlPlane, resource: &str) -> usize {
 #[test]
 fn what_is_changed_or_deleted_is_put_back_also_after_a_restart_and_a_broken_watch() {
     let fleet = Fleet::alone(&[]);
-    let line = Relay::to(WORKLOAD.url().rsplit(':').next().unwrap().parse().unwrap());
+    let line = Relay::to(WORKLOAD.port());
     fleet.add_cluster("one", &WORKLOAD.kubeconfig_text().replace(&WORKLOAD.url(), &line.url("https")));
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"key": "right"}});
     fleet.addon(
@@ -101,7 +101,7 @@ fn a_cluster_that_forbids_a_watch_says_so_and_is_left_to_the_resync() {
 
 #[test]
 fn without_watches_a_check_is_made_when_it_is_asked_for() {
-    let fleet = Fleet::alone(&["--watch-clusters=false"]);
+    let fleet = Fleet::unwatched();
     fleet.addon("a", json!([fleet.helm("web", json!({}))]));
     fleet.await_healthy("cad/a", "True", "Healthy");
     let check = || fleet.get("cad/a")["status"]["components"][0]["lastCheck"].take();

@@ -186,8 +186,8 @@ fn the_servers_own_identity_serves_only_the_listed_namespaces() {
         &keys[0],
         &keys[1],
     ]);
-    let (listed, other) =
-        (Fleet { helpers: Default::default(), hub: hub.clone(), namespace: "default".into() }, Fleet::empty(hub));
+    let other = Fleet::empty(hub);
+    let listed = other.in_default();
     let mut cluster = managed(json!({}));
     cluster["spec"]["eks"].as_object_mut().unwrap().remove("credentialsSecretRef");
     for (fleet, reason) in [(other, "NoCredentials"), (listed, "Connected")] {

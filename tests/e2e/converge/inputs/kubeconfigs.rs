@@ -16,7 +16,7 @@ fn kubeconfig(cluster: Value, user: Value) -> String {
 
 #[test]
 fn an_old_certificate_a_proxy_and_a_file_from_windows_work_for_helm_too() {
-    let proxy = Proxy::to(WORKLOAD.url().rsplit(':').next().unwrap().parse().unwrap());
+    let proxy = Proxy::to(WORKLOAD.port());
     let old = WORKLOAD.client_ca().client_v1("operator", &["system:masters"]);
     let [certificate, key] = [old.certificate_pem, old.key_pem].map(|pem| BASE64_STANDARD.encode(pem));
     for file in [

@@ -6,9 +6,8 @@ use super::*;
 
 /// Gives each cluster a line of its own.
 fn relays(fleet: &Fleet, count: usize) -> Vec<Relay> {
-    let port = WORKLOAD.url().rsplit(':').next().unwrap().parse().unwrap();
     let relay = |index| {
-        let (relay, secret) = (Relay::to(port), format!("line-{index}"));
+        let (relay, secret) = (Relay::to(WORKLOAD.port()), format!("line-{index}"));
         fleet.secret(
             &secret,
             json!({"value": WORKLOAD.kubeconfig_text().replace(&WORKLOAD.url(), &relay.url("https"))}),

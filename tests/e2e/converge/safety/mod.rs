@@ -76,15 +76,7 @@ impl Fleet {
     }
 
     pub(in crate::converge) fn plan(&self, spec: Value, flags: &str) -> outfitter_lab::Output {
-        // The server asks the shared repository at most every two seconds.
-        eventually("a chart that was just published to be seen", || {
-            let plan = self.outfitter(&format!("plan -f - {flags}")).stdin(&file_of(spec.clone())).run();
-            if plan.stdout.contains("there is no chart") || plan.stdout.contains("has no version 2.0.0") {
-                Err(plan.stdout)
-            } else {
-                Ok(plan)
-            }
-        })
+        self.outfitter(&format!("plan -f - {flags}")).stdin(&file_of(spec)).run()
     }
 }
 
